@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# What every script needs.
+
+# shellcheck disable=SC2034 # Used by the files sourced after this one.
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/leveret
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# wait_until SECONDS COMMAND...: fails if COMMAND does not succeed in time.
+wait_until() {
+    local deadline=$((SECONDS + $1))
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || return 1
+        sleep 0.1
+    done
+}
