@@ -1,0 +1,170 @@
+// Written by leveret-codegen. Do not edit.
+// From amqp0-9-1.stripped.extended.xml (BSD licence, see NOTICE), SHA-256
+//   1eeea0eb7e4eacb9716b160fc1d09aff2a33021f6f64541cc9215b8fef0b32fa
+// and extensions.xml, SHA-256
+//   ac713a70cb67258da3af254b15fd4f8d1436a1bc4bbd870b5d6262a7768539a6
+
+use crate::properties::Shape;
+use crate::{DecodeError, FieldTable, Properties, PropertiesBuilder, ShortStr};
+
+/// The properties in wire order.
+pub(crate) const LAYOUT: [(&str, Shape); 14] = [
+    ("content-type", Shape::Text),
+    ("content-encoding", Shape::Text),
+    ("headers", Shape::Table),
+    ("delivery-mode", Shape::Octet),
+    ("priority", Shape::Octet),
+    ("correlation-id", Shape::Text),
+    ("reply-to", Shape::Text),
+    ("expiration", Shape::Text),
+    ("message-id", Shape::Text),
+    ("timestamp", Shape::Timestamp),
+    ("type", Shape::Text),
+    ("user-id", Shape::Text),
+    ("app-id", Shape::Text),
+    ("reserved", Shape::Text),
+];
+
+impl Properties {
+    /// The `content-type` property.
+    pub fn content_type(&self) -> Option<ShortStr> {
+        self.get(0).ok()?
+    }
+
+    /// The `content-encoding` property.
+    pub fn content_encoding(&self) -> Option<ShortStr> {
+        self.get(1).ok()?
+    }
+
+    /// The `headers` property, which is first parsed here and so can fail.
+    pub fn headers(&self) -> Result<Option<FieldTable>, DecodeError> {
+        self.get(2)
+    }
+
+    /// The `delivery-mode` property.
+    pub fn delivery_mode(&self) -> Option<u8> {
+        self.get(3).ok()?
+    }
+
+    /// The `priority` property.
+    pub fn priority(&self) -> Option<u8> {
+        self.get(4).ok()?
+    }
+
+    /// The `correlation-id` property.
+    pub fn correlation_id(&self) -> Option<ShortStr> {
+        self.get(5).ok()?
+    }
+
+    /// The `reply-to` property.
+    pub fn reply_to(&self) -> Option<ShortStr> {
+        self.get(6).ok()?
+    }
+
+    /// The `expiration` property.
+    pub fn expiration(&self) -> Option<ShortStr> {
+        self.get(7).ok()?
+    }
+
+    /// The `message-id` property.
+    pub fn message_id(&self) -> Option<ShortStr> {
+        self.get(8).ok()?
+    }
+
+    /// The `timestamp` property.
+    pub fn timestamp(&self) -> Option<u64> {
+        self.get(9).ok()?
+    }
+
+    /// The `type` property.
+    pub fn kind(&self) -> Option<ShortStr> {
+        self.get(10).ok()?
+    }
+
+    /// The `user-id` property.
+    pub fn user_id(&self) -> Option<ShortStr> {
+        self.get(11).ok()?
+    }
+
+    /// The `app-id` property.
+    pub fn app_id(&self) -> Option<ShortStr> {
+        self.get(12).ok()?
+    }
+
+    /// The `reserved` property.
+    pub fn cluster_id(&self) -> Option<ShortStr> {
+        self.get(13).ok()?
+    }
+}
+
+impl PropertiesBuilder {
+    /// Sets the `content-type` property.
+    pub fn content_type(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(0, value.as_ref())
+    }
+
+    /// Sets the `content-encoding` property.
+    pub fn content_encoding(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(1, value.as_ref())
+    }
+
+    /// Sets the `headers` property.
+    pub fn headers(self, value: FieldTable) -> Self {
+        self.set_table(2, &value)
+    }
+
+    /// Sets the `delivery-mode` property.
+    pub fn delivery_mode(self, value: u8) -> Self {
+        self.set(3, &value)
+    }
+
+    /// Sets the `priority` property.
+    pub fn priority(self, value: u8) -> Self {
+        self.set(4, &value)
+    }
+
+    /// Sets the `correlation-id` property.
+    pub fn correlation_id(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(5, value.as_ref())
+    }
+
+    /// Sets the `reply-to` property.
+    pub fn reply_to(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(6, value.as_ref())
+    }
+
+    /// Sets the `expiration` property.
+    pub fn expiration(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(7, value.as_ref())
+    }
+
+    /// Sets the `message-id` property.
+    pub fn message_id(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(8, value.as_ref())
+    }
+
+    /// Sets the `timestamp` property.
+    pub fn timestamp(self, value: u64) -> Self {
+        self.set(9, &value)
+    }
+
+    /// Sets the `type` property.
+    pub fn kind(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(10, value.as_ref())
+    }
+
+    /// Sets the `user-id` property.
+    pub fn user_id(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(11, value.as_ref())
+    }
+
+    /// Sets the `app-id` property.
+    pub fn app_id(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(12, value.as_ref())
+    }
+
+    /// Sets the `reserved` property.
+    pub fn cluster_id(self, value: impl AsRef<[u8]>) -> Self {
+        self.set_text(13, value.as_ref())
+    }
+}
