@@ -1,0 +1,37 @@
+//! An in-memory AMQP 0-9-1 broker for tests and first runs. It keeps nothing on disk, and is not
+//! for production.
+//!
+//! Any client can log in as `guest` with password `guest`, declare queues, and publish to them
+//! through the default exchange. Errors have RabbitMQ's reply codes. Whatever the broker does not
+//! implement, it refuses with code 540.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> std::io::Result<()> {
+//! let broker = leveret_broker::Broker::start().await?;
+//! println!("connect to {}", broker.url());
+//!
+//! broker.nack_publishes(true);
+//! assert!(broker.messages("orders").is_empty());
+//! # Ok(())
+//! # }
+//! ```
+
+mod broker;
+mod builder;
+mod hub;
+#[cfg_attr(not(feature = "internals"), allow(dead_code, unreachable_pub, unused_imports))]
+mod machine;
+mod socket;
+
+pub use broker::Broker;
+pub use builder::Builder;
+pub use leveret_codec::{Message, ReplyCode};
+pub use machine::QueueState;
+
+/// The broker without its I/O. Not a stable API.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::machine::{ConnectionId, Event, HeldConfirm, Limits, Link, Machine, Removal};
+}

@@ -1,0 +1,86 @@
+//! Deliveries that a client holds, and how it acks them or gives them back.
+
+use leveret_codec::basic;
+
+use super::Channel;
+use crate::machine::Removal;
+use crate::machine::outbox::Outbox;
+use crate::machine::refusal::Refusal;
+use crate::machine::store::{Entry, Fate, QueueId, Store};
+
+#[derive(Debug)]
+pub(super) struct Unacked {
+    queue: QueueId,
+    entry: Entry,
+    /// The serial number of its consumer, unless it came by `basic.get`.
+    consumer: Option<u64>,
+}
+
+impl Channel {
+    /// Keeps the message just sent under the last delivery tag, unless no ack will come.
+    pub(super) fn note_sent(
+        &mut self,
+        queue: QueueId,
+        entry: Entry,
+        consumer: Option<u64>,
+        no_ack: bool,
+        store: &mut Store,
+    ) {
+        if no_ack {
+            store.settle(queue, entry, Fate::Remove(Removal::SentNoAck));
+        } else {
+            self.unacked.insert(self.last_delivery_tag, Unacked { queue, entry, consumer });
+        }
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        tag: u64,
+        multiple: bool,
+        fate: Fate,
+        store: &mut Store,
+    ) -> Result<(), Refusal> {
+        if multiple && tag == 0 {
+            self.settle_up_to(u64::MAX, fate, store);
+            return Ok(());
+        }
+        // Even with `multiple`, the tag itself must be unsettled.
+        let named = self.unacked.remove(&tag).ok_or(Refusal::UnknownTag(tag))?;
+        if multiple {
+            self.settle_up_to(tag, fate, store);
+        }
+        self.settle_one(named, fate, store);
+        Ok(())
+    }
+
+    pub(super) fn recover(
+        &mut self,
+        requeue: bool,
+        no_wait: bool,
+        store: &mut Store,
+        outbox: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        if !requeue {
+            return Err(Refusal::Unimplemented("requeue=false"));
+        }
+        self.settle_up_to(u64::MAX, Fate::Requeue, store);
+        self.reply(&basic::RecoverOk, no_wait, outbox);
+        Ok(())
+    }
+
+    pub(super) fn settle_up_to(&mut self, tag: u64, fate: Fate, store: &mut Store) {
+        while let Some(oldest) = self.unacked.first_entry().filter(|oldest| *oldest.key() <= tag) {
+            let unacked = oldest.remove();
+            self.settle_one(unacked, fate, store);
+        }
+    }
+
+    fn settle_one(&mut self, unacked: Unacked, fate: Fate, store: &mut Store) {
+        store.settle(unacked.queue, unacked.entry, fate);
+        if let Some(serial) = unacked.consumer
+            && let Some(consumer) = self.consumers.get_mut(&serial)
+        {
+            consumer.add_credit(store);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! From the protocol header to `connection.open-ok`.
+
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use bytes::Bytes;
+use leveret_codec::limits::DEFAULT_FRAME_BYTES;
+use leveret_codec::{EncodeError, FieldTable, FieldValue, Method, PROTOCOL_HEADER, connection};
+
+use super::{Connection, Phase};
+use crate::machine::outbox::FRAMING_BYTES;
+use crate::machine::refusal::Refusal;
+
+pub(crate) const USER: &str = "guest";
+const PASSWORD: &str = "guest";
+const MIN_FRAME_BYTES: u32 = 8192;
+const OFFER: connection::Tune =
+    connection::Tune { channel_max: 2047, frame_max: DEFAULT_FRAME_BYTES, heartbeat: 60 };
+
+/// What the broker expects next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Header,
+    StartOk,
+    TuneOk,
+    Open { heartbeat: u16 },
+}
+
+/// The events that a client asked to be told of.
+#[derive(Debug, Default)]
+pub(super) struct Capabilities {
+    pub(super) blocked: bool,
+    pub(super) cancel: bool,
+    pub(super) login_failure: bool,
+}
+
+impl Connection {
+    pub(super) fn greet(&mut self, header: Option<[u8; 8]>) -> Result<(), Refusal> {
+        if header != Some(PROTOCOL_HEADER) {
+            self.outbox.protocol_header();
+            return Err(Refusal::WrongProtocol);
+        }
+        let start = connection::Start {
+            version_major: 0,
+            version_minor: 9,
+            server_properties: server_properties().expect("its keys are short"),
+            mechanisms: Bytes::from_static(b"PLAIN AMQPLAIN"),
+            locales: Bytes::from_static(b"en_US"),
+        };
+        self.outbox.method(0, &start);
+        self.phase = Phase::Opening(Step::StartOk);
+        Ok(())
+    }
+
+    pub(super) fn shake_hands(
+        &mut self,
+        step: Step,
+        method: Method,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        self.phase = match (step, method) {
+            (Step::StartOk, Method::ConnectionStartOk(login)) => {
+                self.capabilities = Capabilities::new(&login.client_properties);
+                authenticate(login)?;
+                self.outbox.method(0, &OFFER);
+                Phase::Opening(Step::TuneOk)
+            }
+            (Step::TuneOk, Method::ConnectionTuneOk(tuned)) => {
+                self.tune(&tuned)?;
+                Phase::Opening(Step::Open { heartbeat: tuned.heartbeat })
+            }
+            (Step::Open { heartbeat }, Method::ConnectionOpen(open)) => {
+                if open.virtual_host != "/" {
+                    return Err(Refusal::NoVhost(open.virtual_host));
+                }
+                self.outbox.method(0, &connection::OpenOk::default());
+                self.timers.opened(heartbeat, now);
+                Phase::Open
+            }
+            (_, method) => return Err(Refusal::UnexpectedMethod(method.spec().name())),
+        };
+        Ok(())
+    }
+
+    fn tune(&mut self, tuned: &connection::TuneOk) -> Result<(), Refusal> {
+        check_range("frame_max", tuned.frame_max, MIN_FRAME_BYTES..=OFFER.frame_max)?;
+        check_range("channel_max", tuned.channel_max.into(), 1..=OFFER.channel_max.into())?;
+        self.channel_max = tuned.channel_max;
+        self.outbox.frame_max = tuned.frame_max;
+        // As RabbitMQ does, it tolerates clients that leave the framing out of their sums.
+        self.decoder.set_frame_max(tuned.frame_max + FRAMING_BYTES);
+        Ok(())
+    }
+}
+
+impl Capabilities {
+    fn new(client_properties: &FieldTable) -> Self {
+        let Some(FieldValue::Table(listed)) = client_properties.get("capabilities") else {
+            return Self::default();
+        };
+        let has = |name| listed.get(name) == Some(FieldValue::Bool(true));
+        Self {
+            blocked: has("connection.blocked"),
+            cancel: has("consumer_cancel_notify"),
+            login_failure: has("authentication_failure_close"),
+        }
+    }
+}
+
+fn server_properties() -> Result<FieldTable, EncodeError> {
+    let capabilities = FieldTable::builder()
+        .entry("publisher_confirms", true)
+        .entry("basic.nack", true)
+        .entry("consumer_cancel_notify", true)
+        .entry("connection.blocked", true)
+        .entry("authentication_failure_close", true)
+        .entry("per_consumer_qos", true);
+    FieldTable::builder()
+        .entry("capabilities", capabilities.build()?)
+        .entry("product", "Leveret")
+        .entry("version", env!("CARGO_PKG_VERSION"))
+        .entry("platform", "Rust")
+        .entry("information", "It keeps nothing on disk, and is not for production.")
+        .build()
+}
+
+fn authenticate(login: connection::StartOk) -> Result<(), Refusal> {
+    let response = login.response.expose();
+    let accepted = match login.mechanism.as_bytes() {
+        b"PLAIN" => response.split(|&byte| byte == 0).eq(["", USER, PASSWORD].map(str::as_bytes)),
+        b"AMQPLAIN" => FieldTable::from_encoded_entries(Bytes::copy_from_slice(response))
+            .is_ok_and(|table| {
+                table.get("LOGIN") == Some(USER.into())
+                    && table.get("PASSWORD") == Some(PASSWORD.into())
+            }),
+        _ => return Err(Refusal::UnknownMechanism(login.mechanism)),
+    };
+    accepted.then_some(()).ok_or(Refusal::Login(login.mechanism))
+}
+
+fn check_range(field: &'static str, value: u32, range: RangeInclusive<u32>) -> Result<(), Refusal> {
+    range.contains(&value).then_some(()).ok_or(Refusal::Tuning { field, value })
+}

@@ -1,0 +1,123 @@
+//! What a test can see of the machine, and do to it.
+
+use std::time::Instant;
+
+use leveret_codec::{Message, ReplyCode, ShortStr};
+
+use super::{ConnectionId, Event, Machine, QueueState};
+
+/// A publish whose ack or nack is being held back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HeldConfirm {
+    /// The publisher's connection.
+    pub connection: ConnectionId,
+    /// The publisher's channel.
+    pub channel: u16,
+    /// The publish's sequence number.
+    pub tag: u64,
+}
+
+/// Inspection.
+impl Machine {
+    /// See [`Broker::queue`](crate::Broker::queue).
+    pub fn queue(&self, name: &str) -> Option<QueueState> {
+        Some(self.store.queue(self.store.find(name.as_bytes())?).state())
+    }
+
+    /// See [`Broker::messages`](crate::Broker::messages).
+    pub fn messages(&self, name: &str) -> Vec<Message> {
+        let Some(id) = self.store.find(name.as_bytes()) else { return Vec::new() };
+        self.store.queue(id).ready.messages().cloned().collect()
+    }
+
+    /// See [`Broker::connections`](crate::Broker::connections).
+    pub fn connections(&self) -> usize {
+        self.connections.values().filter(|connection| connection.is_open()).count()
+    }
+
+    /// The bytes that count against the memory limit.
+    pub fn memory_used(&self) -> u64 {
+        self.store.memory.used()
+    }
+
+    /// From now on, keeps every [`Event`] until it is polled.
+    pub fn record_events(&mut self) {
+        self.store.journal.start();
+    }
+
+    /// The oldest event not yet polled.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.store.journal.pop()
+    }
+}
+
+/// Faults.
+impl Machine {
+    /// See [`Broker::drop_connections`](crate::Broker::drop_connections).
+    pub fn drop_connections(&mut self, now: Instant) {
+        self.connection_ids().into_iter().for_each(|id| self.remove(id));
+        self.catch_up(now);
+    }
+
+    /// See [`Broker::block`](crate::Broker::block).
+    pub fn block(&mut self, reason: &str) {
+        self.store.memory.force_alarm(Some(ShortStr::truncated(reason)));
+    }
+
+    /// See [`Broker::unblock`](crate::Broker::unblock).
+    pub fn unblock(&mut self, now: Instant) {
+        self.store.memory.force_alarm(None);
+        self.catch_up(now);
+    }
+
+    /// See [`Broker::nack_publishes`](crate::Broker::nack_publishes).
+    pub fn nack_publishes(&mut self, on: bool) {
+        self.store.faults.nack_publishes = on;
+    }
+
+    /// See [`Broker::go_silent`](crate::Broker::go_silent).
+    pub fn go_silent(&mut self, on: bool, now: Instant) {
+        if self.silent != on {
+            self.silent = on;
+            self.for_each_connection(now, |connection, _| connection.restart_timeout(now));
+        }
+    }
+
+    /// See [`Broker::close_channels`](crate::Broker::close_channels).
+    pub fn close_channels(&mut self, code: ReplyCode, text: &str, now: Instant) {
+        let text = ShortStr::truncated(text);
+        self.for_each_connection(now, |connection, store| {
+            connection.close_channels(code, &text, store);
+        });
+    }
+
+    /// See [`Broker::cancel_consumers`](crate::Broker::cancel_consumers).
+    pub fn cancel_consumers(&mut self, queue: &str, now: Instant) {
+        if let Some(id) = self.store.find(queue.as_bytes()) {
+            self.store.cancel_consumers(id);
+            self.catch_up(now);
+        }
+    }
+
+    /// While on, publishes are routed and returned as usual, but their acks and nacks wait for
+    /// [`release_confirm`](Self::release_confirm). Turning it off sends those that are left.
+    /// A channel that closes abandons its own.
+    pub fn hold_confirms(&mut self, on: bool, now: Instant) {
+        self.store.faults.hold_confirms = on;
+        self.for_each_connection(now, |connection, store| connection.send_confirms(store));
+    }
+
+    /// The confirms being held, by connection, channel and tag.
+    pub fn held_confirms(&self) -> Vec<HeldConfirm> {
+        self.connections.values().flat_map(|connection| connection.held_confirms()).collect()
+    }
+
+    /// Sends one held confirm, or with `multiple` all of its channel's up to it: in one frame, or
+    /// one for each run where acks and nacks are mixed. It ignores a confirm that is not held.
+    pub fn release_confirm(&mut self, confirm: HeldConfirm, multiple: bool) {
+        if let Some(connection) = self.connections.get_mut(&confirm.connection) {
+            connection.release_confirm(confirm, multiple);
+            self.changed.insert(confirm.connection);
+        }
+    }
+}
