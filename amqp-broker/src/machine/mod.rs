@@ -11,6 +11,8 @@ mod events;
 mod outbox;
 mod refusal;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;

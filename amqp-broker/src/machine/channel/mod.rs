@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use leveret_codec::{
     AnyMethod, Assembler, Command, Frame, Method, OutOfSequence, ShortStr, channel, confirm,
+    exchange, queue,
 };
 
 use self::confirms::Confirms;
@@ -106,8 +107,12 @@ impl Channel {
             Method::QueueDeclare(declare) => self.declare_queue(declare, store, outbox),
             Method::QueuePurge(purge) => self.purge_queue(&purge, store, outbox),
             Method::QueueDelete(delete) => self.delete_queue(&delete, store, outbox),
-            Method::QueueBind(bind) if bind.exchange.is_empty() => Err(Refusal::DefaultExchange),
-            Method::ExchangeDeclare(declare) if declare.exchange.is_empty() => {
+            Method::QueueBind(queue::Bind { exchange, .. })
+            | Method::QueueUnbind(queue::Unbind { exchange, .. })
+            | Method::ExchangeDeclare(exchange::Declare { exchange, .. })
+            | Method::ExchangeDelete(exchange::Delete { exchange, .. })
+                if exchange.is_empty() =>
+            {
                 Err(Refusal::DefaultExchange)
             }
             Method::ConfirmSelect(select) => {

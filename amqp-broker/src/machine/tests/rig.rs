@@ -1,0 +1,245 @@
+use std::collections::BTreeMap;
+use std::iter;
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BufMut, BytesMut};
+pub(super) use leveret_codec::*;
+
+pub(super) use crate::machine::{ConnectionId, Event, Limits, Link, Machine, Removal};
+
+/// A machine, its clock, and a client's end of each connection. Unless a method takes a channel,
+/// it uses channel 1.
+pub(super) struct Rig {
+    pub(super) machine: Machine,
+    pub(super) now: Instant,
+    decoders: BTreeMap<ConnectionId, FrameDecoder>,
+}
+
+impl Rig {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { machine: Machine::new(limits), now: Instant::now(), decoders: BTreeMap::new() }
+    }
+
+    /// A default broker, and a client that has declared the queue `q`.
+    pub(super) fn with_queue() -> (Self, ConnectionId) {
+        let mut rig = Self::new(Limits::default());
+        let client = rig.connect();
+        rig.call(client, declare("q"));
+        (rig, client)
+    }
+
+    /// A connection that has been sent `connection.start`.
+    pub(super) fn greet(&mut self) -> ConnectionId {
+        let id = self.machine.accept(self.now);
+        self.send_bytes(id, &PROTOCOL_HEADER);
+        assert!(matches!(self.methods(id)[..], [Method::ConnectionStart(_)]));
+        id
+    }
+
+    /// An open connection with a heartbeat of 10 seconds, and channel 1 open.
+    pub(super) fn connect(&mut self) -> ConnectionId {
+        self.connect_with(login("PLAIN", b"\0guest\0guest"), tuning())
+    }
+
+    pub(super) fn connect_with(
+        &mut self,
+        login: connection::StartOk,
+        tuning: connection::TuneOk,
+    ) -> ConnectionId {
+        let id = self.greet();
+        self.send_on(id, 0, login);
+        self.send_on(id, 0, tuning);
+        self.send_on(id, 0, connection::Open { virtual_host: name("/"), ..Default::default() });
+        self.send(id, channel::Open::default());
+        assert_eq!(self.names(id), ["connection.tune", "connection.open-ok", "channel.open-ok"]);
+        id
+    }
+
+    pub(super) fn send_bytes(&mut self, id: ConnectionId, bytes: &[u8]) {
+        self.machine.handle_input(id, bytes, self.now);
+    }
+
+    pub(super) fn send_on(&mut self, id: ConnectionId, channel: u16, method: impl Into<Method>) {
+        self.send_bytes(id, &encode(&Frame::Method { channel, method: method.into() }));
+    }
+
+    pub(super) fn send(&mut self, id: ConnectionId, method: impl Into<Method>) {
+        self.send_on(id, 1, method);
+    }
+
+    /// Sends a method, and returns all that is then waiting.
+    pub(super) fn call(&mut self, id: ConnectionId, method: impl Into<Method>) -> Vec<Method> {
+        self.send(id, method);
+        self.methods(id)
+    }
+
+    /// Publishes a mandatory message for each character of `bodies`, in one write.
+    pub(super) fn publish(&mut self, id: ConnectionId, queue: &str, bodies: &str) {
+        let each = |body: char| publication(&to(queue), &Message::new(body.to_string()));
+        self.send_bytes(id, &bodies.chars().flat_map(each).collect::<Vec<_>>());
+    }
+
+    /// One write's worth of output.
+    pub(super) fn read_once(&mut self, id: ConnectionId) -> Option<Vec<Frame>> {
+        let mut wire = BytesMut::new();
+        wire.put(self.machine.poll_transmit(id, self.now)?);
+        let decoder = self.decoders.entry(id).or_default();
+        let frames = iter::from_fn(|| decoder.decode(&mut wire).unwrap()).collect();
+        assert!(wire.is_empty(), "output ends between frames");
+        Some(frames)
+    }
+
+    pub(super) fn frames(&mut self, id: ConnectionId) -> Vec<Frame> {
+        iter::from_fn(|| self.read_once(id)).flatten().collect()
+    }
+
+    pub(super) fn methods(&mut self, id: ConnectionId) -> Vec<Method> {
+        let method = |frame| match frame {
+            Frame::Method { method, .. } => Some(method),
+            _ => None,
+        };
+        self.frames(id).into_iter().filter_map(method).collect()
+    }
+
+    pub(super) fn names(&mut self, id: ConnectionId) -> Vec<&'static str> {
+        self.methods(id).iter().map(|method| method.spec().name()).collect()
+    }
+
+    /// The bodies that are waiting, with `*` before each that is redelivered.
+    pub(super) fn received(&mut self, id: ConnectionId) -> String {
+        let show = |frame| match frame {
+            Frame::Method {
+                method:
+                    Method::BasicDeliver(basic::Deliver { redelivered: true, .. })
+                    | Method::BasicGetOk(basic::GetOk { redelivered: true, .. }),
+                ..
+            } => "*".into(),
+            Frame::Body { chunk, .. } => String::from_utf8_lossy(&chunk).into_owned(),
+            _ => String::new(),
+        };
+        self.frames(id).into_iter().map(show).collect()
+    }
+
+    /// The close that is last in the output, as `channel 404 NOT_FOUND - ...`.
+    pub(super) fn closed(&mut self, id: ConnectionId) -> String {
+        match self.methods(id).pop() {
+            Some(Method::ChannelClose(close)) => {
+                format!("channel {} {}", close.reply_code, close.reply_text)
+            }
+            Some(Method::ConnectionClose(close)) => {
+                format!("connection {} {}", close.reply_code, close.reply_text)
+            }
+            other => format!("no close but {other:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn assert_closed(&mut self, id: ConnectionId, start: &str) {
+        let closed = self.closed(id);
+        assert!(closed.starts_with(start), "expected {start}, got {closed}");
+    }
+
+    /// Checks how a new connection is answered when it sends `method`.
+    #[track_caller]
+    pub(super) fn assert_refuses(&mut self, method: impl Into<Method>, start: &str) {
+        let id = self.connect();
+        self.send(id, method);
+        self.assert_closed(id, start);
+    }
+
+    /// The bodies that are ready in `queue`.
+    pub(super) fn ready(&self, queue: &str) -> String {
+        let messages = self.machine.messages(queue);
+        messages.iter().map(|message| String::from_utf8_lossy(message.body())).collect()
+    }
+
+    pub(super) fn events(&mut self) -> Vec<Event> {
+        iter::from_fn(|| self.machine.poll_event()).collect()
+    }
+
+    /// Lets time pass for one connection, and returns what it is sent meanwhile.
+    pub(super) fn wait(&mut self, id: ConnectionId, seconds: u64) -> Vec<Frame> {
+        let end = self.now + Duration::from_secs(seconds);
+        let mut frames = self.frames(id);
+        while let Some(due) = self.machine.poll_timeout(id).filter(|due| *due <= end) {
+            self.now = self.now.max(due);
+            self.machine.handle_timeout(id, self.now);
+            frames.extend(self.frames(id));
+        }
+        self.now = end;
+        frames
+    }
+}
+
+pub(super) fn encode(frame: &Frame) -> Vec<u8> {
+    let mut output = WriteQueue::new();
+    output.push_frame(frame, u32::MAX).unwrap();
+    output.copy_to_bytes(output.len()).into()
+}
+
+pub(super) fn publication(publish: &basic::Publish, message: &Message) -> Vec<u8> {
+    let mut output = WriteQueue::new();
+    output.push_message(1, publish, message, limits::DEFAULT_FRAME_BYTES).unwrap();
+    output.copy_to_bytes(output.len()).into()
+}
+
+pub(super) fn name(text: &str) -> ShortStr {
+    text.try_into().unwrap()
+}
+
+pub(super) fn table<const N: usize>(entries: [(&str, FieldValue); N]) -> FieldTable {
+    let add = |table: FieldTableBuilder, (key, value)| table.entry(key, value);
+    entries.into_iter().fold(FieldTable::builder(), add).build().unwrap()
+}
+
+pub(super) fn login(mechanism: &str, response: &[u8]) -> connection::StartOk {
+    let capabilities =
+        ["connection.blocked", "consumer_cancel_notify", "authentication_failure_close"];
+    let capabilities = table(capabilities.map(|name| (name, true.into())));
+    connection::StartOk {
+        client_properties: table([("capabilities", capabilities.into())]),
+        mechanism: name(mechanism),
+        response: Secret::new(response.to_vec()),
+        locale: name("en_US"),
+    }
+}
+
+pub(super) fn tuning() -> connection::TuneOk {
+    connection::TuneOk { channel_max: 8, frame_max: limits::DEFAULT_FRAME_BYTES, heartbeat: 10 }
+}
+
+pub(super) fn declare(queue: &str) -> queue::Declare {
+    queue::Declare { queue: name(queue), ..Default::default() }
+}
+
+pub(super) fn delete(queue: &str) -> queue::Delete {
+    queue::Delete { queue: name(queue), ..Default::default() }
+}
+
+pub(super) fn to(queue: &str) -> basic::Publish {
+    basic::Publish { routing_key: name(queue), mandatory: true, ..Default::default() }
+}
+
+pub(super) fn consume(queue: &str) -> basic::Consume {
+    basic::Consume { queue: name(queue), consumer_tag: name(queue), ..Default::default() }
+}
+
+pub(super) fn cancel(tag: &str) -> basic::Cancel {
+    basic::Cancel { consumer_tag: name(tag), no_wait: false }
+}
+
+pub(super) fn get(queue: &str) -> basic::Get {
+    basic::Get { queue: name(queue), ..Default::default() }
+}
+
+pub(super) fn qos(prefetch_count: u16) -> basic::Qos {
+    basic::Qos { prefetch_count, ..Default::default() }
+}
+
+pub(super) fn ack(delivery_tag: u64, multiple: bool) -> Method {
+    basic::Ack { delivery_tag, multiple }.into()
+}
+
+pub(super) fn nack(delivery_tag: u64, multiple: bool, requeue: bool) -> Method {
+    basic::Nack { delivery_tag, multiple, requeue }.into()
+}
