@@ -1,0 +1,289 @@
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use leveret_codec::{DecodeError, EncodeError, Escaped, OutOfSequence, ReplyCode, ShortStr};
+
+use crate::UrlError;
+
+/// The result of most of this crate's operations.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. When a connection or channel is lost, everything that was waiting on
+/// it gets the same original cause. No variant holds a password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The URL cannot be understood.
+    #[error(transparent)]
+    Url(#[from] UrlError),
+    /// A value does not fit the wire. Nothing was sent, and the channel is as it was.
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+    /// An argument or setting makes no sense. Nothing was sent.
+    #[error("{0}")]
+    Invalid(&'static str),
+
+    /// The broker could not be reached, or the link failed before the connection was open.
+    #[error("cannot connect to {}: {cause}", Escaped::new(address))]
+    #[non_exhaustive]
+    Connect {
+        /// The host and port.
+        address: String,
+        /// What went wrong.
+        cause: Arc<io::Error>,
+    },
+    /// Each of several brokers was tried, and failed in this way.
+    #[error("no broker could be reached: {}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("; "))]
+    AllBrokersFailed(Vec<Error>),
+    /// TLS could not be set up, or one side refused the other's certificate.
+    #[error("TLS failed: {0}")]
+    Tls(Arc<dyn std::error::Error + Send + Sync>),
+    /// The peer does not speak AMQP 0-9-1. This is how its answer began.
+    #[error("the peer does not speak AMQP 0-9-1: it answered \"{}\"; {}", .0.escape_ascii(), greeting_hint(.0))]
+    NotAmqp(Vec<u8>),
+    /// The broker accepts none of the client's login mechanisms. It offers these.
+    #[error("the broker accepts none of our login mechanisms; it offers {0}")]
+    NoMechanism(ShortStr),
+    /// The provider of credentials failed.
+    #[error("cannot get credentials: {0}")]
+    Credentials(Arc<dyn std::error::Error + Send + Sync>),
+    /// The broker refused the user name or password.
+    #[error("the broker refused the login: {0}")]
+    LoginRefused(Reply),
+    /// The virtual host does not exist, or the user may not use it.
+    #[error("the broker refused the virtual host \"{vhost}\": {reply}{}", vhost_hint(vhost))]
+    #[non_exhaustive]
+    VhostRefused {
+        /// The virtual host that was asked for.
+        vhost: ShortStr,
+        /// The broker's answer.
+        reply: Reply,
+    },
+
+    /// The link to the broker failed.
+    #[error("the connection was lost: {0}")]
+    Io(Arc<io::Error>),
+    /// Nothing came from the broker for this long, which is two heartbeat intervals.
+    #[error("the connection was lost: no heartbeat from the broker for {0:?}")]
+    MissedHeartbeats(Duration),
+    /// The broker closed the connection.
+    #[error("the broker closed the connection: {0}")]
+    ConnectionClosed(Reply),
+    /// The broker closed the channel, which is how it refuses an operation.
+    #[error("the broker closed the channel: {0}")]
+    ChannelClosed(Reply),
+    /// The broker broke the protocol. The connection ends and does not recover.
+    #[error("the broker broke the protocol: {0}")]
+    Protocol(#[from] Violation),
+    /// This side has closed the channel or the connection.
+    #[error("the channel or connection has been closed")]
+    Closed,
+    /// All of this many channels are in use.
+    #[error("all {0} channels that the connection allows are in use")]
+    TooManyChannels(u16),
+    /// A wait reached its deadline.
+    #[error("waited {after:?} for {waiting_for}{}", obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
+    #[non_exhaustive]
+    Timeout {
+        /// What did not come.
+        waiting_for: &'static str,
+        /// How long the wait was.
+        after: Duration,
+        /// What stood in the way, if that is known: [`Blocked`](Self::Blocked), or the cause of
+        /// a loss that is not yet repaired.
+        obstacle: Option<Box<Error>>,
+    },
+    /// The broker has stopped reading, for this reason. It appears inside a timeout.
+    #[error("the broker is blocking publishers: {0}")]
+    Blocked(ShortStr),
+
+    /// The broker ended a consumer of this queue, usually because the queue was deleted.
+    #[error("the broker cancelled the consumer of queue \"{0}\", which may have been deleted")]
+    Cancelled(ShortStr),
+    /// A consumer with no prefetch limit fell too far behind, and was cancelled.
+    #[error(
+        "the consumer fell more than {limit} bytes behind and was cancelled; {lost} messages were lost"
+    )]
+    #[non_exhaustive]
+    Overflow {
+        /// The consumer's cap on buffered bytes.
+        limit: usize,
+        /// How many messages came past the cap with no way to requeue them.
+        lost: u64,
+    },
+    /// A delivery is over the connection's limit on message size. Unless the consumer is no-ack,
+    /// it stays in the queue.
+    #[error("a message of {size} bytes is over this client's limit of {limit}")]
+    #[non_exhaustive]
+    MessageTooLarge {
+        /// The size of its body.
+        size: u64,
+        /// The limit.
+        limit: u64,
+    },
+    /// The broker returned a message that cannot be told apart from others in flight. It appears
+    /// inside [`PublishError::InDoubt`].
+    #[error("the broker returned this message or one like it: {0}")]
+    AmbiguousReturn(Reply),
+    /// Messages failed to be published.
+    #[error("{count} {} not delivered: {cause}", if *count == 1 { "message was" } else { "messages were" })]
+    #[non_exhaustive]
+    Undelivered {
+        /// How many.
+        count: u64,
+        /// Why one of them failed.
+        cause: Box<PublishError>,
+    },
+}
+
+impl Error {
+    /// The broker's own code and text, if it was the broker that refused.
+    pub fn reply(&self) -> Option<&Reply> {
+        match self {
+            Self::LoginRefused(reply)
+            | Self::VhostRefused { reply, .. }
+            | Self::ConnectionClosed(reply)
+            | Self::ChannelClosed(reply)
+            | Self::AmbiguousReturn(reply) => Some(reply),
+            _ => None,
+        }
+    }
+
+    /// The code of the [`reply`](Self::reply).
+    pub fn code(&self) -> Option<ReplyCode> {
+        self.reply().map(Reply::code)
+    }
+
+    /// Whether the fault lay with the link or the broker's availability rather than with the
+    /// request, so that the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Connect { .. }
+            | Self::Io(_)
+            | Self::MissedHeartbeats(_)
+            | Self::Timeout { .. }
+            | Self::Blocked(_) => true,
+            Self::ConnectionClosed(reply) => reply.code == ReplyCode::CONNECTION_FORCED,
+            Self::AllBrokersFailed(errors) => errors.iter().any(Self::is_transient),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn undelivered(count: u64, cause: PublishError) -> Self {
+        Self::Undelivered { count, cause: Box::new(cause) }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}
+
+impl From<PublishError> for Error {
+    fn from(cause: PublishError) -> Self {
+        Self::undelivered(1, cause)
+    }
+}
+
+fn greeting_hint(greeting: &[u8]) -> &'static str {
+    const TLS_ALERT: u8 = 0x15;
+    match greeting.first() {
+        Some(&TLS_ALERT) => "that is TLS, so use amqps://",
+        _ => "check the port",
+    }
+}
+
+fn vhost_hint(vhost: &ShortStr) -> &'static str {
+    if vhost.is_empty() {
+        "; a URL that ends in / names the empty virtual host, and /%2F names the default one"
+    } else {
+        ""
+    }
+}
+
+/// Why one published message is not known to be delivered.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PublishError {
+    /// It matched no queue.
+    #[error("the broker could route it to no queue ({0})")]
+    Returned(Reply),
+    /// The broker refused it, as a full queue does. Another queue may still have taken it.
+    #[error("the broker refused it (basic.nack), as it does when a queue is full")]
+    Nacked,
+    /// It was sent, and may or may not be in a queue. Sending it again can duplicate it.
+    #[error("it was not confirmed: {0}")]
+    InDoubt(Error),
+    /// It was part of a batch, and was never sent.
+    #[error("it was not sent: {0}")]
+    NotSent(Error),
+}
+
+/// The code and text with which the broker closed something or returned a message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    code: ReplyCode,
+    text: ShortStr,
+}
+
+impl Reply {
+    pub(crate) fn new(code: ReplyCode, text: &ShortStr) -> Self {
+        Self { code, text: text.detached() }
+    }
+
+    /// The code, such as [`ReplyCode::NOT_FOUND`].
+    pub fn code(&self) -> ReplyCode {
+        self.code
+    }
+
+    /// The broker's explanation.
+    pub fn text(&self) -> &ShortStr {
+        &self.text
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.code, self.text)
+    }
+}
+
+/// How a broker broke the protocol.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Violation {
+    /// Its bytes are not valid frames, or pass a limit.
+    #[error(transparent)]
+    Malformed(#[from] DecodeError),
+    /// A message's frames came in the wrong order.
+    #[error(transparent)]
+    OutOfSequence(#[from] OutOfSequence),
+    /// It sent this when nothing called for it.
+    #[error("{0} was not expected")]
+    Unexpected(&'static str),
+    /// It used this channel, which is not open.
+    #[error("channel {0} is not open")]
+    UnknownChannel(u16),
+    /// It confirmed this sequence number, which no publish has.
+    #[error("it confirmed message {0}, which was never published")]
+    UnknownConfirm(u64),
+    /// It gave a delivery this tag, which is not above the one before.
+    #[error("it reused delivery tag {0}")]
+    ReusedTag(u64),
+    /// It offered this `frame_max`, which is below the protocol's minimum.
+    #[error("it offered a frame_max of {0}, below the minimum")]
+    FrameMaxTooSmall(u32),
+}
+
+impl Violation {
+    pub(crate) fn code(&self) -> ReplyCode {
+        match self {
+            Self::Malformed(_) => ReplyCode::FRAME_ERROR,
+            Self::OutOfSequence(_) => ReplyCode::UNEXPECTED_FRAME,
+            Self::UnknownChannel(_) => ReplyCode::CHANNEL_ERROR,
+            _ => ReplyCode::COMMAND_INVALID,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use std::collections::VecDeque;
+
+use leveret_codec::Method;
+
+use super::{Answer, CallId, ConsumerId, Event, Outbox};
+use crate::{Error, Violation};
+
+/// One channel's synchronous methods. A reply does not name its request, so one is sent at a time.
+#[derive(Debug, Default)]
+pub(super) struct Calls {
+    in_flight: Option<Call>,
+    waiting: VecDeque<Call>,
+}
+
+#[derive(Debug)]
+pub(super) struct Call {
+    pub(super) method: Method,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Purpose {
+    Request(Option<CallId>),
+    Consume(ConsumerId),
+    Cancel(ConsumerId),
+}
+
+impl Calls {
+    pub(super) fn push(&mut self, call: Call) {
+        self.waiting.push_back(call);
+    }
+
+    /// The call that is to be sent now, if there is one and its turn has come.
+    pub(super) fn start_next(&mut self) -> Option<&mut Call> {
+        if self.in_flight.is_some() {
+            return None;
+        }
+        self.in_flight = self.waiting.pop_front();
+        self.in_flight.as_mut()
+    }
+
+    /// Takes back the call that was just started, because there is no longer a need to send it.
+    pub(super) fn withdraw(&mut self) {
+        self.in_flight = None;
+    }
+
+    pub(super) fn in_flight(&self) -> Option<&Method> {
+        self.in_flight.as_ref().map(|call| &call.method)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight.is_none() && self.waiting.is_empty()
+    }
+
+    pub(super) fn take_answered(&mut self, reply: &Method) -> Result<Call, Violation> {
+        let answered =
+            self.in_flight.take_if(|call| call.method.spec().is_answered_by(reply.spec()));
+        answered.ok_or(Violation::Unexpected(reply.spec().name()))
+    }
+
+    pub(super) fn fail_all(&mut self, cause: &Error, outbox: &mut Outbox) {
+        for call in self.in_flight.take().into_iter().chain(self.waiting.drain(..)) {
+            call.finish(Err(cause.clone()), outbox);
+        }
+    }
+}
+
+impl Call {
+    pub(super) fn finish(self, outcome: Result<Answer, Error>, outbox: &mut Outbox) {
+        if let Purpose::Request(Some(id)) = self.purpose {
+            outbox.emit(Event::Answered(id, outcome));
+        }
+    }
+}

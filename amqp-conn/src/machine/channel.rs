@@ -1,0 +1,418 @@
+//! One channel: its calls, consumers, deliveries and confirms, from open to close-ok.
+
+use std::collections::BTreeMap;
+
+use leveret_codec::{
+    Assembler, Command, Frame, Message, Method, ReplyCode, ShortStr, basic, channel,
+};
+
+use super::calls::{Call, Calls, Purpose};
+use super::confirms::{Confirms, Fingerprint, Verdict};
+use super::unsettled::Unsettled;
+use super::{Answer, ChannelId, ConsumerId, Disposition, Event, Outbox, Receipt, Token};
+use crate::{Envelope, Error, Reply, Result, Route, Violation};
+
+#[derive(Debug)]
+pub(super) struct Channel {
+    id: ChannelId,
+    phase: Phase,
+    assembler: Assembler,
+    message_max: u64,
+    calls: Calls,
+    consumers: BTreeMap<ShortStr, Consumer>,
+    unsettled: Unsettled,
+    confirms: Option<Confirms>,
+    paused: bool,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Open,
+    /// To be closed once its calls are answered and its publishes confirmed.
+    Draining,
+    /// Waiting for close-ok. The cause becomes the broker's if its own close crosses ours.
+    Closing {
+        cause: Error,
+    },
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Consumer {
+    id: ConsumerId,
+    no_ack: bool,
+    from_stream: bool,
+}
+
+impl Channel {
+    pub(super) fn open(id: ChannelId, message_max: u64, outbox: &mut Outbox) -> Self {
+        let mut opened = Self {
+            id,
+            phase: Phase::Open,
+            assembler: Assembler::new(message_max),
+            message_max,
+            calls: Calls::default(),
+            consumers: BTreeMap::new(),
+            unsettled: Unsettled::new(),
+            confirms: None,
+            paused: false,
+        };
+        opened.enqueue(
+            Call { method: channel::Open::default().into(), purpose: Purpose::Request(None) },
+            outbox,
+        );
+        opened
+    }
+
+    pub(super) fn id(&self) -> ChannelId {
+        self.id
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed)
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub(super) fn is_unsettled(&self, tag: u64) -> bool {
+        self.unsettled.contains(tag)
+    }
+
+    pub(super) fn has_acks(&self) -> bool {
+        self.unsettled.has_acks()
+    }
+
+    pub(super) fn confirms(&self) -> Option<&Confirms> {
+        self.confirms.as_ref()
+    }
+
+    pub(super) fn enqueue(&mut self, call: Call, outbox: &mut Outbox) {
+        self.calls.push(call);
+        self.send_next_call(outbox);
+    }
+
+    #[inline]
+    pub(super) fn publish(
+        &mut self,
+        route: &Route,
+        message: &Message,
+        mandatory: bool,
+        token: Option<Token>,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        if token.is_some() && self.confirms.is_none() {
+            return Err(Error::Invalid("the channel is not in confirm mode"));
+        }
+        let Route { exchange, routing_key } = route.clone();
+        let publish = basic::Publish { exchange, routing_key, mandatory, ..Default::default() };
+        outbox.frames.push_message(self.id.number, &publish, message, outbox.frame_max)?;
+        if let Some(confirms) = &mut self.confirms {
+            let route = Route { exchange: publish.exchange, routing_key: publish.routing_key };
+            confirms.push(
+                token,
+                mandatory.then(|| Fingerprint { route, body: message.body().clone() }),
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn settle(
+        &mut self,
+        receipt: Receipt,
+        disposition: Disposition,
+        outbox: &mut Outbox,
+    ) -> bool {
+        let (number, delivery_tag) = (self.id.number, receipt.tag);
+        if !self.unsettled.remove(delivery_tag) {
+            return false;
+        }
+        match disposition {
+            Disposition::AckAlone => {
+                outbox.send(number, &basic::Ack { delivery_tag, multiple: false })
+            }
+            Disposition::Requeue if !receipt.from_stream => {
+                outbox.send(number, &basic::Nack { delivery_tag, multiple: false, requeue: true });
+            }
+            Disposition::Reject if !receipt.from_stream => {
+                outbox.send(number, &basic::Reject { delivery_tag, requeue: false });
+            }
+            _ => self.unsettled.owe_ack(delivery_tag, delivery_tag),
+        }
+        true
+    }
+
+    pub(super) fn ack_through(&mut self, tag: u64, consumer: ConsumerId) -> bool {
+        self.unsettled.ack_through(tag, consumer);
+        !matches!(self.phase, Phase::Closing { .. })
+    }
+
+    pub(super) fn write_acks(&mut self, outbox: &mut Outbox) {
+        self.unsettled.take_acks(|ack| outbox.send(self.id.number, &ack));
+    }
+
+    pub(super) fn close(&mut self, outbox: &mut Outbox) {
+        if self.is_open() {
+            self.phase = Phase::Draining;
+            self.close_if_drained(outbox);
+        }
+    }
+
+    /// Fails all that is outstanding.
+    pub(super) fn end(&mut self, cause: Error, outbox: &mut Outbox) {
+        self.calls.fail_all(&cause, outbox);
+        if let Some(confirms) = self.confirms.take() {
+            confirms.abandon(&cause, outbox);
+        }
+        self.phase = Phase::Closed;
+        outbox.emit(Event::ChannelClosed(self.id, cause));
+    }
+
+    #[inline]
+    pub(super) fn handle_frame(
+        &mut self,
+        frame: Frame,
+        outbox: &mut Outbox,
+    ) -> Result<(), Violation> {
+        if let Phase::Closing { cause } = &mut self.phase {
+            match frame {
+                Frame::Method { method: Method::ChannelClose(close), .. } => {
+                    *cause = accept_close(self.id, &close, outbox);
+                }
+                Frame::Method { method: Method::ChannelCloseOk(_), .. } => {
+                    let cause = cause.clone();
+                    self.end(cause, outbox);
+                }
+                _ => {}
+            }
+            return Ok(());
+        }
+        match self.assembler.push(frame)? {
+            None => return Ok(()),
+            Some(Command::Method(method)) => self.handle_method(method, outbox)?,
+            Some(Command::Message(method, message)) => {
+                self.handle_message(method, Ok(message), outbox)?
+            }
+            Some(Command::Oversized(method, size)) => {
+                let too_large = Error::MessageTooLarge { size, limit: self.message_max };
+                self.handle_message(method, Err(too_large), outbox)?;
+            }
+        }
+        self.close_if_drained(outbox);
+        Ok(())
+    }
+
+    fn handle_method(&mut self, method: Method, outbox: &mut Outbox) -> Result<(), Violation> {
+        match (method, &mut self.confirms) {
+            (Method::BasicAck(ack), Some(confirms)) => {
+                confirms.handle_verdict(ack.delivery_tag, ack.multiple, Verdict::Ack, outbox)?;
+            }
+            (Method::BasicNack(nack), Some(confirms)) => {
+                confirms.handle_verdict(nack.delivery_tag, nack.multiple, Verdict::Nack, outbox)?;
+            }
+            (Method::BasicCancel(cancel), _) => {
+                self.unsubscribe(&cancel.consumer_tag, outbox);
+                if !cancel.no_wait {
+                    outbox.send(
+                        self.id.number,
+                        &basic::CancelOk { consumer_tag: cancel.consumer_tag },
+                    );
+                }
+            }
+            (Method::ChannelFlow(flow), _) => {
+                self.paused = !flow.active;
+                outbox.send(self.id.number, &channel::FlowOk { active: flow.active });
+                outbox.emit(Event::Writable);
+            }
+            (Method::ChannelClose(close), _) => {
+                let cause = accept_close(self.id, &close, outbox);
+                self.end(cause, outbox);
+            }
+            (reply, _) => {
+                let call = self.calls.take_answered(&reply)?;
+                self.apply_reply(&call, &reply, outbox);
+                self.finish_call(call, Ok(Answer::Method(reply)), outbox);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_reply(&mut self, call: &Call, reply: &Method, outbox: &mut Outbox) {
+        match (call.purpose, &call.method, reply) {
+            (
+                Purpose::Consume(id),
+                Method::BasicConsume(consume),
+                Method::BasicConsumeOk(started),
+            ) => {
+                let from_stream = consume.arguments.get("x-stream-offset").is_some();
+                let tag = started.consumer_tag.detached();
+                // A broker that gives one tag twice has replaced the first consumer.
+                self.unsubscribe(&tag, outbox);
+                self.consumers
+                    .insert(tag.clone(), Consumer { id, no_ack: consume.no_ack, from_stream });
+                outbox.emit(Event::Subscribed(id, tag));
+            }
+            (Purpose::Cancel(_), Method::BasicCancel(cancel), _) => {
+                self.unsubscribe(&cancel.consumer_tag, outbox)
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn handle_message(
+        &mut self,
+        method: Method,
+        message: Result<Message>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Violation> {
+        match method {
+            Method::BasicDeliver(deliver) => self.handle_delivery(deliver, message, outbox)?,
+            Method::BasicReturn(returned) => {
+                let reply = Reply::new(returned.reply_code, &returned.reply_text);
+                let route =
+                    Route { exchange: returned.exchange, routing_key: returned.routing_key };
+                let fingerprint =
+                    message.ok().map(|message| Fingerprint { route, body: message.into_body() });
+                match &mut self.confirms {
+                    Some(confirms) => confirms.handle_return(fingerprint.as_ref(), reply),
+                    None => outbox.emit(Event::Returned(self.id, reply)),
+                }
+            }
+            Method::BasicGetOk(got) => self.handle_fetched(got, message, outbox)?,
+            other => return Err(Violation::Unexpected(other.spec().name())),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_delivery(
+        &mut self,
+        deliver: basic::Deliver,
+        message: Result<Message>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Violation> {
+        let basic::Deliver { consumer_tag, delivery_tag: tag, redelivered, exchange, routing_key } =
+            deliver;
+        // The recover in flight requeues whatever the broker delivered before it.
+        let void = matches!(self.calls.in_flight(), Some(Method::BasicRecover(_)));
+        let Some(&consumer) = self.consumers.get(&consumer_tag) else {
+            if !void {
+                let receipt = self.track(tag, None)?;
+                self.settle(receipt, Disposition::Requeue, outbox);
+            }
+            return Ok(());
+        };
+        let receipt = match consumer.no_ack {
+            true => None,
+            false if void => return Ok(()),
+            false => Some(self.track(tag, Some(consumer))?),
+        };
+        let route = Route { exchange, routing_key };
+        outbox.emit(match message {
+            Ok(message) => {
+                Event::Delivered(consumer.id, Envelope { route, message, redelivered }, receipt)
+            }
+            Err(too_large) => Event::Undeliverable(consumer.id, too_large, receipt),
+        });
+        Ok(())
+    }
+
+    fn handle_fetched(
+        &mut self,
+        got: basic::GetOk,
+        message: Result<Message>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Violation> {
+        let receipt = self.track(got.delivery_tag, None)?;
+        let call = self.calls.take_answered(&got.clone().into())?;
+        if message.is_err() {
+            self.settle(receipt, Disposition::Requeue, outbox);
+        }
+        let route = Route { exchange: got.exchange, routing_key: got.routing_key };
+        let envelope =
+            message.map(|message| Envelope { route, message, redelivered: got.redelivered });
+        self.finish_call(call, envelope.map(|envelope| Answer::Fetched(envelope, receipt)), outbox);
+        Ok(())
+    }
+
+    #[inline]
+    fn track(&mut self, tag: u64, consumer: Option<Consumer>) -> Result<Receipt, Violation> {
+        self.unsettled.insert(tag, consumer.map(|consumer| consumer.id))?;
+        Ok(Receipt {
+            channel: self.id,
+            tag,
+            from_stream: consumer.is_some_and(|consumer| consumer.from_stream),
+        })
+    }
+
+    fn unsubscribe(&mut self, tag: &ShortStr, outbox: &mut Outbox) {
+        if let Some(consumer) = self.consumers.remove(tag) {
+            outbox.emit(Event::Unsubscribed(consumer.id));
+        }
+    }
+
+    fn finish_call(&mut self, call: Call, outcome: Result<Answer>, outbox: &mut Outbox) {
+        call.finish(outcome, outbox);
+        self.send_next_call(outbox);
+        if self.calls.is_idle() {
+            outbox.emit(Event::Idle(self.id));
+        }
+    }
+
+    fn send_next_call(&mut self, outbox: &mut Outbox) {
+        while let Some(call) = self.calls.start_next() {
+            if let (Purpose::Cancel(id), Method::BasicCancel(cancel)) =
+                (call.purpose, &mut call.method)
+            {
+                let Some((tag, _)) = self.consumers.iter().find(|(_, consumer)| consumer.id == id)
+                else {
+                    self.calls.withdraw();
+                    continue;
+                };
+                cancel.consumer_tag = tag.clone();
+            }
+            // Earlier acks go first: a commit or a recover must see them.
+            self.unsettled.take_acks(|ack| outbox.send(self.id.number, &ack));
+            outbox.send(self.id.number, &call.method);
+            match call.method {
+                Method::ConfirmSelect(_) if self.confirms.is_none() => {
+                    self.confirms = Some(Confirms::new())
+                }
+                // After a rollback or a recover, the broker's unsettled set may be wider than ours.
+                Method::TxSelect(_) => self.unsettled.stop_merging(),
+                Method::BasicRecover(_) => {
+                    self.unsettled.stop_merging();
+                    self.unsettled.clear();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn close_if_drained(&mut self, outbox: &mut Outbox) {
+        let confirmed =
+            || self.confirms.as_ref().is_none_or(|confirms| confirms.window().is_empty());
+        if matches!(self.phase, Phase::Draining) && self.calls.is_idle() && confirmed() {
+            self.write_acks(outbox);
+            self.unsettled.clear();
+            outbox.send(
+                self.id.number,
+                &channel::Close { reply_code: ReplyCode::REPLY_SUCCESS, ..Default::default() },
+            );
+            self.phase = Phase::Closing { cause: Error::Closed };
+        }
+    }
+}
+
+fn accept_close(id: ChannelId, close: &channel::Close, outbox: &mut Outbox) -> Error {
+    outbox.send(id.number, &channel::CloseOk);
+    Error::ChannelClosed(Reply::new(close.reply_code, &close.reply_text))
+}

@@ -1,0 +1,104 @@
+//! What the machine reports, and the names by which it refers to things.
+
+use leveret_codec::{Method, ShortStr};
+
+use crate::{Envelope, Error, PublishError, Reply};
+
+/// One life of one channel. A number is reused, but never with the same generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ChannelId {
+    pub(super) number: u16,
+    pub(super) generation: u64,
+}
+
+impl ChannelId {
+    /// A small index, unique among the channels that are open.
+    #[inline]
+    pub fn index(self) -> usize {
+        usize::from(self.number - 1)
+    }
+}
+
+/// The owner's name for a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallId(pub usize);
+
+/// The owner's name for a consumer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConsumerId(pub u64);
+
+/// The owner's name for a published message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Token {
+    /// Its batch.
+    pub batch: usize,
+    /// Its place in the batch.
+    pub index: usize,
+}
+
+/// The right to settle one delivery.
+///
+/// It belongs to one life of one channel. After that channel is lost it settles nothing, even
+/// though the broker gives the same delivery tag to another message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Receipt {
+    pub(super) channel: ChannelId,
+    pub(super) tag: u64,
+    /// A stream has nothing to requeue, and RabbitMQ 3 closes the connection if asked to.
+    pub(super) from_stream: bool,
+}
+
+/// How a delivery is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    /// Handled. It may share a frame with its neighbours.
+    Ack,
+    /// Handled, in a frame of its own.
+    AckAlone,
+    /// Not handled: `basic.nack` puts it back in the queue.
+    Requeue,
+    /// Never to be handled: `basic.reject` drops or dead-letters it.
+    Reject,
+}
+
+/// The broker's answer to a call.
+#[derive(Debug)]
+pub enum Answer {
+    /// A method with no message.
+    Method(Method),
+    /// The message that `basic.get` fetched.
+    Fetched(Envelope, Receipt),
+}
+
+/// Something that has happened on the connection.
+#[derive(Debug)]
+pub enum Event {
+    /// The handshake is done.
+    Opened,
+    /// A call has ended.
+    Answered(CallId, Result<Answer, Error>),
+    /// A channel's last outstanding call has been answered.
+    Idle(ChannelId),
+    /// A consumer has started, with this tag.
+    Subscribed(ConsumerId, ShortStr),
+    /// A consumer has stopped, whether asked to or not.
+    Unsubscribed(ConsumerId),
+    /// A message has come for a consumer. A no-ack consumer gets no receipt.
+    Delivered(ConsumerId, Envelope, Option<Receipt>),
+    /// In place of a delivery that was over the size limit.
+    Undeliverable(ConsumerId, Error, Option<Receipt>),
+    /// A publish has ended.
+    Resolved(Token, Result<(), PublishError>),
+    /// A message has come back on a channel that is not in confirm mode.
+    Returned(ChannelId, Reply),
+    /// A channel may be able to publish more: confirms have come, or a pause has ended.
+    Writable,
+    /// The broker has stopped reading.
+    Blocked(ShortStr),
+    /// The broker reads again.
+    Unblocked,
+    /// A channel has ended, after all of its calls and publishes. `Error::Closed` means in order.
+    ChannelClosed(ChannelId, Error),
+    /// The connection has ended. The ends of its channels follow. `Error::Closed` means in order.
+    Closed(Error),
+}

@@ -1,0 +1,342 @@
+//! One connection as a state machine, with no sockets, clocks or tasks.
+//!
+//! Bytes and the time go in through `handle_*`, and commands through the other methods. Bytes,
+//! events and the next deadline come out through `poll_*`. Every call and every tracked publish
+//! ends in exactly one [`Event`]. A machine never reconnects.
+
+mod calls;
+mod channel;
+mod commands;
+mod confirms;
+mod event;
+mod handshake;
+mod heartbeat;
+mod outbox;
+#[cfg(test)]
+mod tests;
+mod unsettled;
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use leveret_codec::{
+    Frame, FrameDecoder, Malformed, Method, ReplyCode, ShortStr, WriteQueue, connection,
+};
+use slab::Slab;
+
+use self::calls::Calls;
+use self::channel::Channel;
+pub use self::event::{Answer, CallId, ChannelId, ConsumerId, Disposition, Event, Receipt, Token};
+pub use self::handshake::Settings;
+use self::handshake::{Handshake, Progress};
+use self::heartbeat::Heartbeat;
+use self::outbox::Outbox;
+use crate::{Error, Reply, Result, Violation};
+
+/// The client's side of one connection.
+#[derive(Debug)]
+pub struct Machine {
+    phase: Phase,
+    decoder: FrameDecoder,
+    outbox: Outbox,
+    heartbeat: Heartbeat,
+    /// Each is at its number less one.
+    channels: Slab<Channel>,
+    channel_max: u16,
+    message_max: u64,
+    /// Calls on channel 0.
+    calls: Calls,
+    blocked: Option<ShortStr>,
+    /// The channels that have acks to write.
+    acking: Vec<ChannelId>,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Handshake(Box<Handshake>),
+    Open,
+    /// Waiting for the channels to finish and close.
+    Draining(Deadline),
+    /// Waiting for close-ok.
+    Closing(Deadline),
+    Closed(Error),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Deadline {
+    at: Instant,
+    after: Duration,
+}
+
+impl Machine {
+    /// Starts the handshake. Its deadline is the caller's, who must cover TCP and TLS with it too.
+    pub fn new(settings: Settings, now: Instant) -> Self {
+        let mut decoder = FrameDecoder::new();
+        decoder.set_header_max(settings.header_max);
+        Self {
+            decoder,
+            outbox: Outbox::new(),
+            heartbeat: Heartbeat::new(0, now),
+            channels: Slab::new(),
+            channel_max: 0,
+            message_max: settings.message_max,
+            calls: Calls::default(),
+            blocked: None,
+            acking: Vec::new(),
+            phase: Phase::Handshake(Box::new(Handshake::new(settings))),
+        }
+    }
+
+    /// Takes bytes from the broker. An incomplete frame stays in `input`.
+    pub fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
+        self.heartbeat.received(now);
+        if let Phase::Handshake(handshake) = &mut self.phase {
+            handshake.note_greeting(input);
+        }
+        while !matches!(self.phase, Phase::Closed(_)) {
+            let handled = match self.decoder.decode(input) {
+                Ok(Some(frame)) => self.handle_frame(frame, now),
+                Ok(None) => return,
+                Err(error) => Err(Violation::from(error).into()),
+            };
+            if let Err(error) = handled {
+                self.abort(error);
+            }
+        }
+        input.clear();
+    }
+
+    /// Acts on whichever deadlines have passed.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        match self.phase {
+            Phase::Closed(_) => return,
+            Phase::Draining(deadline) | Phase::Closing(deadline) if deadline.at <= now => {
+                let obstacle = self.blocked.clone().map(|reason| Box::new(Error::Blocked(reason)));
+                let waiting_for = "the connection to close";
+                return self.end(Error::Timeout { waiting_for, after: deadline.after, obstacle });
+            }
+            _ => {}
+        }
+        if let Some(silence) = self.heartbeat.fatal_silence(now) {
+            return self.end(Error::MissedHeartbeats(silence));
+        }
+        if self.heartbeat.take_due(now) && !self.has_output() {
+            self.outbox.frames.push_heartbeat();
+        }
+    }
+
+    /// Ends the connection because its link has failed, unless it has ended already.
+    pub fn handle_disconnect(&mut self, cause: Error) {
+        if self.cause_of_death().is_none() {
+            self.end(cause);
+        }
+    }
+
+    /// Moves all waiting bytes into `output`, once that has been drained.
+    pub fn poll_output(&mut self, output: &mut WriteQueue, now: Instant) {
+        if !output.is_empty() || !self.has_output() {
+            return;
+        }
+        for id in self.acking.drain(..) {
+            if let Some(channel) = find(&mut self.channels, id) {
+                channel.write_acks(&mut self.outbox);
+            }
+        }
+        mem::swap(output, &mut self.outbox.frames);
+        self.heartbeat.sent(now);
+    }
+
+    /// The next thing that has happened.
+    #[inline]
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.outbox.events.pop_front()
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) next has something to do.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let closing = match self.phase {
+            Phase::Closed(_) => return None,
+            Phase::Draining(deadline) | Phase::Closing(deadline) => Some(deadline.at),
+            Phase::Handshake(_) | Phase::Open => None,
+        };
+        closing.into_iter().chain(self.heartbeat.deadline()).min()
+    }
+
+    /// Closes in order: each channel gets its replies and confirms and closes, and then the
+    /// connection does. After `timeout` it ends regardless.
+    pub fn close(&mut self, timeout: Duration, now: Instant) {
+        match self.phase {
+            Phase::Handshake(_) => self.end(Error::Closed),
+            Phase::Open => {
+                self.phase =
+                    Phase::Draining(Deadline { at: deadline(now, timeout), after: timeout });
+                self.channels.iter_mut().for_each(|(_, channel)| channel.close(&mut self.outbox));
+                self.close_if_drained();
+            }
+            Phase::Draining(_) | Phase::Closing(_) | Phase::Closed(_) => {}
+        }
+    }
+
+    /// Whether [`poll_event`](Self::poll_event) has anything to give.
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.outbox.events.is_empty()
+    }
+
+    /// Whether [`poll_output`](Self::poll_output) has anything to give.
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        !self.outbox.frames.is_empty() || !self.acking.is_empty()
+    }
+
+    /// How many bytes are waiting to be taken.
+    #[inline]
+    pub fn output_len(&self) -> usize {
+        self.outbox.frames.len()
+    }
+
+    /// Why the broker has stopped reading, if it has said so.
+    pub fn blocked(&self) -> Option<&ShortStr> {
+        self.blocked.as_ref()
+    }
+
+    /// Why the connection ended, if it has.
+    pub fn cause_of_death(&self) -> Option<&Error> {
+        match &self.phase {
+            Phase::Closed(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn handle_frame(&mut self, frame: Frame, now: Instant) -> Result<()> {
+        let number = frame.channel();
+        if number == 0 {
+            return self.handle_connection_frame(frame, now);
+        }
+        let index = usize::from(number - 1);
+        let channel = self.channels.get_mut(index).ok_or(Violation::UnknownChannel(number))?;
+        channel.handle_frame(frame, &mut self.outbox)?;
+        if channel.is_closed() {
+            self.channels.remove(index);
+            self.close_if_drained();
+        }
+        Ok(())
+    }
+
+    fn handle_connection_frame(&mut self, frame: Frame, now: Instant) -> Result<()> {
+        let method = match frame {
+            Frame::Method { method, .. } => method,
+            Frame::Heartbeat => return Ok(()),
+            Frame::ProtocolHeader(header) => return Err(Error::NotAmqp(header.into())),
+            Frame::Header { .. } | Frame::Body { .. } => {
+                return Err(Violation::Unexpected("content on channel 0").into());
+            }
+        };
+        match (&mut self.phase, method) {
+            (phase, Method::ConnectionClose(close)) => {
+                let reply = Reply::new(close.reply_code, &close.reply_text);
+                let cause = match phase {
+                    Phase::Handshake(handshake) => handshake.refusal(reply),
+                    _ => Error::ConnectionClosed(reply),
+                };
+                self.outbox.send(0, &connection::CloseOk);
+                self.end(cause);
+            }
+            (_, Method::ConnectionBlocked(blocked)) => {
+                self.blocked = Some(blocked.reason.detached());
+                self.outbox.emit(Event::Blocked(blocked.reason.detached()));
+            }
+            (_, Method::ConnectionUnblocked(_)) => {
+                self.blocked = None;
+                self.outbox.emit(Event::Unblocked);
+            }
+            (Phase::Handshake(handshake), method) => {
+                match handshake.handle(method, &mut self.outbox)? {
+                    Progress::Underway => {}
+                    Progress::Tuned(tuning) => {
+                        // Some brokers count frame_max without the framing.
+                        self.decoder.set_frame_max(tuning.frame_max.saturating_add(8));
+                        self.heartbeat = Heartbeat::new(tuning.heartbeat, now);
+                        self.channel_max = tuning.channel_max;
+                    }
+                    Progress::Open => {
+                        self.phase = Phase::Open;
+                        self.outbox.emit(Event::Opened);
+                    }
+                }
+            }
+            (Phase::Closing(_), Method::ConnectionCloseOk(_)) => self.end(Error::Closed),
+            (Phase::Closing(_), _) => {}
+            (_, reply) => {
+                self.calls
+                    .take_answered(&reply)?
+                    .finish(Ok(Answer::Method(reply)), &mut self.outbox);
+                if let Some(call) = self.calls.start_next() {
+                    self.outbox.send(0, &call.method);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn close_if_drained(&mut self) {
+        if let Phase::Draining(deadline) = self.phase
+            && self.channels.is_empty()
+        {
+            self.send_close(ReplyCode::REPLY_SUCCESS, "");
+            self.phase = Phase::Closing(deadline);
+        }
+    }
+
+    /// Ends the connection over what the broker sent, and tells the broker why.
+    fn abort(&mut self, error: Error) {
+        let cause = match (&self.phase, error) {
+            (Phase::Handshake(handshake), Error::Protocol(Violation::Malformed(error)))
+                if error.offset() == 0 && matches!(error.kind(), Malformed::FrameType(_)) =>
+            {
+                Error::NotAmqp(handshake.greeting().to_vec())
+            }
+            (_, Error::Protocol(violation)) => {
+                self.send_close(violation.code(), &violation.to_string());
+                violation.into()
+            }
+            (_, other) => other,
+        };
+        self.end(cause);
+    }
+
+    fn send_close(&mut self, reply_code: ReplyCode, text: &str) {
+        let close = connection::Close {
+            reply_code,
+            reply_text: ShortStr::truncated(text),
+            ..Default::default()
+        };
+        self.outbox.send(0, &close);
+    }
+
+    fn end(&mut self, cause: Error) {
+        self.outbox.emit(Event::Closed(cause.clone()));
+        self.calls.fail_all(&cause, &mut self.outbox);
+        for mut channel in self.channels.drain() {
+            channel.end(cause.clone(), &mut self.outbox);
+        }
+        self.acking.clear();
+        self.blocked = None;
+        self.phase = Phase::Closed(cause);
+    }
+}
+
+/// The channel with this number, unless the number has since gone to another.
+#[inline]
+fn find(channels: &mut Slab<Channel>, id: ChannelId) -> Option<&mut Channel> {
+    channels.get_mut(id.index()).filter(|channel| channel.id() == id)
+}
+
+/// `now + timeout`, for any timeout.
+#[inline]
+pub(crate) fn deadline<T: std::ops::Add<Duration, Output = T>>(now: T, timeout: Duration) -> T {
+    const DECADES: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+    now + timeout.min(DECADES)
+}

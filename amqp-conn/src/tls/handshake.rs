@@ -1,0 +1,54 @@
+use std::io;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
+
+use super::{TlsOptions, config};
+use crate::{Error, Result};
+
+/// A failure of TLS itself, with what usually lies behind it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}{hint}", hint = hint(.0))]
+struct Refusal(#[source] rustls::Error);
+
+/// Runs the TLS handshake with `host` over `stream`.
+pub(crate) async fn secure<S>(stream: S, host: &str, options: TlsOptions) -> Result<TlsStream<S>>
+where
+    S: AsyncRead + AsyncWrite + Unpin,
+{
+    let name = options.server_name.as_deref().unwrap_or(host).to_owned();
+    let name = ServerName::try_from(name).map_err(|error| Error::Tls(Arc::new(error)))?;
+    let config = tokio::task::spawn_blocking(move || config::build(&options))
+        .await
+        .map_err(io::Error::from)?;
+    let connector = TlsConnector::from(config.map_err(|error| Error::Tls(Arc::new(error)))?);
+    connector.connect(name, stream).await.map_err(|error| explain(error.into()))
+}
+
+/// Tells a refusal by TLS from a failure of the link. Under TLS 1.3 the broker's verdict on the
+/// client's certificate comes after the handshake, as an error in reading.
+pub(crate) fn explain(error: Error) -> Error {
+    let Error::Io(cause) = &error else { return error };
+    match cause.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+        Some(refusal) => Error::Tls(Arc::new(Refusal(refusal.clone()))),
+        None => error,
+    }
+}
+
+fn hint(error: &rustls::Error) -> &'static str {
+    use AlertDescription::{BadCertificate, CertificateRequired, HandshakeFailure, UnknownCA};
+    match error {
+        rustls::Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        ) => "; no CA that this client trusts has signed the broker's certificate",
+        rustls::Error::AlertReceived(
+            BadCertificate | CertificateRequired | HandshakeFailure | UnknownCA,
+        ) => "; the broker may require a client certificate from a CA that it trusts",
+        rustls::Error::InvalidMessage(_) => "; if this port is not for TLS, use amqp://",
+        _ => "",
+    }
+}

@@ -1,0 +1,64 @@
+//! The hosts and query of a standard AMQP URI. The parameters are those of RabbitMQ's Erlang client.
+
+use leveret_codec::Secret;
+
+use super::{Endpoint, Url, UrlError, decode, milliseconds, number};
+use crate::Mechanism;
+
+pub(super) fn parse(mut common: Endpoint, hosts: &str, query: &str) -> Result<Url, UrlError> {
+    let mut ignored = Vec::new();
+    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+        let malformed =
+            UrlError::Option { name: "list", expected: "name=value pairs, joined by &" };
+        let (name, value) = parameter.split_once('=').ok_or(malformed)?;
+        let value =
+            String::from_utf8(decode(value, "query")?).map_err(|_| UrlError::Escape("query"))?;
+        if !apply(&mut common, name, value)? {
+            ignored.push(name.to_owned());
+        }
+    }
+    let endpoints = hosts.split(',').map(|address| common.at(address)).collect::<Result<_, _>>()?;
+    Ok(Url { ignored, ..Url::of(endpoints) })
+}
+
+/// Whether the parameter is known.
+fn apply(endpoint: &mut Endpoint, name: &str, value: String) -> Result<bool, UrlError> {
+    let tls = &mut endpoint.tls;
+    match name {
+        "heartbeat" => endpoint.heartbeat = Some(number("heartbeat", &value)?),
+        "connection_timeout" => {
+            endpoint.connect_timeout = Some(milliseconds("connection_timeout", &value)?)
+        }
+        "channel_max" => endpoint.channel_max = Some(number("channel_max", &value)?),
+        "frame_max" => endpoint.frame_max = Some(number("frame_max", &value)?),
+        "auth_mechanism" => {
+            let mechanism = mechanism(&value)?;
+            if !endpoint.mechanisms.contains(&mechanism) {
+                endpoint.mechanisms.push(mechanism);
+            }
+        }
+        "cacertfile" => tls.ca_file = Some(value.into()),
+        "certfile" => tls.certificate_file = Some(value.into()),
+        "keyfile" => tls.key_file = Some(value.into()),
+        "password" => tls.key_password = Some(Secret::new(value)),
+        "server_name_indication" => tls.server_name = Some(value),
+        "verify" => tls.verify = Some(verify(&value)?),
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn mechanism(value: &str) -> Result<Mechanism, UrlError> {
+    let known =
+        Mechanism::ALL.into_iter().find(|mechanism| mechanism.name().eq_ignore_ascii_case(value));
+    known
+        .ok_or(UrlError::Option { name: "auth_mechanism", expected: "plain, amqplain or external" })
+}
+
+fn verify(value: &str) -> Result<bool, UrlError> {
+    match value {
+        "verify_peer" => Ok(true),
+        "verify_none" => Ok(false),
+        _ => Err(UrlError::Option { name: "verify", expected: "verify_peer or verify_none" }),
+    }
+}
