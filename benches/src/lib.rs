@@ -1,0 +1,1 @@
+//! A broker that only counts and confirms.
