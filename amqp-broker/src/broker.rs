@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
 use crate::hub::Hub;
-use crate::machine::{Limits, Machine};
+use crate::machine::{Config, Machine};
 use crate::{Builder, QueueState, socket};
 
 /// How long `shutdown` waits for clients to answer.
@@ -38,13 +38,13 @@ impl Broker {
         Self::builder().start().await
     }
 
-    /// Sets up a broker with another address or other limits.
+    /// Sets up a broker with another address, other limits or other users.
     pub fn builder() -> Builder {
         Builder::new()
     }
 
-    pub(crate) fn new(limits: Limits) -> Self {
-        Self { hub: Arc::new(Hub::new(limits)), listener: None }
+    pub(crate) fn new(config: Config) -> Self {
+        Self { hub: Arc::new(Hub::new(config)), listener: None }
     }
 
     pub(crate) fn listening(mut self, listener: TcpListener) -> io::Result<Self> {
@@ -100,14 +100,25 @@ impl Broker {
 
 /// Inspection. It shows what the broker has handled so far, so first wait for a reply.
 impl Broker {
-    /// The counts of the queue called `name`, if there is one.
+    /// The counts of the queue called `name` in vhost `/`, if there is one.
     pub fn queue(&self, name: &str) -> Option<QueueState> {
         self.hub.inspect(|machine| machine.queue(name))
     }
 
-    /// The ready messages of the queue called `name`, in order. A missing queue has none.
+    /// Like [`queue`](Self::queue), in another vhost.
+    pub fn queue_in(&self, vhost: &str, name: &str) -> Option<QueueState> {
+        self.hub.inspect(|machine| machine.queue_in(vhost, name))
+    }
+
+    /// The ready messages of the queue called `name` in vhost `/`, in the order in which they
+    /// would be delivered. A missing queue has none.
     pub fn messages(&self, name: &str) -> Vec<Message> {
         self.hub.inspect(|machine| machine.messages(name))
+    }
+
+    /// Like [`messages`](Self::messages), in another vhost.
+    pub fn messages_in(&self, vhost: &str, name: &str) -> Vec<Message> {
+        self.hub.inspect(|machine| machine.messages_in(vhost, name))
     }
 
     /// How many connections have finished their handshake and have not begun to close.
@@ -135,6 +146,7 @@ impl Broker {
     }
 
     /// While on, discards every published message, and nacks it if its channel has confirms.
+    /// The commit of a transaction that publishes fails with code 406.
     pub fn nack_publishes(&self, on: bool) {
         self.hub.update(|machine, _| machine.nack_publishes(on));
     }
@@ -150,7 +162,8 @@ impl Broker {
         self.hub.update(|machine, now| machine.close_channels(code, text, now));
     }
 
-    /// Cancels the consumers of `queue` with `basic.cancel`. They can still ack what they hold.
+    /// Cancels the consumers of `queue`, in any vhost, with `basic.cancel`. They can still ack
+    /// what they hold.
     pub fn cancel_consumers(&self, queue: &str) {
         self.hub.update(|machine, now| machine.cancel_consumers(queue, now));
     }

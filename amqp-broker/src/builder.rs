@@ -3,38 +3,59 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::net::TcpListener;
 
-use crate::Broker;
-use crate::machine::Limits;
+use crate::machine::Config;
+use crate::{Broker, Permissions};
 
 /// Sets up a [`Broker`]. It comes from [`Broker::builder`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     address: SocketAddr,
-    limits: Limits,
+    config: Config,
 }
 
 impl Builder {
     pub(crate) fn new() -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), limits: Limits::default() }
+        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), config: Config::default() }
     }
 
-    /// Listens on `address` instead of a free loopback port. Whoever can reach it can log in.
+    /// Listens on `address` instead of a free loopback port. Whoever can reach it can log in as
+    /// `guest`, unless a [`user`](Self::user) is added.
     pub fn listen(mut self, address: SocketAddr) -> Self {
         self.address = address;
         self
     }
 
-    /// Blocks publishers once queued and unacked messages take more than `bytes`, until they
-    /// are down to three quarters of that. The default is 256 MiB.
+    /// Adds a user, who may do anything in every vhost unless given a [`permit`](Self::permit).
+    /// The first one replaces `guest`, which can be added again like any other.
+    pub fn user(mut self, name: &str, password: &str) -> Self {
+        self.config.access.add_user(name, password);
+        self
+    }
+
+    /// Adds a vhost beside `/`.
+    pub fn vhost(mut self, name: &str) -> Self {
+        self.config.access.add_vhost(name);
+        self
+    }
+
+    /// Sets what `user` may do in `vhost`, which is added if need be. A user who has permits can
+    /// enter only the vhosts that they name.
+    pub fn permit(mut self, user: &str, vhost: &str, permissions: Permissions) -> Self {
+        self.config.access.permit(user, vhost, permissions);
+        self
+    }
+
+    /// Blocks publishers once queued, unacked and uncommitted messages take more than `bytes`,
+    /// until they are down to three quarters of that. The default is 256 MiB.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
-        self.limits.memory_bytes = bytes;
+        self.config.limits.memory_bytes = bytes;
         self
     }
 
     /// Closes a channel with code 406 if it publishes a longer body. The default is 16 MiB.
     pub fn max_message_bytes(mut self, bytes: u64) -> Self {
-        self.limits.message_bytes = bytes;
+        self.config.limits.message_bytes = bytes;
         self
     }
 
@@ -55,6 +76,6 @@ impl Builder {
     ///
     /// Outside a tokio runtime.
     pub fn start_in_memory(self) -> Broker {
-        Broker::new(self.limits)
+        Broker::new(self.config)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
-use crate::machine::{ConnectionId, Limits, Machine};
+use crate::machine::{Config, ConnectionId, Machine};
 
 pub(crate) struct Hub {
     state: Mutex<State>,
@@ -22,8 +22,8 @@ struct State {
 }
 
 impl Hub {
-    pub(crate) fn new(limits: Limits) -> Self {
-        let state = State { machine: Machine::new(limits), wakers: BTreeMap::new() };
+    pub(crate) fn new(config: Config) -> Self {
+        let state = State { machine: Machine::with_config(config), wakers: BTreeMap::new() };
         Self { state: Mutex::new(state), runtime: Handle::current(), tasks: watch::Sender::new(()) }
     }
 

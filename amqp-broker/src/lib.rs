@@ -1,9 +1,9 @@
 //! An in-memory AMQP 0-9-1 broker for tests and first runs. It keeps nothing on disk, and is not
 //! for production.
 //!
-//! Any client can log in as `guest` with password `guest`, declare queues, and publish to them
-//! through the default exchange. Errors have RabbitMQ's reply codes. Whatever the broker does not
-//! implement, it refuses with code 540.
+//! It behaves as RabbitMQ 4.2 does with classic queues, reply codes included. Any client can log
+//! in as `guest` with password `guest`. What the broker does not implement, it refuses with
+//! code 540.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
@@ -27,11 +27,13 @@ mod socket;
 pub use broker::Broker;
 pub use builder::Builder;
 pub use leveret_codec::{Message, ReplyCode};
-pub use machine::QueueState;
+pub use machine::{Permissions, QueueState};
 
 /// The broker without its I/O. Not a stable API.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::machine::{ConnectionId, Event, HeldConfirm, Limits, Link, Machine, Removal};
+    pub use crate::machine::{
+        Access, Config, ConnectionId, Event, HeldConfirm, Limits, Link, Machine, Removal,
+    };
 }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use leveret_codec::{Message, ReplyCode, ShortStr};
 
+use super::access::DEFAULT_VHOST;
 use super::{ConnectionId, Event, Machine, QueueState};
 
 /// A publish whose ack or nack is being held back.
@@ -21,12 +22,22 @@ pub struct HeldConfirm {
 impl Machine {
     /// See [`Broker::queue`](crate::Broker::queue).
     pub fn queue(&self, name: &str) -> Option<QueueState> {
-        Some(self.store.queue(self.store.find(name.as_bytes())?).state())
+        self.queue_in(DEFAULT_VHOST, name)
+    }
+
+    /// See [`Broker::queue_in`](crate::Broker::queue_in).
+    pub fn queue_in(&self, vhost: &str, name: &str) -> Option<QueueState> {
+        Some(self.store.queue(self.store.find(vhost, name)?).state())
     }
 
     /// See [`Broker::messages`](crate::Broker::messages).
     pub fn messages(&self, name: &str) -> Vec<Message> {
-        let Some(id) = self.store.find(name.as_bytes()) else { return Vec::new() };
+        self.messages_in(DEFAULT_VHOST, name)
+    }
+
+    /// See [`Broker::messages_in`](crate::Broker::messages_in).
+    pub fn messages_in(&self, vhost: &str, name: &str) -> Vec<Message> {
+        let Some(id) = self.store.find(vhost, name) else { return Vec::new() };
         self.store.queue(id).ready.messages().cloned().collect()
     }
 
@@ -93,10 +104,10 @@ impl Machine {
 
     /// See [`Broker::cancel_consumers`](crate::Broker::cancel_consumers).
     pub fn cancel_consumers(&mut self, queue: &str, now: Instant) {
-        if let Some(id) = self.store.find(queue.as_bytes()) {
+        for id in self.store.find_everywhere(queue) {
             self.store.cancel_consumers(id);
-            self.catch_up(now);
         }
+        self.catch_up(now);
     }
 
     /// While on, publishes are routed and returned as usual, but their acks and nacks wait for

@@ -4,21 +4,29 @@
 //! A channel never reaches into another connection: the store notes what has become due, and
 //! the machine hands that out after each command.
 
+mod access;
+mod arguments;
 mod channel;
+mod config;
 mod connection;
 mod controls;
 mod events;
+mod letter;
 mod outbox;
 mod refusal;
 mod store;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod vhost;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 use leveret_codec::WriteQueue;
 
+pub use self::access::{Access, Permissions};
+pub use self::config::{Config, Limits};
 use self::connection::Connection;
 pub use self::controls::HeldConfirm;
 pub use self::events::{Event, Removal};
@@ -42,21 +50,6 @@ pub struct Machine {
     shut_down: bool,
 }
 
-/// What a broker will hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Publishers are blocked once messages take more than this.
-    pub memory_bytes: u64,
-    /// The longest body.
-    pub message_bytes: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory_bytes: 256 << 20, message_bytes: 16 << 20 }
-    }
-}
-
 /// Names a connection. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(u64);
@@ -77,10 +70,15 @@ pub enum Link {
 }
 
 impl Machine {
-    /// A broker with no queues and no connections.
+    /// A broker with no queues and no connections, for `guest` on vhost `/`.
     pub fn new(limits: Limits) -> Self {
+        Self::with_config(Config { limits, ..Config::default() })
+    }
+
+    /// A broker with no queues and no connections.
+    pub fn with_config(config: Config) -> Self {
         Self {
-            store: Store::new(limits),
+            store: Store::new(config),
             connections: BTreeMap::new(),
             accepted: 0,
             blocked: VecDeque::new(),

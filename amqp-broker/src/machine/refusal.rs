@@ -3,7 +3,11 @@
 
 use std::fmt;
 
-use leveret_codec::{DecodeError, Malformed, MethodSpec, OutOfSequence, ReplyCode, ShortStr};
+use leveret_codec::{
+    DecodeError, EncodeError, Escaped, Malformed, MethodSpec, OutOfSequence, ReplyCode, ShortStr,
+};
+
+use super::vhost::Kind;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
@@ -12,50 +16,70 @@ pub(super) enum Refusal {
 
     #[error("Login was refused using authentication mechanism {0}")]
     Login(ShortStr),
-    #[error("queue name '{0}' contains reserved prefix 'amq.*'")]
-    ReservedName(ShortStr),
+    #[error("{right} access to {resource} refused for user '{}'", Escaped::new(.user))]
+    NoPermission { right: &'static str, resource: Resource, user: Vec<u8> },
+    #[error("{0} name '{1}' contains reserved prefix 'amq.*'")]
+    ReservedName(Kind, ShortStr),
     #[error("operation not permitted on the default exchange")]
     DefaultExchange,
-    #[error("{} in exclusive use", Queue(.0))]
-    ExclusiveUse(ShortStr),
+    #[error("deletion of system {0} not allowed")]
+    SystemExchange(Resource),
+    #[error("cannot publish to internal {0}")]
+    Internal(Resource),
+    #[error("{0} in exclusive use")]
+    ExclusiveUse(Resource),
 
-    #[error("no {}", Queue(.0))]
-    NoQueue(ShortStr),
+    #[error("no {0}")]
+    NotFound(Resource),
     #[error("no previously declared queue")]
     NoPreviousQueue,
-    #[error("no exchange '{0}' in vhost '/'")]
-    NoExchange(ShortStr),
 
     #[error(
-        "cannot obtain exclusive access to locked {}. It could be originally declared on another \
+        "cannot obtain exclusive access to locked {0}. It could be originally declared on another \
          connection or the exclusive property value does not match that of the original \
-         declaration.",
-        Queue(.0)
+         declaration."
     )]
-    Locked(ShortStr),
+    Locked(Resource),
 
     #[error(
-        "inequivalent arg '{argument}' for {}: received {received} but current is {current}",
-        Queue(.queue)
+        "inequivalent arg '{argument}' for {resource}: received {received} but current is {current}"
     )]
-    Inequivalent { queue: ShortStr, argument: &'static str, received: String, current: String },
-    #[error("invalid arg '{argument}' for {}: expected {expected}", Queue(.queue))]
-    InvalidArgument { queue: ShortStr, argument: ShortStr, expected: &'static str },
-    #[error("{} in use", Queue(.0))]
-    InUse(ShortStr),
-    #[error("{} not empty", Queue(.0))]
-    NotEmpty(ShortStr),
+    Inequivalent { resource: Resource, argument: &'static str, received: String, current: String },
+    #[error("invalid arg '{argument}' for {resource}: expected {expected}")]
+    InvalidArgument { resource: Resource, argument: &'static str, expected: String },
+    #[error("unknown exchange type '{0}'")]
+    UnknownExchangeType(ShortStr),
+    #[error("Invalid x-match field value; expected all, any, all-with-x, or any-with-x")]
+    InvalidMatch,
+    #[error("{0} in use")]
+    InUse(Resource),
+    #[error("{0} not empty")]
+    NotEmpty(Resource),
     #[error("unknown delivery tag {0}")]
     UnknownTag(u64),
     #[error("message size {size} is larger than configured max size {limit}")]
     TooLarge { size: u64, limit: u64 },
-    #[error("user_id property set to '{0}' but authenticated user was 'guest'")]
-    WrongUser(ShortStr),
+    #[error("user_id property set to '{claimed}' but authenticated user was '{}'", Escaped::new(.user))]
+    WrongUser { claimed: ShortStr, user: Vec<u8> },
+    #[error("invalid message: the header {0} is not an array")]
+    NotAnArray(&'static str),
+    #[error("invalid message: the keys in CC and BCC have more than {0} words")]
+    TooManyCopies(usize),
+    #[error("cannot switch from {from} to {to} mode")]
+    ModeSwitch { from: &'static str, to: &'static str },
+    #[error("channel is not transactional")]
+    NotTransactional,
+    #[error("partial tx completion")]
+    PartialCommit,
 
     #[error(transparent)]
     Undecodable(DecodeError),
     #[error("Malformed UTF-8 in shortstr")]
     NotUtf8,
+    #[error("the arguments hold a number that is not finite")]
+    NotFinite,
+    #[error("the response is not valid for the mechanism {0}")]
+    BadResponse(ShortStr),
     #[error("unknown authentication mechanism '{0}'")]
     UnknownMechanism(ShortStr),
     #[error("unexpected method '{0}'")]
@@ -77,6 +101,8 @@ pub(super) enum Refusal {
     Tuning { field: &'static str, value: u32 },
     #[error("vhost {0} not found")]
     NoVhost(ShortStr),
+    #[error("access to vhost '{vhost}' refused for user '{}'", Escaped::new(.user))]
+    ForbiddenVhost { vhost: ShortStr, user: Vec<u8> },
     #[error("number of channels opened has reached the negotiated channel_max ({0})")]
     TooManyChannels(u16),
     #[error("attempt to reuse consumer tag '{0}'")]
@@ -89,6 +115,8 @@ pub(super) enum Refusal {
 
     #[error("the headers are unreadable {0}")]
     BadHeaders(DecodeError),
+    #[error(transparent)]
+    BadValue(#[from] EncodeError),
 }
 
 impl Refusal {
@@ -96,10 +124,14 @@ impl Refusal {
         use Refusal::*;
         match self {
             Shutdown => ReplyCode::CONNECTION_FORCED,
-            Login(_) | ReservedName(_) | DefaultExchange | ExclusiveUse(_) => {
-                ReplyCode::ACCESS_REFUSED
-            }
-            NoQueue(_) | NoPreviousQueue | NoExchange(_) => ReplyCode::NOT_FOUND,
+            Login(_)
+            | NoPermission { .. }
+            | ReservedName(..)
+            | DefaultExchange
+            | SystemExchange(_)
+            | Internal(_)
+            | ExclusiveUse(_) => ReplyCode::ACCESS_REFUSED,
+            NotFound(_) | NoPreviousQueue => ReplyCode::NOT_FOUND,
             Locked(_) => ReplyCode::RESOURCE_LOCKED,
             Inequivalent { .. }
             | InvalidArgument { .. }
@@ -107,7 +139,14 @@ impl Refusal {
             | NotEmpty(_)
             | UnknownTag(_)
             | TooLarge { .. }
-            | WrongUser(_) => ReplyCode::PRECONDITION_FAILED,
+            | UnknownExchangeType(_)
+            | InvalidMatch
+            | WrongUser { .. }
+            | NotAnArray(_)
+            | TooManyCopies(_)
+            | ModeSwitch { .. }
+            | NotTransactional
+            | PartialCommit => ReplyCode::PRECONDITION_FAILED,
             Undecodable(error) => match error.kind() {
                 Malformed::HeartbeatChannel(_) | Malformed::HeaderClass(..) => {
                     ReplyCode::UNEXPECTED_FRAME
@@ -115,15 +154,19 @@ impl Refusal {
                 Malformed::PropertyFlags(_) => ReplyCode::INTERNAL_ERROR,
                 _ => ReplyCode::FRAME_ERROR,
             },
-            NotUtf8 => ReplyCode::FRAME_ERROR,
+            NotUtf8 | NotFinite => ReplyCode::FRAME_ERROR,
+            BadResponse(_) => ReplyCode::SYNTAX_ERROR,
             UnknownMechanism(_) | UnexpectedMethod(_) => ReplyCode::COMMAND_INVALID,
             ChannelOpenedTwice | ChannelNotOpen | NeedsChannel(_) => ReplyCode::CHANNEL_ERROR,
             OutOfSequence(_) | StrayContent => ReplyCode::UNEXPECTED_FRAME,
-            WrongProtocol | Tuning { .. } | NoVhost(_) | TooManyChannels(_) | TagReused(_) => {
-                ReplyCode::NOT_ALLOWED
-            }
+            WrongProtocol
+            | Tuning { .. }
+            | NoVhost(_)
+            | ForbiddenVhost { .. }
+            | TooManyChannels(_)
+            | TagReused(_) => ReplyCode::NOT_ALLOWED,
             Unimplemented(_) | UnimplementedName(..) => ReplyCode::NOT_IMPLEMENTED,
-            BadHeaders(_) => ReplyCode::INTERNAL_ERROR,
+            BadHeaders(_) | BadValue(_) => ReplyCode::INTERNAL_ERROR,
         }
     }
 
@@ -146,10 +189,18 @@ pub(super) fn ids(culprit: Culprit) -> (u16, u16) {
     culprit.map_or((0, 0), |spec| (spec.class_id(), spec.method_id()))
 }
 
-struct Queue<'a>(&'a ShortStr);
+/// A queue or an exchange, as a reply text names it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Resource(String);
 
-impl fmt::Display for Queue<'_> {
+impl Resource {
+    pub(super) fn new(kind: Kind, name: &ShortStr, vhost: &ShortStr) -> Self {
+        Self(format!("{kind} '{name}' in vhost '{vhost}'"))
+    }
+}
+
+impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "queue '{}' in vhost '/'", self.0)
+        f.write_str(&self.0)
     }
 }

@@ -34,6 +34,10 @@ impl Confirms {
         self.published.get_or_insert(0);
     }
 
+    pub(super) fn is_selected(&self) -> bool {
+        self.published.is_some()
+    }
+
     pub(super) fn record(&mut self, verdict: Verdict) {
         if let Some(tag) = &mut self.published {
             *tag += 1;

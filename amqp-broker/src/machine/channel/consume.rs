@@ -71,9 +71,11 @@ impl Channel {
         if let Some(name) = arguments.find(|name| name.as_bytes().starts_with(b"x-")) {
             return Err(Refusal::UnimplementedName("consumer argument", name));
         }
-        let queue = self.find_queue(&consume.queue, store)?;
-        let key = ConsumerKey { serial, connection: self.connection, channel: self.number };
-        store.subscribe(queue, key, consume.exclusive)?;
+        let queue = self.readable_queue(&consume.queue, store)?;
+        let key = ConsumerKey { serial, connection: self.client.connection, channel: self.number };
+        if !store.subscribe(queue, key, consume.exclusive) {
+            return Err(Refusal::ExclusiveUse(self.client.queue(&store.queue(queue).name)));
+        }
         self.reply(&basic::ConsumeOk { consumer_tag: tag.clone() }, consume.no_wait, outbox);
         let no_ack = consume.no_ack;
         let credit = (!no_ack && self.prefetch > 0).then_some(self.prefetch);
@@ -123,10 +125,10 @@ impl Channel {
             consumer_tag: consumer.tag.clone(),
             delivery_tag: self.last_delivery_tag,
             redelivered: entry.redelivered,
-            exchange: ShortStr::default(),
-            routing_key: store.queue(queue).name.clone(),
+            exchange: entry.letter.exchange.clone(),
+            routing_key: entry.letter.routing_key.clone(),
         };
-        outbox.delivery(self.number, &deliver, &entry.message);
+        outbox.delivery(self.number, &deliver, &entry.letter.message);
         self.note_sent(queue, entry, Some(key.serial), no_ack, store);
     }
 
@@ -136,7 +138,7 @@ impl Channel {
         store: &mut Store,
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
-        let queue = self.find_queue(&get.queue, store)?;
+        let queue = self.readable_queue(&get.queue, store)?;
         let Some(entry) = store.take(queue) else {
             outbox.method(self.number, &basic::GetEmpty::default());
             return Ok(());
@@ -145,11 +147,11 @@ impl Channel {
         let got = basic::GetOk {
             delivery_tag: self.last_delivery_tag,
             redelivered: entry.redelivered,
-            exchange: ShortStr::default(),
-            routing_key: store.queue(queue).name.clone(),
+            exchange: entry.letter.exchange.clone(),
+            routing_key: entry.letter.routing_key.clone(),
             message_count: wire_count(store.queue(queue).ready.len()),
         };
-        outbox.message(self.number, &got, &entry.message);
+        outbox.message(self.number, &got, &entry.letter.message);
         self.note_sent(queue, entry, None, get.no_ack, store);
         Ok(())
     }

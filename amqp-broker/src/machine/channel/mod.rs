@@ -2,33 +2,41 @@
 
 mod confirms;
 mod consume;
+mod exchanges;
 mod publish;
 mod queues;
 mod settle;
+mod transaction;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use leveret_codec::{
     AnyMethod, Assembler, Command, Frame, Method, OutOfSequence, ShortStr, channel, confirm,
-    exchange, queue,
 };
 
 use self::confirms::Confirms;
 use self::consume::Consumer;
 use self::settle::Unacked;
+use self::transaction::Transaction;
+use super::Removal;
+use super::access::Client;
 use super::outbox::Outbox;
 use super::refusal::Refusal;
-use super::store::{Fate, Store};
-use super::{ConnectionId, Removal};
+use super::store::{Fate, QueueId, Store};
+use super::vhost::Kind;
 
 #[derive(Debug)]
 pub(super) struct Channel {
-    connection: ConnectionId,
+    client: Arc<Client>,
     number: u16,
     assembler: Assembler,
     /// What an empty queue name stands for.
     last_declared: Option<ShortStr>,
+    /// The queues of the last publish, kept for its allocation.
+    routed: Vec<QueueId>,
     pub(super) confirms: Confirms,
+    transaction: Option<Transaction>,
     /// For consumers yet to start; 0 is no limit.
     prefetch: u16,
     /// By serial number.
@@ -38,13 +46,15 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn new(connection: ConnectionId, number: u16, message_limit: u64) -> Self {
+    pub(super) fn new(client: Arc<Client>, number: u16, message_limit: u64) -> Self {
         Self {
-            connection,
+            client,
             number,
             assembler: Assembler::new(message_limit),
             last_declared: None,
+            routed: Vec::new(),
             confirms: Confirms::new(number),
+            transaction: None,
             prefetch: 0,
             consumers: BTreeMap::new(),
             last_delivery_tag: 0,
@@ -64,7 +74,7 @@ impl Channel {
     ) -> Result<(), Refusal> {
         match command {
             Command::Message(Method::BasicPublish(publish), message) => {
-                self.publish(publish, &message, store, outbox)
+                self.publish(&publish, &message, store, outbox)
             }
             Command::Oversized(Method::BasicPublish(_), size) => {
                 Err(Refusal::TooLarge { size, limit: store.message_limit })
@@ -107,13 +117,17 @@ impl Channel {
             Method::QueueDeclare(declare) => self.declare_queue(declare, store, outbox),
             Method::QueuePurge(purge) => self.purge_queue(&purge, store, outbox),
             Method::QueueDelete(delete) => self.delete_queue(&delete, store, outbox),
-            Method::QueueBind(queue::Bind { exchange, .. })
-            | Method::QueueUnbind(queue::Unbind { exchange, .. })
-            | Method::ExchangeDeclare(exchange::Declare { exchange, .. })
-            | Method::ExchangeDelete(exchange::Delete { exchange, .. })
-                if exchange.is_empty() =>
-            {
-                Err(Refusal::DefaultExchange)
+            Method::QueueBind(bind) => self.bind_queue(bind, store, outbox),
+            Method::QueueUnbind(unbind) => self.unbind_queue(unbind, store, outbox),
+            Method::ExchangeDeclare(declare) => self.declare_exchange(declare, store, outbox),
+            Method::ExchangeDelete(delete) => self.delete_exchange(&delete, store, outbox),
+            Method::ExchangeBind(bind) => self.bind_exchange(bind, store, outbox),
+            Method::ExchangeUnbind(unbind) => self.unbind_exchange(unbind, store, outbox),
+            Method::TxSelect(_) => self.select_transactions(outbox),
+            Method::TxCommit(_) => self.begin_commit(),
+            Method::TxRollback(_) => self.roll_back(store, outbox),
+            Method::ConfirmSelect(_) if self.transaction.is_some() => {
+                Err(Refusal::ModeSwitch { from: "tx", to: "confirm" })
             }
             Method::ConfirmSelect(select) => {
                 self.confirms.select();
@@ -124,18 +138,17 @@ impl Channel {
                 outbox.method(self.number, &channel::FlowOk { active: true });
                 Ok(())
             }
+            Method::ChannelFlow(_) => Err(Refusal::Unimplemented("active=false")),
             Method::ChannelOpen(_) => Err(Refusal::ChannelOpenedTwice),
-            Method::ChannelCloseOk(_) | Method::ChannelFlowOk(_) => {
-                Err(Refusal::UnexpectedMethod(method.spec().name()))
-            }
-            _ => Err(Refusal::Unimplemented(method.spec().name())),
+            _ => Err(Refusal::UnexpectedMethod(method.spec().name())),
         }
     }
 
     /// Gives back all that the channel holds.
     pub(super) fn release(mut self, store: &mut Store) {
         self.cancel_all(store);
-        self.settle_up_to(u64::MAX, Fate::Requeue, store);
+        self.abandon_transaction(store);
+        self.requeue_all(store);
     }
 
     fn reply(&self, method: &impl AnyMethod, no_wait: bool, outbox: &mut Outbox) {
@@ -151,4 +164,17 @@ fn rejected(requeue: bool) -> Fate {
 
 fn wire_count(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
+}
+
+/// RabbitMQ strips them from the names in most methods. The result is a copy, fit to keep.
+fn without_line_breaks(name: &ShortStr) -> ShortStr {
+    ShortStr::truncated(&String::from_utf8_lossy(name.as_bytes()).replace(['\r', '\n'], ""))
+}
+
+fn is_reserved(name: &ShortStr) -> bool {
+    name.as_bytes().starts_with(b"amq.")
+}
+
+fn check_unreserved(kind: Kind, name: &ShortStr) -> Result<(), Refusal> {
+    if is_reserved(name) { Err(Refusal::ReservedName(kind, name.clone())) } else { Ok(()) }
 }

@@ -1,11 +1,13 @@
-//! The `queue` class, and how a channel names a queue.
+//! Declaring, purging and deleting queues, and how a channel names one.
 
 use leveret_codec::{ShortStr, queue};
 
-use super::{Channel, wire_count};
+use super::{Channel, check_unreserved, wire_count, without_line_breaks};
+use crate::machine::access::Right;
 use crate::machine::outbox::Outbox;
 use crate::machine::refusal::Refusal;
 use crate::machine::store::{QueueId, Settings, Store};
+use crate::machine::vhost::Kind;
 
 impl Channel {
     pub(super) fn declare_queue(
@@ -14,10 +16,10 @@ impl Channel {
         store: &mut Store,
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
+        declare.queue = without_line_breaks(&declare.queue);
         let id = if declare.passive {
             self.find_queue(&declare.queue, store)?
         } else {
-            declare.queue = normalised(&declare.queue)?;
             self.ensure_queue(&declare, store)?
         };
         let queue = store.queue(id);
@@ -36,15 +38,22 @@ impl Channel {
         declare: &queue::Declare,
         store: &mut Store,
     ) -> Result<QueueId, Refusal> {
-        let (name, settings) = (&declare.queue, Settings::new(declare, self.connection)?);
-        if let Some(id) = store.find(name.as_bytes()) {
-            store.queue(id).settings.check_equivalent(&settings, name)?;
+        let client = &self.client;
+        check_unreserved(Kind::Queue, &declare.queue)?;
+        let name = if declare.queue.is_empty() {
+            ShortStr::truncated(&format!("amq.gen-{}", store.next_serial()))
+        } else {
+            declare.queue.clone()
+        };
+        client.check(Right::Configure, Kind::Queue, &name)?;
+        let (resource, owner) =
+            (client.queue(&name), declare.exclusive.then_some(client.connection));
+        if let Some(id) = store.vhost(client.vhost).queue(name.as_bytes()) {
+            store.queue(id).settings.check_repeated(declare, owner, resource)?;
             return Ok(id);
         }
-        if name.as_bytes().starts_with(b"amq.") {
-            return Err(Refusal::ReservedName(name.clone()));
-        }
-        Ok(store.create(name, settings))
+        let settings = Settings::new(declare, owner, &resource)?;
+        Ok(store.create(client.vhost, name, settings))
     }
 
     pub(super) fn purge_queue(
@@ -53,7 +62,7 @@ impl Channel {
         store: &mut Store,
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
-        let message_count = wire_count(store.purge(self.find_queue(&purge.queue, store)?));
+        let message_count = wire_count(store.purge(self.readable_queue(&purge.queue, store)?));
         self.reply(&queue::PurgeOk { message_count }, purge.no_wait, outbox);
         Ok(())
     }
@@ -64,16 +73,18 @@ impl Channel {
         store: &mut Store,
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
-        let message_count = match self.find_queue(&delete.queue, store) {
-            Err(Refusal::NoQueue(_)) => 0,
+        let name = without_line_breaks(&self.queue_name(&delete.queue)?);
+        self.client.check(Right::Configure, Kind::Queue, &name)?;
+        let message_count = match self.find_queue(&name, store) {
+            Err(Refusal::NotFound(_)) => 0,
             Err(refusal) => return Err(refusal),
             Ok(id) => {
-                let queue = store.queue(id);
-                if delete.if_empty && queue.state().ready() > 0 {
-                    return Err(Refusal::NotEmpty(queue.name.clone()));
+                let state = store.queue(id).state();
+                if delete.if_empty && state.ready() > 0 {
+                    return Err(Refusal::NotEmpty(self.client.queue(&name)));
                 }
-                if delete.if_unused && queue.state().consumers() > 0 {
-                    return Err(Refusal::InUse(queue.name.clone()));
+                if delete.if_unused && state.consumers() > 0 {
+                    return Err(Refusal::InUse(self.client.queue(&name)));
                 }
                 wire_count(store.delete(id))
             }
@@ -82,25 +93,34 @@ impl Channel {
         Ok(())
     }
 
-    /// The queue that `name` means on this channel, if this connection may use it.
+    /// The queue that `name` means on this channel, if this client may take messages from it.
+    pub(super) fn readable_queue(
+        &self,
+        name: &ShortStr,
+        store: &Store,
+    ) -> Result<QueueId, Refusal> {
+        let name = self.queue_name(name)?;
+        self.client.check(Right::Read, Kind::Queue, &name)?;
+        self.find_queue(&name, store)
+    }
+
+    /// An empty name stands for the last queue that the channel declared.
+    pub(super) fn queue_name(&self, name: &ShortStr) -> Result<ShortStr, Refusal> {
+        let meant = if name.is_empty() { self.last_declared.as_ref() } else { Some(name) };
+        meant.cloned().ok_or(Refusal::NoPreviousQueue)
+    }
+
+    /// The queue called `name`, unless it is another connection's.
     pub(super) fn find_queue(&self, name: &ShortStr, store: &Store) -> Result<QueueId, Refusal> {
-        let name = if name.is_empty() {
-            self.last_declared.clone().ok_or(Refusal::NoPreviousQueue)?
-        } else {
-            normalised(name)?
-        };
         if name == "amq.rabbitmq.reply-to" {
             return Err(Refusal::Unimplemented("direct reply-to"));
         }
-        let Some(id) = store.find(name.as_bytes()) else { return Err(Refusal::NoQueue(name)) };
-        if store.queue(id).settings.owner.is_some_and(|owner| owner != self.connection) {
-            return Err(Refusal::Locked(name));
+        let Some(id) = store.vhost(self.client.vhost).queue(name.as_bytes()) else {
+            return Err(Refusal::NotFound(self.client.queue(name)));
+        };
+        if store.queue(id).settings.owner.is_some_and(|owner| owner != self.client.connection) {
+            return Err(Refusal::Locked(self.client.queue(name)));
         }
         Ok(id)
     }
-}
-
-/// RabbitMQ wants UTF-8 in a queue's name, and strips line breaks from it.
-fn normalised(name: &ShortStr) -> Result<ShortStr, Refusal> {
-    Ok(ShortStr::truncated(&name.to_str().ok_or(Refusal::NotUtf8)?.replace(['\r', '\n'], "")))
 }

@@ -49,7 +49,7 @@ impl Channel {
         if multiple {
             self.settle_up_to(tag, fate, store);
         }
-        self.settle_one(named, fate, store);
+        self.settle_one(tag, named, fate, store);
         Ok(())
     }
 
@@ -63,19 +63,33 @@ impl Channel {
         if !requeue {
             return Err(Refusal::Unimplemented("requeue=false"));
         }
-        self.settle_up_to(u64::MAX, Fate::Requeue, store);
+        self.requeue_all(store);
         self.reply(&basic::RecoverOk, no_wait, outbox);
         Ok(())
     }
 
-    pub(super) fn settle_up_to(&mut self, tag: u64, fate: Fate, store: &mut Store) {
-        while let Some(oldest) = self.unacked.first_entry().filter(|oldest| *oldest.key() <= tag) {
-            let unacked = oldest.remove();
-            self.settle_one(unacked, fate, store);
+    /// Takes effect at once, even in a transaction.
+    pub(super) fn requeue_all(&mut self, store: &mut Store) {
+        while let Some((_, unacked)) = self.unacked.pop_first() {
+            self.apply(unacked, Fate::Requeue, store);
         }
     }
 
-    fn settle_one(&mut self, unacked: Unacked, fate: Fate, store: &mut Store) {
+    fn settle_up_to(&mut self, tag: u64, fate: Fate, store: &mut Store) {
+        while let Some(oldest) = self.unacked.first_entry().filter(|oldest| *oldest.key() <= tag) {
+            let (tag, unacked) = oldest.remove_entry();
+            self.settle_one(tag, unacked, fate, store);
+        }
+    }
+
+    fn settle_one(&mut self, tag: u64, unacked: Unacked, fate: Fate, store: &mut Store) {
+        match &mut self.transaction {
+            Some(transaction) => transaction.settle(tag, unacked, fate),
+            None => self.apply(unacked, fate, store),
+        }
+    }
+
+    pub(super) fn apply(&mut self, unacked: Unacked, fate: Fate, store: &mut Store) {
         store.settle(unacked.queue, unacked.entry, fate);
         if let Some(serial) = unacked.consumer
             && let Some(consumer) = self.consumers.get_mut(&serial)

@@ -1,12 +1,15 @@
 //! A connection's channels: opening and closing them, and passing them their work.
 
-use leveret_codec::{Command, Frame, Method, ReplyCode, ShortStr, basic, channel};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use leveret_codec::{Argument, Command, Frame, Method, ReplyCode, ShortStr, basic, channel};
 
 use super::{Connection, is_connection_class};
 use crate::machine::channel::Channel;
 use crate::machine::refusal::{self, Culprit, Refusal};
 use crate::machine::store::{ConsumerKey, Store};
-use crate::machine::{Event, HeldConfirm};
+use crate::machine::{Event, HeldConfirm, tables};
 
 impl Connection {
     /// Fails only for what closes the whole connection.
@@ -44,6 +47,7 @@ impl Connection {
             &command;
         self.culprit = Some(method.spec());
         if !method.spec().has_content() {
+            check_fields(method)?;
             // So that a reply never overtakes the confirm of an earlier publish.
             self.send_confirms(store);
         }
@@ -57,6 +61,34 @@ impl Connection {
         if !channel.confirms.is_empty() {
             self.confirming.insert(number);
         }
+        if channel.is_committing() {
+            self.committing = Some(number);
+        }
+        self.contain(number, handled, store)
+    }
+
+    /// Takes the next step of a commit. Nothing else is read until its last.
+    pub(super) fn continue_commit(
+        &mut self,
+        number: u16,
+        store: &mut Store,
+    ) -> Result<(), Refusal> {
+        let committed = match self.channels.get_mut(&number) {
+            Some(channel) => channel.continue_commit(store, &mut self.outbox),
+            None => ControlFlow::Break(Ok(())),
+        };
+        let ControlFlow::Break(committed) = committed else { return Ok(()) };
+        self.committing = None;
+        self.contain(number, committed, store)
+    }
+
+    /// Closes a channel for a refusal that spares the connection, and passes on any other.
+    fn contain(
+        &mut self,
+        number: u16,
+        handled: Result<(), Refusal>,
+        store: &mut Store,
+    ) -> Result<(), Refusal> {
         match handled {
             Err(refusal) if refusal.spares_connection() => {
                 self.close_channel(number, refusal.code(), refusal.text(), self.culprit, store);
@@ -91,7 +123,8 @@ impl Connection {
         if self.channels.len() >= usize::from(self.channel_max) {
             return Err(Refusal::TooManyChannels(self.channel_max));
         }
-        self.channels.insert(number, Channel::new(self.id, number, store.message_limit));
+        let client = self.client.as_ref().map(Arc::clone).ok_or(Refusal::ChannelNotOpen)?;
+        self.channels.insert(number, Channel::new(client, number, store.message_limit));
         self.outbox.method(number, &channel::OpenOk::default());
         Ok(())
     }
@@ -126,6 +159,20 @@ impl Connection {
             channel.release(store);
         }
     }
+}
+
+/// RabbitMQ parses no method with a string that is not UTF-8, or a number that is not finite.
+fn check_fields(method: &Method) -> Result<(), Refusal> {
+    if matches!(method, Method::BasicAck(_)) {
+        return Ok(());
+    }
+    method.arguments().into_iter().try_for_each(|(_, argument)| match argument {
+        Argument::Text(text) if str::from_utf8(&text).is_err() => Err(Refusal::NotUtf8),
+        Argument::Table(table) if !tables::is_finite(&table.clone().into()) => {
+            Err(Refusal::NotFinite)
+        }
+        _ => Ok(()),
+    })
 }
 
 /// Consumers.

@@ -1,18 +1,24 @@
 //! From the protocol header to `connection.open-ok`.
 
+use std::mem;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
-use leveret_codec::{EncodeError, FieldTable, FieldValue, Method, PROTOCOL_HEADER, connection};
+use leveret_codec::{
+    EncodeError, FieldTable, FieldValue, Method, PROTOCOL_HEADER, ShortStr, connection,
+};
 
-use super::{Connection, Phase};
+use super::{Connection, Phase, login};
+use crate::machine::access::Client;
 use crate::machine::outbox::FRAMING_BYTES;
 use crate::machine::refusal::Refusal;
+use crate::machine::store::Store;
 
-pub(crate) const USER: &str = "guest";
-const PASSWORD: &str = "guest";
+/// What clients of AMQP 0-9 open with, Qpid's among them.
+const OLDER_HEADER: [u8; 8] = *b"AMQP\x01\x01\x00\x09";
 const MIN_FRAME_BYTES: u32 = 8192;
 const OFFER: connection::Tune =
     connection::Tune { channel_max: 2047, frame_max: DEFAULT_FRAME_BYTES, heartbeat: 60 };
@@ -36,7 +42,7 @@ pub(super) struct Capabilities {
 
 impl Connection {
     pub(super) fn greet(&mut self, header: Option<[u8; 8]>) -> Result<(), Refusal> {
-        if header != Some(PROTOCOL_HEADER) {
+        if !matches!(header, Some(PROTOCOL_HEADER | OLDER_HEADER)) {
             self.outbox.protocol_header();
             return Err(Refusal::WrongProtocol);
         }
@@ -44,7 +50,7 @@ impl Connection {
             version_major: 0,
             version_minor: 9,
             server_properties: server_properties().expect("its keys are short"),
-            mechanisms: Bytes::from_static(b"PLAIN AMQPLAIN"),
+            mechanisms: Bytes::from_static(login::MECHANISMS),
             locales: Bytes::from_static(b"en_US"),
         };
         self.outbox.method(0, &start);
@@ -56,12 +62,13 @@ impl Connection {
         &mut self,
         step: Step,
         method: Method,
+        store: &Store,
         now: Instant,
     ) -> Result<(), Refusal> {
         self.phase = match (step, method) {
-            (Step::StartOk, Method::ConnectionStartOk(login)) => {
-                self.capabilities = Capabilities::new(&login.client_properties);
-                authenticate(login)?;
+            (Step::StartOk, Method::ConnectionStartOk(start)) => {
+                self.capabilities = Capabilities::new(&start.client_properties);
+                self.user = login::authenticate(start, &store.access)?;
                 self.outbox.method(0, &OFFER);
                 Phase::Opening(Step::TuneOk)
             }
@@ -70,15 +77,25 @@ impl Connection {
                 Phase::Opening(Step::Open { heartbeat: tuned.heartbeat })
             }
             (Step::Open { heartbeat }, Method::ConnectionOpen(open)) => {
-                if open.virtual_host != "/" {
-                    return Err(Refusal::NoVhost(open.virtual_host));
-                }
+                self.enter(open.virtual_host.detached(), store)?;
                 self.outbox.method(0, &connection::OpenOk::default());
                 self.timers.opened(heartbeat, now);
                 Phase::Open
             }
             (_, method) => return Err(Refusal::UnexpectedMethod(method.spec().name())),
         };
+        Ok(())
+    }
+
+    fn enter(&mut self, vhost_name: ShortStr, store: &Store) -> Result<(), Refusal> {
+        let (connection, user) = (self.id, mem::take(&mut self.user));
+        let Some(vhost) = store.find_vhost(vhost_name.as_bytes()) else {
+            return Err(Refusal::NoVhost(vhost_name));
+        };
+        let Some(permissions) = store.access.permissions(&user, vhost_name.as_bytes()) else {
+            return Err(Refusal::ForbiddenVhost { vhost: vhost_name, user });
+        };
+        self.client = Some(Arc::new(Client { connection, user, vhost, vhost_name, permissions }));
         Ok(())
     }
 
@@ -110,6 +127,7 @@ impl Capabilities {
 fn server_properties() -> Result<FieldTable, EncodeError> {
     let capabilities = FieldTable::builder()
         .entry("publisher_confirms", true)
+        .entry("exchange_exchange_bindings", true)
         .entry("basic.nack", true)
         .entry("consumer_cancel_notify", true)
         .entry("connection.blocked", true)
@@ -122,20 +140,6 @@ fn server_properties() -> Result<FieldTable, EncodeError> {
         .entry("platform", "Rust")
         .entry("information", "It keeps nothing on disk, and is not for production.")
         .build()
-}
-
-fn authenticate(login: connection::StartOk) -> Result<(), Refusal> {
-    let response = login.response.expose();
-    let accepted = match login.mechanism.as_bytes() {
-        b"PLAIN" => response.split(|&byte| byte == 0).eq(["", USER, PASSWORD].map(str::as_bytes)),
-        b"AMQPLAIN" => FieldTable::from_encoded_entries(Bytes::copy_from_slice(response))
-            .is_ok_and(|table| {
-                table.get("LOGIN") == Some(USER.into())
-                    && table.get("PASSWORD") == Some(PASSWORD.into())
-            }),
-        _ => return Err(Refusal::UnknownMechanism(login.mechanism)),
-    };
-    accepted.then_some(()).ok_or(Refusal::Login(login.mechanism))
 }
 
 fn check_range(field: &'static str, value: u32, range: RangeInclusive<u32>) -> Result<(), Refusal> {

@@ -2,19 +2,21 @@
 
 mod channels;
 mod handshake;
+mod login;
 mod timers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::BytesMut;
 use leveret_codec::{Frame, FrameDecoder, Method, ShortStr, WriteQueue, connection};
 
-pub(super) use self::handshake::USER;
 use self::handshake::{Capabilities, Step};
 use self::timers::Timers;
+use super::access::Client;
 use super::channel::Channel;
 use super::outbox::Outbox;
 use super::refusal::{self, Culprit, Refusal};
@@ -30,6 +32,9 @@ pub(super) struct Connection {
     outbox: Outbox,
     timers: Timers,
     capabilities: Capabilities,
+    /// Who logged in, until the connection opens.
+    user: Vec<u8>,
+    client: Option<Arc<Client>>,
     /// The last method read, which a refusal of it or of its content names.
     culprit: Culprit,
     channel_max: u16,
@@ -38,6 +43,8 @@ pub(super) struct Connection {
     closing_channels: BTreeSet<u16>,
     /// Channels that owe confirms.
     confirming: BTreeSet<u16>,
+    /// The channel whose commit is under way.
+    committing: Option<u16>,
     /// Consumers that wait for room in the outbox, longest first.
     stalled: Vec<ConsumerKey>,
 }
@@ -67,11 +74,14 @@ impl Connection {
             outbox: Outbox::new(),
             timers: Timers::new(now),
             capabilities: Capabilities::default(),
+            user: Vec::new(),
+            client: None,
             culprit: None,
             channel_max: 0,
             channels: BTreeMap::new(),
             closing_channels: BTreeSet::new(),
             confirming: BTreeSet::new(),
+            committing: None,
             stalled: Vec::new(),
         }
     }
@@ -103,9 +113,15 @@ impl Connection {
     /// Handles frames until there are none that it may, or until the store has work to hand out,
     /// after which it should continue.
     pub(super) fn read(&mut self, store: &mut Store, now: Instant) -> ControlFlow<()> {
-        while self.link() == Link::Open {
+        while self.link() == Link::Open || self.committing.is_some() {
             if store.has_work() {
                 return ControlFlow::Continue(());
+            }
+            if let Some(number) = self.committing {
+                if let Err(refusal) = self.continue_commit(number, store) {
+                    self.close(&refusal, self.culprit, store, now);
+                }
+                continue;
             }
             let handled = match self.decoder.decode(&mut self.input) {
                 Ok(None) => break,
@@ -179,7 +195,7 @@ impl Connection {
                 self.begin_closing(store, now);
                 self.outbox.method(0, &connection::CloseOk);
             }
-            (Phase::Opening(step), method) => self.shake_hands(step, method, now)?,
+            (Phase::Opening(step), method) => self.shake_hands(step, method, store, now)?,
             (_, Method::ConnectionUpdateSecret(_)) => {
                 self.outbox.method(0, &connection::UpdateSecretOk);
             }
@@ -286,7 +302,10 @@ impl Connection {
     fn may_explain(&self, refusal: &Refusal) -> bool {
         match refusal {
             Refusal::Login(_) => self.capabilities.login_failure,
-            Refusal::UnknownMechanism(_) | Refusal::Tuning { .. } => false,
+            Refusal::UnknownMechanism(_)
+            | Refusal::BadResponse(_)
+            | Refusal::Tuning { .. }
+            | Refusal::NotFinite => false,
             _ => self.phase != Phase::Opening(Step::Header),
         }
     }

@@ -1,34 +1,39 @@
-//! What connections share: the queues, and every message from its arrival to its removal.
+//! What connections share: the vhosts, the queues, and every message from its arrival to its removal.
 
 mod backlog;
 mod memory;
 mod queue;
 mod settings;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 
-use leveret_codec::{Message, ShortStr};
+use leveret_codec::ShortStr;
 
 use self::backlog::Backlog;
 pub(super) use self::backlog::Entry;
+pub(super) use self::memory::Held;
 use self::memory::Memory;
 use self::queue::Queue;
 pub use self::queue::QueueState;
 pub(super) use self::settings::Settings;
 use super::events::Journal;
-use super::refusal::Refusal;
-use super::{ConnectionId, Event, Limits, Removal};
+use super::vhost::{Vhost, VhostId};
+use super::{Access, Config, ConnectionId, Event, Removal};
 
 #[derive(Debug)]
 pub(super) struct Store {
     queues: BTreeMap<QueueId, Queue>,
-    names: BTreeMap<ShortStr, QueueId>,
+    vhosts: Vec<Vhost>,
+    vhost_ids: BTreeMap<Vec<u8>, VhostId>,
+    /// The exclusive queues of each connection that has any.
+    owned: BTreeMap<ConnectionId, BTreeSet<QueueId>>,
     serial: u64,
     /// Queues that may have a message to deliver or to drop.
     due: VecDeque<QueueId>,
     /// Consumers whose channels have yet to learn that they are cancelled.
     cancelled: VecDeque<ConsumerKey>,
+    pub(super) access: Access,
     pub(super) message_limit: u64,
     pub(super) memory: Memory,
     pub(super) faults: Faults,
@@ -62,13 +67,18 @@ pub(super) enum Fate {
 
 /// Queues.
 impl Store {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(Config { limits, access }: Config) -> Self {
+        let names = access.vhosts().into_iter().map(<[u8]>::to_vec);
+        let vhost_ids: BTreeMap<_, _> = names.zip((0..).map(VhostId)).collect();
         Self {
             queues: BTreeMap::new(),
-            names: BTreeMap::new(),
+            vhosts: vhost_ids.keys().map(|_| Vhost::new()).collect(),
+            vhost_ids,
+            owned: BTreeMap::new(),
             serial: 0,
             due: VecDeque::new(),
             cancelled: VecDeque::new(),
+            access,
             message_limit: limits.message_bytes,
             memory: Memory::new(limits.memory_bytes),
             faults: Faults::default(),
@@ -82,8 +92,24 @@ impl Store {
         self.serial
     }
 
-    pub(super) fn find(&self, name: &[u8]) -> Option<QueueId> {
-        self.names.get(name).copied()
+    pub(super) fn find_vhost(&self, name: &[u8]) -> Option<VhostId> {
+        self.vhost_ids.get(name).copied()
+    }
+
+    pub(super) fn vhost(&self, id: VhostId) -> &Vhost {
+        &self.vhosts[id.0]
+    }
+
+    pub(super) fn vhost_mut(&mut self, id: VhostId) -> &mut Vhost {
+        &mut self.vhosts[id.0]
+    }
+
+    pub(super) fn find(&self, vhost: &str, queue: &str) -> Option<QueueId> {
+        self.vhost(self.find_vhost(vhost.as_bytes())?).queue(queue.as_bytes())
+    }
+
+    pub(super) fn find_everywhere(&self, queue: &str) -> Vec<QueueId> {
+        self.vhosts.iter().filter_map(|vhost| vhost.queue(queue.as_bytes())).collect()
     }
 
     /// A queue that was just found, or that has an unsettled delivery.
@@ -91,17 +117,13 @@ impl Store {
         &self.queues[&id]
     }
 
-    /// Adds a queue, and names it if `name` is empty.
-    pub(super) fn create(&mut self, name: &ShortStr, settings: Settings) -> QueueId {
-        let serial = self.next_serial();
-        let name = if name.is_empty() {
-            ShortStr::truncated(&format!("amq.gen-{serial}"))
-        } else {
-            name.detached()
-        };
-        let id = QueueId(serial);
-        self.names.insert(name.clone(), id);
-        self.queues.insert(id, Queue::new(name, settings));
+    pub(super) fn create(&mut self, vhost: VhostId, name: ShortStr, settings: Settings) -> QueueId {
+        let id = QueueId(self.next_serial());
+        if let Some(owner) = settings.owner {
+            self.owned.entry(owner).or_default().insert(id);
+        }
+        self.vhost_mut(vhost).add_queue(name.clone(), id);
+        self.queues.insert(id, Queue::new(vhost, name, settings));
         id
     }
 
@@ -118,7 +140,10 @@ impl Store {
         self.cancel_consumers(id);
         if let Some(queue) = self.queues.get_mut(&id) {
             queue.is_deleted = true;
-            self.names.remove(&queue.name);
+            self.vhosts[queue.vhost.0].remove_queue(&queue.name);
+            if let Some(owned) = queue.settings.owner.and_then(|owner| self.owned.get_mut(&owner)) {
+                owned.remove(&id);
+            }
             if queue.unacked == 0 {
                 self.queues.remove(&id);
             }
@@ -127,9 +152,7 @@ impl Store {
     }
 
     pub(super) fn delete_exclusive_queues(&mut self, owner: ConnectionId) {
-        let is_owned = |id: &QueueId| self.queue(*id).settings.owner == Some(owner);
-        let owned: Vec<_> = self.names.values().copied().filter(is_owned).collect();
-        for id in owned {
+        for id in self.owned.remove(&owner).unwrap_or_default() {
             self.delete(id);
         }
     }
@@ -137,19 +160,34 @@ impl Store {
 
 /// Messages.
 impl Store {
-    /// Adds a message to a queue, unless it is full and rejects publishes.
-    #[must_use]
-    pub(super) fn enqueue(&mut self, id: QueueId, message: &Message) -> bool {
-        let Some(queue) = self.queues.get_mut(&id) else { return false };
+    /// Gives each queue a letter, and says whether none refused it.
+    pub(super) fn enqueue_all(&mut self, queues: &[QueueId], letter: Held) -> bool {
+        let Some((&last, others)) = queues.split_last() else {
+            self.memory.release(letter);
+            return true;
+        };
+        let mut is_accepted = true;
+        for &id in others {
+            let copy = self.memory.share(&letter);
+            is_accepted &= self.enqueue(id, copy);
+        }
+        self.enqueue(last, letter) && is_accepted
+    }
+
+    fn enqueue(&mut self, id: QueueId, letter: Held) -> bool {
+        let Some(queue) = self.queues.get_mut(&id).filter(|queue| !queue.is_deleted) else {
+            self.memory.release(letter);
+            return true;
+        };
         if queue.settings.rejects_at(queue.ready.len()) {
+            self.memory.release(letter);
             return false;
         }
-        // A slice would keep its whole read buffer alive, unseen by the memory limit.
-        let message = message.detached();
-        self.memory.charge(&message);
-        self.journal
-            .record(|| Event::Enqueued { queue: queue.name.clone(), message: message.clone() });
-        queue.ready.push(message);
+        self.journal.record(|| Event::Enqueued {
+            queue: queue.name.clone(),
+            message: letter.message.clone(),
+        });
+        queue.ready.push(letter);
         schedule(&mut self.due, id, queue);
         true
     }
@@ -173,9 +211,12 @@ impl Store {
                 return schedule(&mut self.due, id, queue);
             }
         };
-        let message = entry.message;
-        self.memory.refund(&message);
-        self.journal.record(|| Event::Removed { queue: queue.name.clone(), message, cause });
+        self.journal.record(|| Event::Removed {
+            queue: queue.name.clone(),
+            message: entry.letter.message.clone(),
+            cause,
+        });
+        self.memory.release(entry.letter);
         if queue.is_deleted && queue.unacked == 0 {
             self.queues.remove(&id);
         }
@@ -190,20 +231,22 @@ impl Store {
 
 /// Consumers.
 impl Store {
+    /// Adds a consumer, unless it or another wants the queue to itself.
+    #[must_use]
     pub(super) fn subscribe(
         &mut self,
         id: QueueId,
         consumer: ConsumerKey,
         exclusive: bool,
-    ) -> Result<(), Refusal> {
-        let Some(queue) = self.queues.get_mut(&id) else { return Ok(()) };
+    ) -> bool {
+        let Some(queue) = self.queues.get_mut(&id) else { return false };
         if !queue.consumers.is_empty() && (exclusive || queue.has_exclusive_consumer) {
-            return Err(Refusal::ExclusiveUse(queue.name.clone()));
+            return false;
         }
         queue.has_exclusive_consumer = exclusive;
         queue.consumers.insert(consumer);
         self.line_up(id, consumer);
-        Ok(())
+        true
     }
 
     pub(super) fn unsubscribe(&mut self, id: QueueId, consumer: ConsumerKey) {

@@ -3,9 +3,11 @@ use std::collections::{BTreeSet, VecDeque};
 use leveret_codec::ShortStr;
 
 use super::{Backlog, ConsumerKey, Settings};
+use crate::machine::vhost::VhostId;
 
 #[derive(Debug)]
 pub(crate) struct Queue {
+    pub(super) vhost: VhostId,
     pub(crate) name: ShortStr,
     pub(crate) settings: Settings,
     pub(crate) ready: Backlog,
@@ -21,8 +23,9 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(name: ShortStr, settings: Settings) -> Self {
+    pub(super) fn new(vhost: VhostId, name: ShortStr, settings: Settings) -> Self {
         Self {
+            vhost,
             name,
             settings,
             ready: Backlog::default(),

@@ -65,10 +65,7 @@ fn channel_max_limits_the_count_and_not_the_numbers() {
 fn what_is_not_implemented_is_refused() {
     let (mut rig, _) = Rig::with_queue();
     let with = |key, value| queue::Declare { arguments: table([(key, value)]), ..declare("new") };
-    let methods: [Method; 11] = [
-        tx::Select.into(),
-        exchange::Declare { exchange: name("events"), ..Default::default() }.into(),
-        queue::Bind { exchange: name("amq.topic"), ..Default::default() }.into(),
+    let methods: [Method; 8] = [
         channel::Flow { active: false }.into(),
         basic::Recover { requeue: false }.into(),
         basic::Qos { global: true, ..qos(1) }.into(),
@@ -86,7 +83,7 @@ fn what_is_not_implemented_is_refused() {
 #[test]
 fn the_default_exchange_cannot_be_changed() {
     let (mut rig, _) = Rig::with_queue();
-    rig.assert_refuses(queue::Bind::default(), "channel 403");
+    rig.assert_refuses(bind("", "", "q"), "channel 403");
     rig.assert_refuses(exchange::Delete::default(), "channel 403");
 }
 

@@ -42,14 +42,14 @@ fn a_bad_publish_is_refused_and_not_enqueued() {
     let with = |properties: PropertiesBuilder| {
         Message::new("a").with_properties(properties.build().unwrap())
     };
-    let copied = table([("CC", FieldArray::new(["other"]).unwrap().into())]);
+    let copied = table([("CC", "other".into())]);
     let cases = [
         (basic::Publish { exchange: name("x"), ..to("q") }, Message::new("a"), "channel 404"),
         (basic::Publish { immediate: true, ..to("q") }, Message::new("a"), "connection 540"),
         (to("q"), Message::new("12345"), "channel 406 PRECONDITION_FAILED - message size 5"),
         (to("q"), with(Properties::builder().user_id("root")), "channel 406"),
         (to("q"), with(Properties::builder().expiration("10")), "connection 540"),
-        (to("q"), with(Properties::builder().headers(copied)), "connection 540"),
+        (to("q"), with(Properties::builder().headers(copied)), "channel 406"),
     ];
     for (publish, message, expected) in cases {
         let id = rig.connect();

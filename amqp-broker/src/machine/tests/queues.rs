@@ -1,9 +1,5 @@
 use super::rig::*;
 
-fn passive(queue: &str) -> queue::Declare {
-    queue::Declare { passive: true, ..declare(queue) }
-}
-
 fn bounded(length: FieldValue) -> queue::Declare {
     queue::Declare { arguments: table([("x-max-length", length)]), ..declare("short") }
 }
@@ -46,7 +42,10 @@ fn bad_declarations_are_refused() {
          received 'true' but current is 'false'",
     );
     rig.assert_refuses(declare("short"), "channel 406 PRECONDITION_FAILED - inequivalent");
-    rig.assert_refuses(bounded((-1).into()), "channel 406 PRECONDITION_FAILED - invalid arg");
+    rig.assert_refuses(
+        queue::Declare { queue: name("new"), ..bounded((-1).into()) },
+        "channel 406 PRECONDITION_FAILED - invalid arg",
+    );
     rig.assert_refuses(passive("missing"), "channel 404");
     rig.assert_refuses(declare("amq.mine"), "channel 403");
     let not_text = ShortStr::new("queue", [0xff]).unwrap();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BufMut, BytesMut};
 pub(super) use leveret_codec::*;
 
-pub(super) use crate::machine::{ConnectionId, Event, Limits, Link, Machine, Removal};
+pub(super) use crate::machine::{Config, ConnectionId, Event, Limits, Link, Machine, Removal};
 
 /// A machine, its clock, and a client's end of each connection. Unless a method takes a channel,
 /// it uses channel 1.
@@ -17,7 +17,12 @@ pub(super) struct Rig {
 
 impl Rig {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { machine: Machine::new(limits), now: Instant::now(), decoders: BTreeMap::new() }
+        Self::with_config(Config { limits, ..Config::default() })
+    }
+
+    pub(super) fn with_config(config: Config) -> Self {
+        let machine = Machine::with_config(config);
+        Self { machine, now: Instant::now(), decoders: BTreeMap::new() }
     }
 
     /// A default broker, and a client that has declared the queue `q`.
@@ -77,6 +82,23 @@ impl Rig {
     pub(super) fn publish(&mut self, id: ConnectionId, queue: &str, bodies: &str) {
         let each = |body: char| publication(&to(queue), &Message::new(body.to_string()));
         self.send_bytes(id, &bodies.chars().flat_map(each).collect::<Vec<_>>());
+    }
+
+    pub(super) fn post(&mut self, id: ConnectionId, publish: basic::Publish, message: Message) {
+        self.send_bytes(id, &publication(&publish, &message));
+    }
+
+    /// Sends methods that must each be answered by its own reply.
+    #[track_caller]
+    pub(super) fn set_up(
+        &mut self,
+        id: ConnectionId,
+        methods: impl IntoIterator<Item: Into<Method>>,
+    ) {
+        for method in methods.into_iter().map(Into::into) {
+            let (spec, replies) = (method.spec(), self.call(id, method));
+            assert!(spec.is_answered_by(replies[0].spec()), "{}: {replies:?}", spec.name());
+        }
     }
 
     /// One write's worth of output.
@@ -242,4 +264,53 @@ pub(super) fn ack(delivery_tag: u64, multiple: bool) -> Method {
 
 pub(super) fn nack(delivery_tag: u64, multiple: bool, requeue: bool) -> Method {
     basic::Nack { delivery_tag, multiple, requeue }.into()
+}
+
+pub(super) fn passive(queue: &str) -> queue::Declare {
+    queue::Declare { passive: true, ..declare(queue) }
+}
+
+pub(super) fn declare_with<const N: usize>(
+    queue: &str,
+    arguments: [(&str, FieldValue); N],
+) -> queue::Declare {
+    queue::Declare { arguments: table(arguments), ..declare(queue) }
+}
+
+pub(super) fn exchange(exchange: &str, kind: &str) -> exchange::Declare {
+    exchange::Declare { exchange: name(exchange), kind: name(kind), ..Default::default() }
+}
+
+pub(super) fn bind(exchange: &str, key: &str, queue: &str) -> queue::Bind {
+    let (exchange, routing_key, queue) = (name(exchange), name(key), name(queue));
+    queue::Bind { exchange, routing_key, queue, ..Default::default() }
+}
+
+pub(super) fn unbind(bind: queue::Bind) -> queue::Unbind {
+    let queue::Bind { queue, exchange, routing_key, arguments, .. } = bind;
+    queue::Unbind { queue, exchange, routing_key, arguments, ..Default::default() }
+}
+
+pub(super) fn link(source: &str, key: &str, destination: &str) -> exchange::Bind {
+    let (source, routing_key, destination) = (name(source), name(key), name(destination));
+    exchange::Bind { source, routing_key, destination, ..Default::default() }
+}
+
+pub(super) fn via(exchange: &str, key: &str) -> basic::Publish {
+    basic::Publish { exchange: name(exchange), ..to(key) }
+}
+
+pub(super) fn with(body: &str, properties: PropertiesBuilder) -> Message {
+    Message::new(body.to_owned()).with_properties(properties.build().unwrap())
+}
+
+pub(super) fn with_headers<const N: usize>(
+    body: &str,
+    headers: [(&str, FieldValue); N],
+) -> Message {
+    with(body, Properties::builder().headers(table(headers)))
+}
+
+pub(super) fn array<const N: usize>(texts: [&str; N]) -> FieldValue {
+    FieldArray::new(texts).unwrap().into()
 }

@@ -1,0 +1,126 @@
+//! The `tx` class: publishes and settlements that wait for a commit.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::ControlFlow;
+
+use leveret_codec::tx;
+
+use super::Channel;
+use super::confirms::Verdict;
+use super::settle::Unacked;
+use crate::machine::outbox::Outbox;
+use crate::machine::refusal::Refusal;
+use crate::machine::store::{Fate, Held, QueueId, Store};
+
+#[derive(Debug, Default)]
+pub(super) struct Transaction {
+    publishes: VecDeque<Publish>,
+    /// Each with its delivery tag.
+    settlements: Vec<(u64, Unacked, Fate)>,
+    commit: Option<Commit>,
+}
+
+/// As on RabbitMQ, it was routed when it came, by the bindings of that moment.
+#[derive(Debug)]
+struct Publish {
+    letter: Held,
+    queues: Box<[QueueId]>,
+    mandatory: bool,
+}
+
+/// How a commit that is under way has fared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Commit {
+    Whole,
+    Partial,
+}
+
+impl Transaction {
+    pub(super) fn publish(
+        &mut self,
+        letter: Held,
+        queues: &[QueueId],
+        mandatory: bool,
+        store: &mut Store,
+    ) {
+        store.memory.charge(size_of_val(queues) as u64);
+        self.publishes.push_back(Publish { letter, queues: queues.into(), mandatory });
+    }
+
+    pub(super) fn settle(&mut self, tag: u64, unacked: Unacked, fate: Fate) {
+        self.settlements.push((tag, unacked, fate));
+    }
+
+    fn next_publish(&mut self, store: &mut Store) -> Option<Publish> {
+        let publish = self.publishes.pop_front()?;
+        store.memory.refund(size_of_val(&*publish.queues) as u64);
+        Some(publish)
+    }
+}
+
+impl Channel {
+    pub(super) fn select_transactions(&mut self, outbox: &mut Outbox) -> Result<(), Refusal> {
+        if self.confirms.is_selected() {
+            return Err(Refusal::ModeSwitch { from: "confirm", to: "tx" });
+        }
+        self.transaction.get_or_insert_default();
+        outbox.method(self.number, &tx::SelectOk);
+        Ok(())
+    }
+
+    pub(super) fn begin_commit(&mut self) -> Result<(), Refusal> {
+        self.transaction.as_mut().ok_or(Refusal::NotTransactional)?.commit = Some(Commit::Whole);
+        Ok(())
+    }
+
+    pub(crate) fn is_committing(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| transaction.commit.is_some())
+    }
+
+    /// Commits one publish, or else the rest. Consumers get their turn between the steps, so that
+    /// a length limit judges each message as it would outside a transaction.
+    pub(crate) fn continue_commit(
+        &mut self,
+        store: &mut Store,
+        outbox: &mut Outbox,
+    ) -> ControlFlow<Result<(), Refusal>> {
+        let mut transaction = self.transaction.take().unwrap_or_default();
+        if let Some(Publish { letter, queues, mandatory }) = transaction.next_publish(store) {
+            if self.post(letter, &queues, mandatory, store, outbox) == Verdict::Nack {
+                transaction.commit = Some(Commit::Partial);
+            }
+            self.transaction = Some(transaction);
+            return ControlFlow::Continue(());
+        }
+        self.transaction = Some(Transaction::default());
+        for (_, unacked, fate) in transaction.settlements {
+            self.apply(unacked, fate, store);
+        }
+        if transaction.commit == Some(Commit::Partial) {
+            return ControlFlow::Break(Err(Refusal::PartialCommit));
+        }
+        outbox.method(self.number, &tx::CommitOk);
+        ControlFlow::Break(Ok(()))
+    }
+
+    pub(super) fn roll_back(
+        &mut self,
+        store: &mut Store,
+        outbox: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        self.transaction.as_ref().ok_or(Refusal::NotTransactional)?;
+        self.abandon_transaction(store);
+        outbox.method(self.number, &tx::RollbackOk);
+        Ok(())
+    }
+
+    /// Drops the publishes. What was settled is unacked again, and stays with the client.
+    pub(super) fn abandon_transaction(&mut self, store: &mut Store) {
+        let Some(mut transaction) = self.transaction.as_mut().map(mem::take) else { return };
+        while let Some(publish) = transaction.next_publish(store) {
+            store.memory.release(publish.letter);
+        }
+        self.unacked.extend(transaction.settlements.into_iter().map(|(tag, held, _)| (tag, held)));
+    }
+}
