@@ -1,6 +1,42 @@
-//! An AMQP 0-9-1 client for tokio.
-#![allow(dead_code, unused_imports)]
+//! An AMQP 0-9-1 client for tokio that never loses a message silently.
+//!
+//! A publish succeeds only if the broker confirmed the message and did not return it. A delivery
+//! that is dropped goes back to its queue. A lost connection comes back by itself, and every wait
+//! ends: with a result, at a deadline, or with the original cause of a failure.
+//!
+//! ```
+//! use leveret_conn::{Connection, Message, Queue, Route};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let broker = leveret_broker::Broker::start().await?;
+//! # let url = broker.url();
+//! let connection = Connection::connect(url).await?;
+//! let queue = connection.declare_queue(Queue::new("orders")).await?;
+//!
+//! let publisher = connection.publisher().open().await?;
+//! let confirm = publisher.publish(&Route::queue(&queue)?, Message::new("one apple")).await?;
+//! confirm.await?;
+//!
+//! let mut consumer = connection.consumer(&queue).open().await?;
+//! if let Some(delivery) = consumer.recv().await? {
+//!     assert_eq!(delivery.body(), "one apple");
+//!     delivery.ack();
+//! }
+//! connection.close().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | connect, and declare queues and exchanges | [`Connection`], [`Url`], [`Queue`] |
+//! | publish | [`Publisher`] |
+//! | consume | [`Consumer`], [`Delivery`] |
+//! | use `get`, transactions or one channel for everything | [`Channel`] |
+//! | watch and tune reconnection | [`Recovery`], [`Event`] |
+//! | use `amqps://`, with the cargo feature `tls` | [`TlsOptions`] |
 
+mod client;
 mod credentials;
 mod error;
 #[cfg(feature = "internals")]
@@ -15,11 +51,20 @@ mod topology;
 mod url;
 
 pub use leveret_codec::{
-    Decimal, FieldArray, FieldTable, FieldValue, Message, Properties, ReplyCode, ShortStr,
+    Decimal, DecodeError, EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue,
+    Message, Properties, PropertiesBuilder, ReplyCode, ShortStr,
 };
+#[cfg(feature = "tls")]
+pub use tokio_rustls::rustls;
 
+pub use crate::client::{
+    Acker, BatchConfirm, BatchOutcome, Channel, Confirm, Connection, ConnectionBuilder, Consumer,
+    ConsumerBuilder, Delivery, Event, Events, Publisher, PublisherBuilder, Recovery, Status,
+    StreamOffset,
+};
 pub use crate::credentials::{Credentials, Mechanism};
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};
+pub use crate::machine::Receipt;
 pub use crate::route::{Envelope, Route};
 pub use crate::tls::TlsOptions;
 pub use crate::topology::{Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo};

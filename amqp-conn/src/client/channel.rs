@@ -1,0 +1,220 @@
+use std::borrow::Borrow;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use leveret_codec::{Message, Method, basic, channel, tx};
+use tokio::sync::Mutex;
+
+use super::connection::{Defaults, Lease, orderly};
+use super::shared::Shared;
+use super::state::{LaneId, Mode, State};
+use crate::machine::Answer;
+use crate::topology::queue_name;
+use crate::{Acker, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
+
+/// One AMQP channel, for those who want the protocol itself.
+///
+/// Cloning is cheap, and any number of tasks may use it at once. It closes when the last of its
+/// clones, publishers, consumers and deliveries is dropped.
+///
+/// The broker refuses an operation by closing the channel. That leaves its unconfirmed publishes in
+/// doubt and requeues its deliveries, and then the channel [recovers](crate::Recovery). A call that
+/// is dropped while waiting may still take effect, and disturbs no other.
+#[derive(Clone, Debug)]
+pub struct Channel(Arc<Handle>);
+
+#[derive(Debug)]
+struct Handle {
+    lease: Arc<Lease>,
+    lane: LaneId,
+    /// Those who must wait do so in line, so that a change wakes only the first.
+    callers: Mutex<()>,
+    publishers: Mutex<()>,
+}
+
+impl Channel {
+    pub(super) fn new(lease: Arc<Lease>, lane: LaneId) -> Self {
+        Self(Arc::new(Handle { lease, lane, callers: Mutex::new(()), publishers: Mutex::new(()) }))
+    }
+
+    /// Starts the settings of a publisher on this channel, which puts it in confirm mode.
+    pub fn publisher(&self) -> PublisherBuilder {
+        PublisherBuilder::new(self.clone())
+    }
+
+    /// Starts the settings of a consumer on this channel.
+    pub fn consumer(&self, queue: impl AsRef<[u8]>) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.clone(), queue.as_ref())
+    }
+
+    /// Fetches one message, if the queue has any. Dropped while waiting, it requeues the message.
+    pub async fn get(&self, queue: impl AsRef<[u8]>) -> Result<Option<Delivery>> {
+        Ok(
+            match self.call(basic::Get { queue: queue_name(queue)?, ..Default::default() }).await? {
+                Answer::Fetched(envelope, receipt) => {
+                    Some(Delivery::new(envelope, Some(receipt), Acker::new(self.clone(), None)))
+                }
+                Answer::Method(_) => None,
+            },
+        )
+    }
+
+    /// Requeues every unsettled delivery of this channel. Settling them then does nothing.
+    pub async fn recover(&self) -> Result<()> {
+        self.call(basic::Recover { requeue: true }).await.map(drop)
+    }
+
+    /// Limits the unsettled deliveries of all of this channel's consumers together; 0 is no limit.
+    /// Quorum queues and streams refuse this, as does RabbitMQ 4.3.
+    pub async fn set_shared_prefetch(&self, prefetch: u16) -> Result<()> {
+        self.call(basic::Qos { prefetch_size: 0, prefetch_count: prefetch, global: true })
+            .await
+            .map(drop)
+    }
+
+    /// Asks the broker to pause or resume deliveries. RabbitMQ closes the connection if it is asked
+    /// to pause.
+    pub async fn set_flow(&self, active: bool) -> Result<()> {
+        self.call(channel::Flow { active }).await.map(drop)
+    }
+
+    /// Sends a message without asking for a confirm, as a transaction must. Dropped while waiting
+    /// for room, it publishes nothing.
+    ///
+    /// Outside a transaction nothing shows that the message reached a queue. If it is returned, or
+    /// the channel is lost, [`close`](Self::close) says so.
+    pub async fn publish_unconfirmed(
+        &self,
+        route: &Route,
+        message: impl Borrow<Message>,
+    ) -> Result<()> {
+        let (lane, message) = (self.lane(), message.borrow());
+        self.admit(self.shared().timeout, |state| state.publish_unconfirmed(lane, route, message))
+            .await
+    }
+
+    /// From now on, publishes and settlements take effect only at a [`commit`](Self::commit). A
+    /// channel cannot have both transactions and a [`Publisher`](crate::Publisher).
+    pub async fn use_transactions(&self) -> Result<()> {
+        self.call(tx::Select).await.map(drop)
+    }
+
+    /// Ends the transaction, and starts the next.
+    ///
+    /// It fails if one of the messages was returned, though the others have taken effect. If the
+    /// channel was lost during the transaction, it rolls back what is left and fails.
+    pub async fn commit(&self) -> Result<()> {
+        let committed = self.call(tx::Commit).await;
+        let delivered = self.shared().with(|state| state.report_failures(self.lane(), None));
+        committed.and(delivered)
+    }
+
+    /// Discards the transaction, and starts the next. Deliveries that were settled in it stay with
+    /// this channel, unsettled, until [`recover`](Self::recover) or a close requeues them.
+    pub async fn rollback(&self) -> Result<()> {
+        self.call(tx::Rollback).await.map(drop)
+    }
+
+    /// Waits for outstanding replies and confirms, writes the last acks, and closes, for every
+    /// handle. Dropped while waiting, it still closes.
+    ///
+    /// It fails if a publish has failed with nobody to hear of it, or if the close was not orderly.
+    pub async fn close(&self) -> Result<()> {
+        let closed = self.close_within(self.shared().timeout).await;
+        self.shared().with(|state| state.report_failures(self.lane(), None)).and(closed)
+    }
+
+    pub(super) async fn close_within(&self, timeout: Duration) -> Result<()> {
+        let (shared, lane) = (self.shared(), self.lane());
+        shared.with(|state| state.close_lane(lane));
+        let closed = async { orderly(shared.until(|state| state.poll_lane_closed(lane)).await) };
+        shared.within(timeout, lane, "the channel to close", closed).await
+    }
+
+    pub(super) async fn open_another(&self, mode: Mode) -> Result<Self> {
+        let lane = self.shared().with(|state| state.add_lane(mode))?;
+        let opened = Self::new(Arc::clone(&self.0.lease), lane);
+        opened.wait_in_line("a channel to open", |state| state.poll_channel(lane)).await?;
+        Ok(opened)
+    }
+
+    pub(super) async fn call(&self, method: impl Into<Method>) -> Result<Answer> {
+        let (shared, lane, method) = (self.shared(), self.lane(), method.into());
+        let call = async {
+            let _turn = self.0.callers.lock().await;
+            shared.call(lane, &method).await
+        };
+        shared.within(shared.timeout, lane, "the broker's reply", call).await
+    }
+
+    /// Waits, in the line of callers, until `attempt` is ready.
+    pub(super) async fn wait_in_line<T>(
+        &self,
+        waiting_for: &'static str,
+        attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
+    ) -> Result<T> {
+        self.wait(&self.0.callers, self.shared().timeout, waiting_for, attempt).await
+    }
+
+    /// Waits until `publish` finds room. Whoever finds room at once skips the line: otherwise each
+    /// message of a busy channel would cost a switch of tasks.
+    #[inline]
+    pub(super) async fn admit<T>(
+        &self,
+        timeout: Duration,
+        mut publish: impl FnMut(&mut State) -> Poll<Result<T>>,
+    ) -> Result<T> {
+        // A loop that never has to wait must still let the driver run.
+        tokio::task::coop::consume_budget().await;
+        match self.shared().with(&mut publish) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => {
+                Box::pin(self.wait(&self.0.publishers, timeout, "room to publish", publish)).await
+            }
+        }
+    }
+
+    async fn wait<T>(
+        &self,
+        line: &Mutex<()>,
+        timeout: Duration,
+        waiting_for: &'static str,
+        attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
+    ) -> Result<T> {
+        let work = async {
+            let _turn = line.lock().await;
+            self.shared().until(attempt).await
+        };
+        self.shared().within(timeout, self.lane(), waiting_for, work).await
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        &self.0.lease.shared
+    }
+
+    #[inline]
+    pub(super) fn lane(&self) -> LaneId {
+        self.0.lane
+    }
+
+    pub(super) fn defaults(&self) -> Defaults {
+        self.0.lease.defaults
+    }
+
+    /// Whether it stands for the connection, whose publishers and consumers get their own channels.
+    pub(super) fn is_admin(&self) -> bool {
+        self.lane() == LaneId::ADMIN
+    }
+
+    pub(super) fn is_last_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.lease.shared.with(|state| state.release_lane(self.lane));
+    }
+}

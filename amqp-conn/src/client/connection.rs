@@ -1,0 +1,193 @@
+use std::sync::Arc;
+
+use leveret_codec::ShortStr;
+
+use super::shared::Shared;
+use super::state::{LaneId, Mode, State};
+use crate::topology::queue_name;
+use crate::{
+    Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange,
+    PublisherBuilder, Queue, QueueInfo, Result, Status, Url, UrlError,
+};
+
+/// A connection to a broker, which [recovers](crate::Recovery) when it is lost.
+///
+/// Cloning is cheap. The connection closes when the last handle of any kind is dropped, but only
+/// [`close`](Self::close) waits for that and reports how it went.
+///
+/// Declarations made here use a channel of their own, so a refusal disturbs no publisher or
+/// consumer. Each is as on [`Channel`].
+#[derive(Clone, Debug)]
+pub struct Connection {
+    admin: Channel,
+}
+
+/// Keeps the connection open.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub(super) shared: Arc<Shared>,
+    pub(super) defaults: Defaults,
+}
+
+/// What publishers and consumers start from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Defaults {
+    pub(super) prefetch: u16,
+    pub(super) max_unconfirmed: usize,
+}
+
+impl Connection {
+    /// Connects to the brokers of a [`Url`], with the default settings.
+    pub async fn connect(url: impl TryInto<Url, Error: Into<UrlError>>) -> Result<Self> {
+        Self::builder(url).connect().await
+    }
+
+    /// Starts the settings of a connection to the brokers of a [`Url`].
+    pub fn builder(url: impl TryInto<Url, Error: Into<UrlError>>) -> ConnectionBuilder {
+        ConnectionBuilder::new(url.try_into().map_err(Into::into))
+    }
+
+    pub(super) fn new(shared: Arc<Shared>, defaults: Defaults) -> Self {
+        Self { admin: Channel::new(Arc::new(Lease { shared, defaults }), LaneId::ADMIN) }
+    }
+
+    /// Starts the settings of a publisher with a channel of its own.
+    pub fn publisher(&self) -> PublisherBuilder {
+        self.admin.publisher()
+    }
+
+    /// Starts the settings of a consumer with a channel of its own.
+    pub fn consumer(&self, queue: impl AsRef<[u8]>) -> ConsumerBuilder {
+        self.admin.consumer(queue)
+    }
+
+    /// Opens a channel. Dropped while waiting, it closes the channel again.
+    pub async fn channel(&self) -> Result<Channel> {
+        self.admin.open_another(Mode::Plain).await
+    }
+
+    /// Creates a queue, unless one exists with the same settings.
+    pub async fn declare_queue(&self, queue: Queue) -> Result<QueueInfo> {
+        self.admin.declare_queue(queue).await
+    }
+
+    /// Describes an existing queue.
+    pub async fn inspect_queue(&self, queue: impl AsRef<[u8]>) -> Result<QueueInfo> {
+        self.admin.inspect_queue(queue).await
+    }
+
+    /// Drops a queue's ready messages, and says how many.
+    pub async fn purge_queue(&self, queue: impl AsRef<[u8]>) -> Result<u32> {
+        self.admin.purge_queue(queue).await
+    }
+
+    /// Deletes a queue, and says how many messages went with it.
+    pub async fn delete_queue(&self, queue: impl AsRef<[u8]>) -> Result<u32> {
+        self.admin.delete_queue(queue).await
+    }
+
+    /// Deletes a queue if the condition holds.
+    pub async fn delete_queue_if(&self, queue: impl AsRef<[u8]>, only: DeleteIf) -> Result<u32> {
+        self.admin.delete_queue_if(queue, only).await
+    }
+
+    /// Creates an exchange, unless one exists with the same settings.
+    pub async fn declare_exchange(&self, exchange: Exchange) -> Result<()> {
+        self.admin.declare_exchange(exchange).await
+    }
+
+    /// Checks that an exchange exists.
+    pub async fn inspect_exchange(&self, exchange: impl AsRef<[u8]>) -> Result<()> {
+        self.admin.inspect_exchange(exchange).await
+    }
+
+    /// Deletes an exchange with its bindings.
+    pub async fn delete_exchange(&self, exchange: impl AsRef<[u8]>) -> Result<()> {
+        self.admin.delete_exchange(exchange).await
+    }
+
+    /// Deletes an exchange if nothing is bound to it.
+    pub async fn delete_exchange_if_unused(&self, exchange: impl AsRef<[u8]>) -> Result<()> {
+        self.admin.delete_exchange_if_unused(exchange).await
+    }
+
+    /// Adds a binding.
+    pub async fn bind(&self, binding: Binding) -> Result<()> {
+        self.admin.bind(binding).await
+    }
+
+    /// Removes a binding.
+    pub async fn unbind(&self, binding: Binding) -> Result<()> {
+        self.admin.unbind(binding).await
+    }
+
+    /// The present name of a [temporary](Queue::temporary) queue, which each reconnect changes.
+    ///
+    /// Its first name goes on working in this connection's calls and consumers. The present one is
+    /// needed only to publish to the queue, or to tell others of it.
+    pub fn queue_name(&self, queue: impl AsRef<[u8]>) -> Result<ShortStr> {
+        let name = queue_name(queue)?;
+        Ok(self.shared().with(|state| state.current_name(&name)))
+    }
+
+    /// The host and port of the broker that it was last connected to.
+    pub fn address(&self) -> String {
+        self.shared().with(|state| state.address().to_owned())
+    }
+
+    /// Its health now.
+    pub fn status(&self) -> Status {
+        self.shared().with(|state| state.status())
+    }
+
+    /// The changes in its health from now on.
+    pub fn events(&self) -> Events {
+        self.shared().with(|state| state.events())
+    }
+
+    /// Waits for outstanding replies and confirms, writes the last acks, and closes, for every
+    /// handle. Dropped while waiting, it still closes.
+    ///
+    /// It fails if any publish has failed with nobody to hear of it, or if the close was not
+    /// orderly.
+    pub async fn close(&self) -> Result<()> {
+        self.shared().with(State::close);
+        let cause = self.shared().until(State::poll_ended).await;
+        self.shared().with(State::report_all_failures)?;
+        orderly(cause)
+    }
+
+    fn shared(&self) -> &Shared {
+        self.admin.shared()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.shared.with(State::close);
+    }
+}
+
+impl Defaults {
+    pub(super) fn of(url: &Url) -> Self {
+        let default = Self::default();
+        Self {
+            prefetch: url.prefetch().unwrap_or(default.prefetch),
+            max_unconfirmed: if url.confirms_each() { 1 } else { default.max_unconfirmed },
+        }
+    }
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        Self { prefetch: 256, max_unconfirmed: 1000 }
+    }
+}
+
+/// Success, if something ended only because this side closed it.
+pub(super) fn orderly(cause: Error) -> Result<()> {
+    match cause {
+        Error::Closed => Ok(()),
+        cause => Err(cause),
+    }
+}

@@ -1,0 +1,137 @@
+use std::time::Duration;
+
+use leveret_codec::{FieldValue, ShortStr, basic};
+
+use super::state::{Mode, STREAM_OFFSET, Subscription};
+use crate::topology::{Arguments, age, queue_name, saturated};
+use crate::{Channel, Consumer, Result};
+
+const DEFAULT_BUFFER_BYTES: usize = 64 << 20;
+
+/// The settings of a [`Consumer`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ConsumerBuilder {
+    channel: Channel,
+    queue: Vec<u8>,
+    tag: Vec<u8>,
+    prefetch: u16,
+    no_ack: bool,
+    exclusive: bool,
+    buffer_bytes: usize,
+    arguments: Arguments,
+}
+
+impl ConsumerBuilder {
+    pub(super) fn new(channel: Channel, queue: &[u8]) -> Self {
+        Self {
+            queue: queue.to_vec(),
+            tag: Vec::new(),
+            prefetch: channel.defaults().prefetch,
+            no_ack: queue == Consumer::DIRECT_REPLY_TO.as_bytes(),
+            exclusive: false,
+            buffer_bytes: DEFAULT_BUFFER_BYTES,
+            arguments: Arguments::default(),
+            channel,
+        }
+    }
+
+    /// The most deliveries that it holds unsettled. The default is 256. With 0 there is no limit
+    /// but [`max_buffered_bytes`](Self::max_buffered_bytes).
+    pub fn prefetch(self, prefetch: u16) -> Self {
+        Self { prefetch, ..self }
+    }
+
+    /// The name that the broker shows for it. By default the broker picks one.
+    pub fn tag(self, tag: impl AsRef<[u8]>) -> Self {
+        Self { tag: tag.as_ref().to_vec(), ..self }
+    }
+
+    /// With `true`, the broker forgets each message as it sends it, and ignores the prefetch.
+    /// **A crash or a lost connection then loses messages.**
+    pub fn no_ack(self, no_ack: bool) -> Self {
+        Self { no_ack, ..self }
+    }
+
+    /// With `true`, it must be the queue's only consumer. Quorum queues ignore this.
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+
+    /// Consumers with a higher priority get the messages while they have room. The default is 0.
+    pub fn priority(self, priority: i32) -> Self {
+        self.argument("x-priority", priority)
+    }
+
+    /// Where to start in a stream. After a reconnect it goes on from where it was, which it does
+    /// only if this is set.
+    pub fn stream_offset(self, offset: StreamOffset) -> Self {
+        self.argument(STREAM_OFFSET, offset.to_value())
+    }
+
+    /// How far behind a consumer with no prefetch limit may fall before it ends with
+    /// [`Error::Overflow`](crate::Error::Overflow). The default is 64 MiB.
+    pub fn max_buffered_bytes(self, bytes: usize) -> Self {
+        Self { buffer_bytes: bytes, ..self }
+    }
+
+    /// Sets any argument.
+    pub fn argument(mut self, key: impl AsRef<[u8]>, value: impl Into<FieldValue>) -> Self {
+        self.arguments.set(key, value);
+        self
+    }
+
+    /// Starts consuming. Dropped while waiting, it cancels the consumer again.
+    pub async fn open(self) -> Result<Consumer> {
+        let owns_channel = self.channel.is_admin();
+        let subscription = Subscription {
+            consume: basic::Consume {
+                queue: queue_name(&self.queue)?,
+                consumer_tag: ShortStr::new("the consumer tag", &self.tag)?,
+                no_ack: self.no_ack,
+                exclusive: self.exclusive,
+                arguments: self.arguments.build()?,
+                ..Default::default()
+            },
+            prefetch: self.prefetch,
+            byte_cap: (self.no_ack || self.prefetch == 0).then_some(self.buffer_bytes),
+            owns_channel,
+        };
+        let channel = match owns_channel {
+            true => self.channel.open_another(Mode::Plain).await?,
+            false => self.channel,
+        };
+        Consumer::start(channel, subscription).await
+    }
+}
+
+/// A place in a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StreamOffset {
+    /// The oldest message that is still there.
+    First,
+    /// The last chunk that was written, which may hold several messages.
+    Last,
+    /// The next message to be written.
+    Next,
+    /// The message with this offset, counted from 0. RabbitMQ waits for one that is past the end.
+    At(u64),
+    /// About this many seconds after 1970.
+    Timestamp(u64),
+    /// About this long ago, in whole seconds.
+    Age(Duration),
+}
+
+impl StreamOffset {
+    pub(super) fn to_value(self) -> FieldValue {
+        match self {
+            Self::First => "first".into(),
+            Self::Last => "last".into(),
+            Self::Next => "next".into(),
+            Self::At(offset) => saturated(offset).into(),
+            Self::Timestamp(seconds) => FieldValue::Timestamp(seconds),
+            Self::Age(duration) => age(duration).into(),
+        }
+    }
+}

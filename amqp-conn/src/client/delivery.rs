@@ -1,0 +1,143 @@
+use std::ops::Deref;
+
+use crate::machine::{ConsumerId, Disposition};
+use crate::{Channel, Envelope, Receipt};
+
+/// A received message, and the duty to settle it. **Dropped unsettled, it is requeued.**
+///
+/// Settling never waits and cannot fail: the frame is written with whatever else is due, and AMQP
+/// has no reply to it. If the channel has been lost since the delivery, nothing is written and the
+/// broker delivers the message again. A message from a no-ack consumer is settled already, and one
+/// from a stream is never requeued.
+#[derive(Debug)]
+#[must_use = "dropping a delivery requeues it"]
+pub struct Delivery {
+    envelope: Envelope,
+    duty: Duty,
+}
+
+#[derive(Debug)]
+struct Duty {
+    receipt: Option<Receipt>,
+    acker: Acker,
+}
+
+impl Delivery {
+    #[inline]
+    pub(super) fn new(envelope: Envelope, receipt: Option<Receipt>, acker: Acker) -> Self {
+        Self { envelope, duty: Duty { receipt, acker } }
+    }
+
+    /// Tells the broker that it has been handled.
+    #[inline]
+    pub fn ack(mut self) {
+        self.duty.settle(Disposition::Ack);
+    }
+
+    /// Puts it back in its queue. A quorum queue counts that towards its delivery limit.
+    pub fn requeue(mut self) {
+        self.duty.settle(Disposition::Requeue);
+    }
+
+    /// Tells the broker to drop it, or to dead-letter it if the queue is set up for that.
+    pub fn reject(mut self) {
+        self.duty.settle(Disposition::Reject);
+    }
+
+    /// Whether settling it would still reach the broker.
+    pub fn is_unsettled(&self) -> bool {
+        self.duty.receipt.is_some_and(|receipt| self.duty.acker.is_unsettled(receipt))
+    }
+
+    /// Parts the message from its receipt, to be settled later through an [`Acker`]. Until then,
+    /// or until the channel closes, it counts against the prefetch. No-ack gives no receipt.
+    #[inline]
+    pub fn split(self) -> (Envelope, Option<Receipt>) {
+        let Self { envelope, mut duty } = self;
+        (envelope, duty.receipt.take())
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Envelope;
+
+    #[inline]
+    fn deref(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl Duty {
+    #[inline]
+    fn settle(&mut self, disposition: Disposition) {
+        if let Some(receipt) = self.receipt.take() {
+            self.acker.settle(receipt, disposition);
+        }
+    }
+}
+
+impl Drop for Duty {
+    #[inline]
+    fn drop(&mut self) {
+        self.settle(Disposition::Requeue);
+    }
+}
+
+/// Settles one consumer's deliveries by their [`Receipt`]s, from any thread.
+///
+/// Each method answers whether anything will reach the broker. Nothing does for a receipt that is
+/// settled already, or whose channel has been lost.
+#[derive(Clone, Debug)]
+pub struct Acker {
+    channel: Channel,
+    consumer: Option<ConsumerId>,
+}
+
+impl Acker {
+    pub(super) fn new(channel: Channel, consumer: Option<ConsumerId>) -> Self {
+        Self { channel, consumer }
+    }
+
+    /// As [`Delivery::ack`]. Acks that are due together may share one frame.
+    pub fn ack(&self, receipt: Receipt) -> bool {
+        self.settle(receipt, Disposition::Ack)
+    }
+
+    /// Acks in a frame of its own.
+    pub fn ack_alone(&self, receipt: Receipt) -> bool {
+        self.settle(receipt, Disposition::AckAlone)
+    }
+
+    /// Acks every unsettled delivery of this consumer, up to and including this one. The answer is
+    /// false only if the channel has been lost.
+    pub fn ack_through(&self, receipt: Receipt) -> bool {
+        self.consumer.is_some_and(|consumer| {
+            self.channel.shared().with(|state| state.machine().ack_through(receipt, consumer))
+        })
+    }
+
+    /// As [`Delivery::requeue`].
+    pub fn requeue(&self, receipt: Receipt) -> bool {
+        self.settle(receipt, Disposition::Requeue)
+    }
+
+    /// As [`Delivery::reject`].
+    pub fn reject(&self, receipt: Receipt) -> bool {
+        self.settle(receipt, Disposition::Reject)
+    }
+
+    /// Whether settling this delivery would still reach the broker.
+    pub fn is_unsettled(&self, receipt: Receipt) -> bool {
+        self.channel.shared().with(|state| state.machine().is_unsettled(receipt))
+    }
+
+    #[inline]
+    pub(super) fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    #[inline]
+    fn settle(&self, receipt: Receipt, disposition: Disposition) -> bool {
+        self.channel.shared().with(|state| state.machine().settle(receipt, disposition))
+    }
+}

@@ -1,0 +1,192 @@
+//! From a list of brokers to one open connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_core::future::BoxFuture;
+use leveret_codec::ShortStr;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::now;
+use super::wire::{Transport, Wire};
+use crate::machine::{Event, Machine, Settings};
+use crate::url::Endpoint;
+use crate::{Credentials, Error, Mechanism, Result, TlsOptions};
+
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+type OpenTransport = Hook<(String, u16), io::Result<Box<dyn Transport>>>;
+
+/// An async function of the user's.
+pub(super) struct Hook<I, O>(Arc<dyn Fn(I) -> BoxFuture<'static, O> + Send + Sync>);
+
+impl<I, O> Hook<I, O> {
+    pub(super) fn new<F>(function: impl Fn(I) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = O> + Send + 'static,
+    {
+        Self(Arc::new(move |input| Box::pin(function(input))))
+    }
+}
+
+impl<I, O> Clone for Hook<I, O> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<I, O> fmt::Debug for Hook<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Hook")
+    }
+}
+
+/// The brokers, and the settings that override what their URLs say.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Dialer {
+    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) transport: Option<OpenTransport>,
+    pub(super) provider: Option<Hook<(), Result<Credentials>>>,
+    pub(super) credentials: Option<Credentials>,
+    pub(super) mechanism: Option<Mechanism>,
+    pub(super) vhost: Option<ShortStr>,
+    pub(super) name: Option<String>,
+    pub(super) heartbeat: Option<u16>,
+    pub(super) channel_max: Option<u16>,
+    pub(super) frame_max: Option<u32>,
+    pub(super) header_max: Option<u32>,
+    pub(super) message_max: Option<u64>,
+    pub(super) connect_timeout: Option<Duration>,
+    pub(super) tls: TlsOptions,
+}
+
+/// A connection that has just opened.
+pub(super) struct Dialled {
+    pub(super) wire: Wire,
+    pub(super) machine: Machine,
+    pub(super) address: String,
+    /// When its credentials are to be replaced.
+    pub(super) refresh_after: Option<Duration>,
+}
+
+impl Dialer {
+    /// Tries each broker in order.
+    pub(super) async fn dial(&self) -> Result<Dialled> {
+        let mut failures = Vec::new();
+        for endpoint in &self.endpoints {
+            match self.dial_with_retries(endpoint).await {
+                Ok(dialled) => return Ok(dialled),
+                Err(error) => failures.push(error),
+            }
+        }
+        Err(if failures.len() == 1 {
+            failures.remove(0)
+        } else {
+            Error::AllBrokersFailed(failures)
+        })
+    }
+
+    /// The provider's current credentials, if there is a provider.
+    pub(super) async fn provide_credentials(&self) -> Result<Option<Credentials>> {
+        let Some(provider) = &self.provider else { return Ok(None) };
+        let after = self.connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT);
+        let late = Error::Timeout { waiting_for: "credentials", after, obstacle: None };
+        timeout(after, (provider.0)(())).await.unwrap_or(Err(late)).map(Some)
+    }
+
+    async fn dial_with_retries(&self, endpoint: &Endpoint) -> Result<Dialled> {
+        for _ in 0..endpoint.retries {
+            match self.dial_once(endpoint).await {
+                Err(error) if error.is_transient() => sleep(endpoint.retry_delay).await,
+                outcome => return outcome,
+            }
+        }
+        self.dial_once(endpoint).await
+    }
+
+    async fn dial_once(&self, endpoint: &Endpoint) -> Result<Dialled> {
+        let provided = self.provide_credentials().await?;
+        let refresh_after = provided.as_ref().and_then(|credentials| credentials.refresh_after);
+        let settings = self.settings(endpoint, provided);
+        let limit =
+            self.connect_timeout.or(endpoint.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT);
+        let opening = async { shake_hands(self.open_wire(endpoint).await?, settings).await };
+        let address = endpoint.address();
+        match timeout(limit, opening).await {
+            Ok(Ok((wire, machine))) => Ok(Dialled { wire, machine, address, refresh_after }),
+            Ok(Err(Error::Io(cause))) => Err(Error::Connect { address, cause }),
+            Ok(Err(refusal)) => Err(refusal),
+            Err(_) => {
+                let silence = format!("no answer within {limit:?}");
+                let cause = Arc::new(io::Error::new(io::ErrorKind::TimedOut, silence));
+                Err(Error::Connect { address, cause })
+            }
+        }
+    }
+
+    async fn open_wire(&self, endpoint: &Endpoint) -> Result<Wire> {
+        let tls = self.tls.clone().or(endpoint.tls.clone());
+        if !endpoint.secure && tls.expects_tls() {
+            return Err(Error::Invalid("TLS settings need a URL that starts with amqps://"));
+        }
+        if endpoint.secure && !cfg!(feature = "tls") {
+            return Err(Error::Invalid("amqps:// needs the tls feature of leveret-conn"));
+        }
+        let stream = match &self.transport {
+            Some(transport) => (transport.0)((endpoint.host.clone(), endpoint.port())).await?,
+            None => {
+                let socket = TcpStream::connect((endpoint.host.as_str(), endpoint.port())).await?;
+                socket.set_nodelay(true)?;
+                Box::new(socket)
+            }
+        };
+        #[cfg(feature = "tls")]
+        if endpoint.secure {
+            return Ok(Wire::new(Box::new(crate::tls::secure(stream, &endpoint.host, tls).await?)));
+        }
+        Ok(Wire::new(stream))
+    }
+
+    fn settings(&self, endpoint: &Endpoint, provided: Option<Credentials>) -> Settings {
+        let default = Settings::default();
+        let credentials = provided.or_else(|| self.credentials.clone());
+        Settings {
+            credentials: credentials.unwrap_or_else(|| endpoint.credentials.clone()),
+            mechanisms: match self.mechanism {
+                Some(mechanism) => vec![mechanism],
+                None if endpoint.mechanisms.is_empty() => default.mechanisms,
+                None => endpoint.mechanisms.clone(),
+            },
+            vhost: self.vhost.as_ref().unwrap_or(&endpoint.vhost).clone(),
+            name: self.name.clone(),
+            heartbeat: self.heartbeat.or(endpoint.heartbeat),
+            channel_max: self.channel_max.or(endpoint.channel_max).unwrap_or(default.channel_max),
+            frame_max: self.frame_max.or(endpoint.frame_max).unwrap_or(default.frame_max),
+            header_max: self.header_max.unwrap_or(default.header_max),
+            message_max: self.message_max.unwrap_or(default.message_max),
+        }
+    }
+}
+
+async fn shake_hands(mut wire: Wire, settings: Settings) -> Result<(Wire, Machine)> {
+    let mut machine = Machine::new(settings, now());
+    loop {
+        machine.poll_output(&mut wire.output, now());
+        let sent = wire.send().await;
+        while let Some(event) = machine.poll_event() {
+            match event {
+                Event::Opened => return Ok((wire, machine)),
+                Event::Closed(cause) => return Err(cause),
+                _ => {}
+            }
+        }
+        // Even after a failed write there may be a refusal to read, which says more.
+        wire.receive().await.or_else(|cause| match cause {
+            Error::Io(_) => sent.and(Err(cause)),
+            refusal => Err(refusal),
+        })?;
+        machine.handle_input(wire.input.unread(), now());
+    }
+}

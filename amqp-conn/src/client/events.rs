@@ -1,0 +1,145 @@
+use std::fmt;
+use std::time::Duration;
+
+use leveret_codec::ShortStr;
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use crate::Error;
+
+/// How many events wait for a reader before the oldest are dropped.
+const BACKLOG: usize = 64;
+
+/// A change in a connection's health. Each is also logged through `tracing`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The broker has stopped reading from this connection, for this reason.
+    Blocked(ShortStr),
+    /// The broker reads again.
+    Unblocked,
+    /// The connection has failed.
+    Lost(Error),
+    /// A step of recovery has failed.
+    #[non_exhaustive]
+    Retrying {
+        /// Why it failed.
+        cause: Error,
+        /// The wait before the next attempt.
+        delay: Duration,
+    },
+    /// The connection is back, with its topology and all of its channels and consumers.
+    Recovered,
+    /// A channel has failed, and its connection has not.
+    ChannelLost(Error),
+    /// A channel that failed alone is back, with its consumers.
+    ChannelRecovered,
+    /// A queue that the broker names has been replaced by a new one.
+    #[non_exhaustive]
+    QueueRenamed {
+        /// The name that it had when it was first declared.
+        original: ShortStr,
+        /// Its name now.
+        current: ShortStr,
+    },
+    /// The reader fell behind, and this many events were dropped.
+    Missed(u64),
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Blocked(reason) => Error::Blocked(reason.clone()).fmt(f),
+            Self::Unblocked => f.write_str("the broker takes messages again"),
+            Self::Lost(cause) | Self::ChannelLost(cause) => cause.fmt(f),
+            Self::Retrying { cause, delay } => write!(f, "{cause}; trying again in {delay:.1?}"),
+            Self::Recovered => f.write_str("the connection has recovered"),
+            Self::ChannelRecovered => f.write_str("the channel has recovered"),
+            Self::QueueRenamed { original, current } => {
+                write!(f, "queue \"{original}\" is now \"{current}\"")
+            }
+            Self::Missed(count) => write!(f, "{count} events were missed"),
+        }
+    }
+}
+
+/// A connection's health at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Status {
+    /// The connection and all of its channels work.
+    Ready,
+    /// The broker has stopped reading, for this reason.
+    Blocked(ShortStr),
+    /// The connection or one of its channels is being brought back. This is the latest failure.
+    Recovering(Error),
+    /// It has ended for good. [`Error::Closed`] means in order.
+    Closed(Error),
+}
+
+/// The [`Event`]s of one connection. Leaving them unread holds nothing up.
+#[derive(Debug)]
+pub struct Events(broadcast::Receiver<Event>);
+
+impl Events {
+    /// The next event, or `None` once the connection has ended. Dropping it loses no event.
+    pub async fn recv(&mut self) -> Option<Event> {
+        match self.0.recv().await {
+            Ok(event) => Some(event),
+            Err(RecvError::Lagged(count)) => Some(Event::Missed(count)),
+            Err(RecvError::Closed) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Announcer {
+    sender: Option<broadcast::Sender<Event>>,
+    /// A logger is the user's code, so it is called only once the connection's lock is free.
+    pub(super) unlogged: Vec<Notice>,
+}
+
+#[derive(Debug)]
+pub(super) enum Notice {
+    Event(Event),
+    /// Publishes have failed, and their publisher is gone.
+    Unheard(Error),
+}
+
+impl Announcer {
+    pub(super) fn new() -> Self {
+        Self { sender: Some(broadcast::Sender::new(BACKLOG)), unlogged: Vec::new() }
+    }
+
+    pub(super) fn subscribe(&self) -> Events {
+        Events(
+            self.sender.as_ref().map_or_else(|| broadcast::channel(1).1, |live| live.subscribe()),
+        )
+    }
+
+    pub(super) fn announce(&mut self, event: Event) {
+        self.unlogged.push(Notice::Event(event.clone()));
+        if let Some(sender) = &self.sender {
+            // It fails only if nobody listens.
+            let _ = sender.send(event);
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        self.sender = None;
+    }
+}
+
+impl Notice {
+    pub(super) fn log(self) {
+        use Event::{Blocked, ChannelLost, Lost, Retrying};
+        match self {
+            Self::Event(event @ (Blocked(_) | Lost(_) | Retrying { .. } | ChannelLost(_))) => {
+                tracing::warn!("{event}");
+            }
+            Self::Event(event) => tracing::info!("{event}"),
+            Self::Unheard(failure) => {
+                tracing::error!("a publisher was dropped without a flush, and {failure}");
+            }
+        }
+    }
+}

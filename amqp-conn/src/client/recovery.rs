@@ -1,0 +1,85 @@
+use std::time::{Duration, Instant};
+
+/// How a lost connection or channel is brought back.
+///
+/// Recovery reconnects, declares again the exchanges, queues and bindings that were declared on
+/// this connection and not deleted, and reopens each channel with its prefetch, confirms and
+/// consumers. A step that fails is retried. It sends no message again: publishes that were
+/// unconfirmed end [in doubt](crate::PublishError::InDoubt), and unsettled deliveries come again.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use leveret_conn::Recovery;
+/// let impatient = Recovery::new().give_up_after(Duration::from_secs(60));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Recovery {
+    first_delay: Duration,
+    longest_delay: Duration,
+    give_up_after: Option<Duration>,
+    pub(super) restores_topology: bool,
+}
+
+impl Recovery {
+    /// Retries without limit, after delays that double from 100 ms to 5 s.
+    pub fn new() -> Self {
+        Self {
+            first_delay: Duration::from_millis(100),
+            longest_delay: Duration::from_secs(5),
+            give_up_after: None,
+            restores_topology: true,
+        }
+    }
+
+    /// Delays double from `first` to `longest`. Up to half of each is taken off at random, so that
+    /// clients do not all come back at once.
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        let first_delay = first.max(Duration::from_millis(1));
+        Self { first_delay, longest_delay: longest.max(first_delay), ..self }
+    }
+
+    /// Ends the connection or channel at the first failed attempt that comes this long after the
+    /// loss.
+    pub fn give_up_after(self, outage: Duration) -> Self {
+        Self { give_up_after: Some(outage), ..self }
+    }
+
+    /// With `false`, declarations are neither remembered nor made again.
+    pub fn restore_topology(self, restore: bool) -> Self {
+        Self { restores_topology: restore, ..self }
+    }
+
+    /// How long to wait after this many failures in a row, jitter included.
+    pub fn delay(&self, failures: u32) -> Duration {
+        let doubled = self.first_delay.saturating_mul(1 << failures.min(31));
+        let full = doubled.min(self.longest_delay);
+        full - (full / 2).mul_f64(fastrand::f64())
+    }
+}
+
+impl Default for Recovery {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The attempts to repair one loss.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Attempts {
+    since: Instant,
+    failures: u32,
+}
+
+impl Attempts {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { since: now, failures: 0 }
+    }
+
+    /// Counts a failure, and gives the delay before the next attempt if there is to be one.
+    pub(super) fn fail(&mut self, recovery: &Recovery, now: Instant) -> Option<Duration> {
+        let delay = recovery.delay(self.failures);
+        self.failures = self.failures.saturating_add(1);
+        recovery.give_up_after.is_none_or(|limit| now - self.since <= limit).then_some(delay)
+    }
+}

@@ -1,0 +1,223 @@
+//! Starting, stopping and restarting consumers.
+
+use std::mem;
+use std::task::{Poll, ready};
+
+use leveret_codec::{ReplyCode, ShortStr, basic};
+
+use super::State;
+use super::inbox::{Inbox, Stage, Subscription};
+use super::lanes::{LaneId, Link};
+use crate::machine::{ChannelId, ConsumerId, Disposition};
+use crate::{Envelope, Error, Receipt, Result};
+
+impl State {
+    pub(in crate::client) fn add_inbox(
+        &mut self,
+        lane: LaneId,
+        subscription: &Subscription,
+    ) -> Poll<Result<ConsumerId>> {
+        let channel = ready!(self.poll_channel(lane))?;
+        let id = ConsumerId(self.next_id() as u64);
+        let mut inbox = Inbox::new(lane, subscription.clone());
+        let queue = &mut inbox.subscription.consume.queue;
+        *queue = self.topology.original_name(queue);
+        self.topology.add_consumer(queue);
+        self.inboxes.insert(id, inbox);
+        self.lane(lane).consumers.insert(id);
+        self.subscribe(id, channel);
+        Poll::Ready(Ok(id))
+    }
+
+    #[inline]
+    pub(in crate::client) fn inbox(&mut self, id: ConsumerId) -> &mut Inbox {
+        self.inboxes.get_mut(&id).expect("an inbox outlives its handle and its subscription")
+    }
+
+    pub(in crate::client) fn consumer_tag(&mut self, id: ConsumerId) -> ShortStr {
+        self.inbox(id).tag.clone().unwrap_or_default()
+    }
+
+    pub(in crate::client) fn poll_started(&mut self, id: ConsumerId) -> Poll<Result<()>> {
+        match self.inbox(id) {
+            Inbox { tag: Some(_), .. } => Poll::Ready(Ok(())),
+            Inbox { stage: Stage::Stopped, failure, .. } => {
+                Poll::Ready(Err(failure.clone().unwrap_or(Error::Closed)))
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    pub(in crate::client) fn poll_stopped(&mut self, id: ConsumerId) -> Poll<()> {
+        if self.inbox(id).stage == Stage::Stopped { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub(in crate::client) fn stop_inbox(&mut self, id: ConsumerId) {
+        let inbox = self.inbox(id);
+        if !inbox.wants_deliveries() {
+            return;
+        }
+        inbox.stage = Stage::Stopping;
+        let lane = inbox.lane;
+        match self.lane(lane).channel() {
+            // It fails only if the channel is ending, which stops the consumer too.
+            Some(channel) => drop(self.machine.cancel(channel, id)),
+            None => self.finish_inbox(id, None),
+        }
+    }
+
+    /// Takes note that the handle is gone.
+    pub(in crate::client) fn release_inbox(&mut self, id: ConsumerId) {
+        self.stop_inbox(id);
+        self.inbox(id).release();
+        self.clear_up_if_stopped(id);
+    }
+
+    pub(super) fn subscribe(&mut self, id: ConsumerId, channel: ChannelId) {
+        let inbox = self.inbox(id);
+        let (lane, prefetch_count) = (inbox.lane, inbox.subscription.prefetch);
+        let started = inbox.to_consume().and_then(|mut consume| {
+            consume.queue = self.topology.current_name(&consume.queue);
+            let qos = basic::Qos { prefetch_size: 0, prefetch_count, global: false };
+            self.send_setup(channel, qos.into());
+            // RabbitMQ forgets the shared limit when it is given one for a consumer.
+            if let Some(shared) = self.lane(lane).shared_prefetch.clone() {
+                self.send_setup(channel, shared.into());
+            }
+            self.machine.consume(channel, consume, id)
+        });
+        // After any other failure, the channel's end is the next event.
+        if let Err(cause @ Error::Encode(_)) = started {
+            self.finish_inbox(id, Some(cause));
+        }
+    }
+
+    #[inline]
+    pub(super) fn handle_delivery(
+        &mut self,
+        id: ConsumerId,
+        envelope: Envelope,
+        receipt: Option<Receipt>,
+    ) {
+        if !self.inbox(id).push(envelope, receipt) {
+            self.stop_inbox(id);
+        }
+    }
+
+    /// Nothing after it is handed over: acking through a later delivery would take this one along.
+    pub(super) fn handle_undeliverable(
+        &mut self,
+        id: ConsumerId,
+        cause: Error,
+        receipt: Option<Receipt>,
+    ) {
+        let inbox = self.inbox(id);
+        inbox.failure.get_or_insert(cause);
+        inbox.turn_away(receipt);
+        self.stop_inbox(id);
+    }
+
+    pub(super) fn handle_subscribed(&mut self, id: ConsumerId, tag: ShortStr) {
+        let inbox = self.inbox(id);
+        inbox.tag = Some(tag);
+        if inbox.wants_deliveries() {
+            inbox.stage = Stage::Active;
+        }
+    }
+
+    pub(super) fn handle_unsubscribed(&mut self, id: ConsumerId) {
+        let recovers = self.recovery.is_some();
+        let inbox = self.inbox(id);
+        if !inbox.wants_deliveries() {
+            return self.finish_inbox(id, None);
+        }
+        let (lane, cancelled) = (inbox.lane, cancelled(inbox));
+        // The broker also cancels for a late ack or a failed node. Only consuming again tells which
+        // it was, and if the queue is gone that costs the channel.
+        let may_probe = recovers && inbox.subscription.owns_channel;
+        match self.lane(lane).channel().filter(|_| may_probe) {
+            Some(channel) => {
+                self.inbox(id).stage = Stage::Probing;
+                self.subscribe(id, channel);
+            }
+            None => self.finish_inbox(id, Some(cancelled)),
+        }
+    }
+
+    /// Readies a lane's consumers for its next channel. The answer is true if the lane was one
+    /// consumer's own, and that has stopped.
+    pub(super) fn interrupt_inboxes(&mut self, lane: LaneId, cause: &Error) -> bool {
+        let mut is_owned = false;
+        for id in self.lane(lane).consumers.clone() {
+            is_owned |= self.inbox(id).subscription.owns_channel;
+            match self.inbox(id).stage {
+                Stage::Probing if cause.code() == Some(ReplyCode::NOT_FOUND) => {
+                    self.handle_deleted(id)
+                }
+                Stage::Starting if !cause.is_transient() => {
+                    self.finish_inbox(id, Some(cause.clone()))
+                }
+                Stage::Stopping => self.finish_inbox(id, None),
+                Stage::Probing => self.inbox(id).stage = Stage::Active,
+                _ => {}
+            }
+        }
+        self.drop_stale_deliveries(lane);
+        is_owned && self.lane(lane).consumers.is_empty()
+    }
+
+    pub(super) fn end_inboxes(&mut self, lane: LaneId, cause: &Error) {
+        for id in self.lane(lane).consumers.clone() {
+            let failure = self.inbox(id).wants_deliveries().then(|| cause.clone());
+            self.finish_inbox(id, failure);
+        }
+        self.drop_stale_deliveries(lane);
+    }
+
+    pub(super) fn drop_stale_deliveries(&mut self, lane: LaneId) {
+        for inbox in self.inboxes.values_mut().filter(|inbox| inbox.lane == lane) {
+            // With their queue deleted, these are the only copies.
+            if !matches!(inbox.failure, Some(Error::Cancelled(_))) {
+                inbox.drop_stale(|receipt| self.machine.is_unsettled(receipt));
+            }
+        }
+    }
+
+    fn handle_deleted(&mut self, id: ConsumerId) {
+        let inbox = self.inbox(id);
+        let (queue, cause) = (inbox.subscription.consume.queue.clone(), cancelled(inbox));
+        self.topology.forget_queue(&queue);
+        self.finish_inbox(id, Some(cause));
+    }
+
+    fn finish_inbox(&mut self, id: ConsumerId, failure: Option<Error>) {
+        let inbox = self.inbox(id);
+        inbox.stop(failure);
+        let (lane, queue) = (inbox.lane, inbox.subscription.consume.queue.clone());
+        let has_consumed = inbox.tag.is_some();
+        self.topology.remove_consumer(&queue, has_consumed);
+        self.lane(lane).consumers.remove(&id);
+        self.changed = true;
+        self.clear_up_if_stopped(id);
+    }
+
+    fn clear_up_if_stopped(&mut self, id: ConsumerId) {
+        let inbox = self.inbox(id);
+        if inbox.stage != Stage::Stopped {
+            return;
+        }
+        let (lane, leftovers) = (inbox.lane, mem::take(&mut inbox.leftovers));
+        if !inbox.has_handle {
+            self.inboxes.remove(&id);
+        }
+        if matches!(self.lane(lane).link, Link::Opening(_) | Link::Up(_)) {
+            for receipt in leftovers {
+                self.machine.settle(receipt, Disposition::Requeue);
+            }
+        }
+    }
+}
+
+fn cancelled(inbox: &Inbox) -> Error {
+    Error::Cancelled(inbox.subscription.consume.queue.clone())
+}

@@ -1,0 +1,290 @@
+//! All that a connection knows, above and across the [`Machine`]s that it goes through.
+//!
+//! Nothing here waits. A method that cannot finish yet returns `Pending`, and is tried again after
+//! the next change.
+
+mod calls;
+mod consuming;
+mod inbox;
+mod lanes;
+mod publishing;
+mod restore;
+mod tickets;
+mod topology;
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use leveret_codec::WriteQueue;
+
+use self::inbox::Inbox;
+pub(super) use self::inbox::{STREAM_OFFSET, Subscription};
+use self::lanes::Lane;
+pub(super) use self::lanes::{LaneId, Mode};
+pub(super) use self::publishing::Terms;
+use self::restore::Outage;
+pub(super) use self::tickets::Failed;
+use self::tickets::{Failures, Tickets};
+use self::topology::Topology;
+use super::events::{Announcer, Notice};
+use super::now;
+use crate::machine::{self, ChannelId, ConsumerId, Machine};
+use crate::{Error, Event, Events, Recovery, Status};
+
+/// Publishers wait while this much is yet to be taken by the driver.
+const OUTPUT_HIGH_WATER_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+pub(super) struct State {
+    machine: Machine,
+    address: String,
+    phase: Phase,
+    recovery: Option<Recovery>,
+    timeout: Duration,
+    outage: Option<Outage>,
+    topology: Topology,
+
+    lanes: BTreeMap<LaneId, Lane>,
+    lane_of: HashMap<ChannelId, LaneId>,
+    inboxes: BTreeMap<ConsumerId, Inbox>,
+    last_id: usize,
+    tickets: Tickets,
+    /// Those of lanes that are gone.
+    stray_failures: Failures,
+
+    /// No lane has anything due before this.
+    next_due: Option<Instant>,
+    /// Present while the driver is not known to have work.
+    driver: Option<Waker>,
+    /// It has left output behind, and will be back for that when the socket has room.
+    driver_is_writing: bool,
+    changed: bool,
+    announcer: Announcer,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Connected,
+    Disconnected,
+    Closing,
+    Ended(Error),
+}
+
+/// What the driver is to do next.
+pub(super) enum Turn {
+    Continue { deadline: Option<Instant>, more_output: bool },
+    Ended { link_works: bool },
+}
+
+impl State {
+    pub(super) fn new(
+        machine: Machine,
+        address: String,
+        recovery: Option<Recovery>,
+        timeout: Duration,
+    ) -> Self {
+        Self {
+            machine,
+            address,
+            phase: Phase::Connected,
+            recovery,
+            timeout,
+            outage: None,
+            topology: Topology::default(),
+            lanes: BTreeMap::from([(LaneId::ADMIN, Lane::new(Mode::Plain))]),
+            lane_of: HashMap::new(),
+            inboxes: BTreeMap::new(),
+            last_id: LaneId::LAST_RESERVED,
+            tickets: Tickets::default(),
+            stray_failures: Failures::default(),
+            next_due: None,
+            driver: None,
+            driver_is_writing: false,
+            changed: false,
+            announcer: Announcer::new(),
+        }
+    }
+
+    /// Follows up whatever was just done. The answer is whether waiters should try again.
+    #[inline]
+    pub(super) fn propagate(&mut self) -> bool {
+        if self.machine.has_events() {
+            self.dispatch_events();
+        }
+        if self.machine.has_output() && !self.driver_is_writing {
+            self.wake_driver();
+        }
+        mem::take(&mut self.changed) || !self.announcer.unlogged.is_empty()
+    }
+
+    pub(super) fn take_notices(&mut self) -> Vec<Notice> {
+        mem::take(&mut self.announcer.unlogged)
+    }
+
+    pub(super) fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
+        self.driver = None;
+        self.machine.handle_input(input, now);
+    }
+
+    pub(super) fn handle_disconnect(&mut self, cause: Error) {
+        self.machine.handle_disconnect(cause);
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Instant) {
+        self.machine.handle_timeout(now);
+        self.dispatch_events();
+        if self.next_due.take_if(|due| *due <= now).is_some() {
+            self.handle_due_lanes(now);
+        }
+    }
+
+    /// Gives the driver its output, and has it woken when there is more.
+    pub(super) fn finish_turn(
+        &mut self,
+        output: &mut WriteQueue,
+        waker: &Waker,
+        now: Instant,
+    ) -> Turn {
+        self.dispatch_events();
+        if let Some(cause) = self.machine.cause_of_death() {
+            let link_works =
+                matches!(cause, Error::Closed | Error::ConnectionClosed(_) | Error::Protocol(_));
+            return Turn::Ended { link_works };
+        }
+        self.take_output(output, now);
+        let more_output = self.machine.has_output();
+        self.driver = Some(waker.clone());
+        self.driver_is_writing = more_output;
+        let deadline = self.machine.poll_timeout().into_iter().chain(self.next_due).min();
+        Turn::Continue { deadline, more_output }
+    }
+
+    pub(super) fn take_output(&mut self, output: &mut WriteQueue, now: Instant) {
+        let was_full = self.output_is_full();
+        self.machine.poll_output(output, now);
+        self.changed |= was_full && !self.output_is_full();
+    }
+
+    /// Starts an orderly close.
+    pub(super) fn close(&mut self) {
+        match (&self.phase, &self.outage) {
+            (Phase::Connected, _) => {
+                self.phase = Phase::Closing;
+                self.machine.close(self.timeout, now());
+                self.close_all_lanes();
+                self.wake_driver();
+            }
+            (Phase::Disconnected, Some(outage)) => self.end(outage.cause.clone()),
+            _ => {}
+        }
+    }
+
+    /// Ends the connection for good, unless it has ended already.
+    pub(super) fn end(&mut self, cause: Error) {
+        if matches!(self.phase, Phase::Ended(_)) {
+            return;
+        }
+        self.phase = Phase::Ended(cause.clone());
+        self.machine.handle_disconnect(cause.clone());
+        self.end_lanes_that_are_down(&cause);
+        self.announcer.close();
+        self.changed = true;
+        self.wake_driver();
+    }
+
+    pub(super) fn poll_ended(&mut self) -> Poll<Error> {
+        match &self.phase {
+            Phase::Ended(cause) => Poll::Ready(cause.clone()),
+            _ => Poll::Pending,
+        }
+    }
+
+    pub(super) fn status(&self) -> Status {
+        if let Phase::Ended(cause) = &self.phase {
+            return Status::Closed(cause.clone());
+        }
+        if let Some(reason) = self.machine.blocked() {
+            return Status::Blocked(reason.clone());
+        }
+        let outage = self.outage.as_ref().or_else(|| self.lanes.values().find_map(Lane::outage));
+        outage.map_or(Status::Ready, |outage| Status::Recovering(outage.cause.clone()))
+    }
+
+    /// The error for a wait on `lane` that has lasted too long.
+    pub(super) fn timed_out(
+        &self,
+        lane: LaneId,
+        waiting_for: &'static str,
+        after: Duration,
+    ) -> Error {
+        let outage = self.outage.as_ref().or_else(|| self.lanes.get(&lane)?.outage());
+        let blocked = self.machine.blocked().cloned().map(Error::Blocked);
+        let obstacle = blocked.or_else(|| Some(outage?.cause.clone())).map(Box::new);
+        Error::Timeout { waiting_for, after, obstacle }
+    }
+
+    pub(super) fn events(&self) -> Events {
+        self.announcer.subscribe()
+    }
+
+    pub(super) fn address(&self) -> &str {
+        &self.address
+    }
+
+    #[inline]
+    pub(super) fn machine(&mut self) -> &mut Machine {
+        &mut self.machine
+    }
+
+    fn dispatch_events(&mut self) {
+        while let Some(event) = self.machine.poll_event() {
+            match event {
+                machine::Event::Delivered(consumer, envelope, receipt) => {
+                    self.handle_delivery(consumer, envelope, receipt);
+                }
+                machine::Event::Resolved(token, outcome) => self.handle_resolved(token, outcome),
+                other => self.dispatch_change(other),
+            }
+        }
+    }
+
+    fn dispatch_change(&mut self, event: machine::Event) {
+        use machine::Event::*;
+        self.changed = true;
+        match event {
+            Answered(call, answer) => self.handle_answer(call, answer),
+            Idle(channel) => self.handle_idle(channel),
+            Subscribed(consumer, tag) => self.handle_subscribed(consumer, tag),
+            Unsubscribed(consumer) => self.handle_unsubscribed(consumer),
+            Undeliverable(consumer, cause, receipt) => {
+                self.handle_undeliverable(consumer, cause, receipt);
+            }
+            Returned(channel, reply) => self.handle_returned(channel, reply),
+            Blocked(reason) => self.announcer.announce(Event::Blocked(reason)),
+            Unblocked => self.announcer.announce(Event::Unblocked),
+            ChannelClosed(channel, cause) => self.handle_channel_closed(channel, cause),
+            Closed(cause) => self.handle_connection_closed(cause),
+            Opened | Writable | Delivered(..) | Resolved(..) => {}
+        }
+    }
+
+    #[inline]
+    fn output_is_full(&self) -> bool {
+        self.machine.output_len() >= OUTPUT_HIGH_WATER_BYTES
+    }
+
+    #[inline]
+    fn wake_driver(&mut self) {
+        if let Some(driver) = self.driver.take() {
+            driver.wake();
+        }
+    }
+
+    fn next_id(&mut self) -> usize {
+        self.last_id += 1;
+        self.last_id
+    }
+}

@@ -1,0 +1,205 @@
+//! Where the outcomes of publishes wait to be heard.
+
+use std::collections::BTreeSet;
+use std::task::Waker;
+
+use slab::Slab;
+
+use super::LaneId;
+use crate::{Error, PublishError, Result};
+
+/// The messages of one ticket that were not delivered, by index.
+pub(in crate::client) type Failed = Vec<(usize, PublishError)>;
+
+/// One ticket for each publish or batch whose outcome is unknown or unheard.
+#[derive(Debug, Default)]
+pub(super) struct Tickets {
+    slab: Slab<Ticket>,
+    /// Those with failures that are not yet counted among their lane's.
+    failing: BTreeSet<usize>,
+    published: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Ticket {
+    pub(super) lane: LaneId,
+    /// How many messages had been published on the connection, up to and including its last.
+    pub(super) serial: u64,
+    pending: usize,
+    failed: Failed,
+    counted: usize,
+    holder: Holder,
+}
+
+#[derive(Debug)]
+enum Holder {
+    Present(Option<Waker>),
+    /// Its failures go to its lane.
+    Gone,
+    /// It has been told that the pending messages are in doubt.
+    Told,
+}
+
+/// Failures that must be added to a lane's.
+pub(super) type Unheard = Option<(LaneId, u64, PublishError)>;
+
+impl Tickets {
+    #[inline]
+    pub(super) fn issue(&mut self, lane: LaneId) -> usize {
+        let holder = Holder::Present(None);
+        self.slab.insert(Ticket {
+            lane,
+            serial: 0,
+            pending: 0,
+            failed: Vec::new(),
+            counted: 0,
+            holder,
+        })
+    }
+
+    /// The key of the next ticket to be issued.
+    #[inline]
+    pub(super) fn next_key(&self) -> usize {
+        self.slab.vacant_key()
+    }
+
+    pub(super) fn get(&self, key: usize) -> &Ticket {
+        &self.slab[key]
+    }
+
+    pub(super) fn published(&self) -> u64 {
+        self.published
+    }
+
+    #[inline]
+    pub(super) fn add_pending(&mut self, key: usize, count: usize) {
+        self.published += count as u64;
+        let ticket = &mut self.slab[key];
+        ticket.pending += count;
+        ticket.serial = self.published;
+    }
+
+    pub(super) fn fail(&mut self, key: usize, index: usize, cause: PublishError) {
+        self.slab[key].failed.push((index, cause));
+        self.failing.insert(key);
+    }
+
+    #[inline]
+    pub(super) fn resolve(
+        &mut self,
+        key: usize,
+        index: usize,
+        outcome: Result<(), PublishError>,
+    ) -> Unheard {
+        let ticket = &mut self.slab[key];
+        ticket.pending -= 1;
+        if let Holder::Present(waker) = &mut ticket.holder {
+            if ticket.pending == 0
+                && let Some(waker) = waker.take()
+            {
+                waker.wake();
+            }
+            if let Err(cause) = outcome {
+                self.fail(key, index, cause);
+            }
+            return None;
+        }
+        let (lane, unheard) = (ticket.lane, matches!(ticket.holder, Holder::Gone));
+        if ticket.pending == 0 {
+            self.slab.remove(key);
+        }
+        outcome.err().filter(|_| unheard).map(|cause| (lane, 1, cause))
+    }
+
+    /// The outcome, if it is known in full. Otherwise the waker is woken when it is.
+    #[inline]
+    pub(super) fn poll(&mut self, key: usize, waker: &Waker) -> Option<Failed> {
+        let ticket = &mut self.slab[key];
+        if ticket.pending == 0 {
+            return Some(self.give_up(key));
+        }
+        match &mut ticket.holder {
+            Holder::Present(Some(stored)) => stored.clone_from(waker),
+            holder => *holder = Holder::Present(Some(waker.clone())),
+        }
+        None
+    }
+
+    /// The failures so far. Later ones are ignored.
+    #[inline]
+    pub(super) fn give_up(&mut self, key: usize) -> Failed {
+        self.leave(key, Holder::Told)
+    }
+
+    #[inline]
+    pub(super) fn abandon(&mut self, key: usize) -> Unheard {
+        let unheard = self.slab[key].take_uncounted();
+        self.leave(key, Holder::Gone);
+        unheard
+    }
+
+    /// Takes the failures that nobody has awaited yet, of the lanes that are `wanted`.
+    pub(super) fn take_uncounted(&mut self, wanted: impl Fn(LaneId) -> bool) -> Vec<Unheard> {
+        let keys: Vec<_> =
+            self.failing.extract_if(.., |&key| wanted(self.slab[key].lane)).collect();
+        keys.into_iter().map(|key| self.slab[key].take_uncounted()).collect()
+    }
+
+    #[inline]
+    fn leave(&mut self, key: usize, holder: Holder) -> Failed {
+        let ticket = &mut self.slab[key];
+        ticket.holder = holder;
+        let failed = std::mem::take(&mut ticket.failed);
+        if ticket.pending == 0 {
+            self.slab.remove(key);
+        }
+        if !failed.is_empty() {
+            self.failing.remove(&key);
+        }
+        failed
+    }
+}
+
+impl Ticket {
+    #[inline]
+    fn take_uncounted(&mut self) -> Unheard {
+        let uncounted = &self.failed[std::mem::replace(&mut self.counted, self.failed.len())..];
+        uncounted.first().map(|(_, cause)| (self.lane, uncounted.len() as u64, cause.clone()))
+    }
+}
+
+/// A running count of the failures that no confirm has reported, in constant space.
+#[derive(Debug, Default)]
+pub(super) struct Failures {
+    count: u64,
+    /// The first since anyone heard, which is the likeliest to explain the others.
+    cause: Option<PublishError>,
+    /// How many of them somebody has heard of.
+    heard: u64,
+}
+
+impl Failures {
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn add(&mut self, count: u64, cause: PublishError) {
+        if self.count == self.heard {
+            self.cause = Some(cause);
+        }
+        self.count += count;
+    }
+
+    /// An error for those after the first `heard`, or else for those that nobody has heard of.
+    pub(super) fn report(&mut self, heard: Option<u64>) -> Result<()> {
+        let count = self.count - heard.unwrap_or(self.heard);
+        self.heard = self.count;
+        let cause = self.cause.as_ref().filter(|_| count > 0);
+        cause.map_or(Ok(()), |cause| Err(Error::undelivered(count, cause.clone())))
+    }
+
+    pub(super) fn take_unheard(&mut self) -> Option<(u64, PublishError)> {
+        let count = self.count - std::mem::replace(&mut self.heard, self.count);
+        self.cause.clone().filter(|_| count > 0).map(|cause| (count, cause))
+    }
+}

@@ -1,0 +1,91 @@
+//! The task behind a connection, which outlives each socket.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leveret_codec::{ShortStr, connection};
+use tokio::time::sleep;
+
+use super::dial::{Dialer, Dialled};
+use super::driver::drive;
+use super::shared::Shared;
+use super::state::{LaneId, State};
+use super::wire::Wire;
+use crate::{Recovery, Result};
+
+pub(super) struct Supervisor {
+    shared: Arc<Shared>,
+    dialer: Dialer,
+}
+
+impl Supervisor {
+    pub(super) fn new(shared: Arc<Shared>, dialer: Dialer) -> Self {
+        Self { shared, dialer }
+    }
+
+    pub(super) async fn run(self, wire: Wire, refresh_after: Option<Duration>) {
+        let mut next = Some((wire, refresh_after));
+        while let Some((wire, refresh_after)) = next {
+            tokio::select! {
+                biased;
+                () = drive(&self.shared, wire) => {}
+                never = self.keep_credentials_fresh(refresh_after) => match never {},
+            }
+            next = tokio::select! {
+                biased;
+                _ = self.shared.until(State::poll_ended) => None,
+                next = self.reconnect() => next,
+            };
+        }
+    }
+
+    async fn reconnect(&self) -> Option<(Wire, Option<Duration>)> {
+        let mut failure = None;
+        loop {
+            sleep(self.shared.with(|state| state.plan_reconnect(failure.take()))?).await;
+            match self.dialer.dial().await {
+                Ok(Dialled { wire, machine, address, refresh_after }) => {
+                    let taken = self.shared.with(|state| state.handle_reconnect(machine, address));
+                    return taken.then_some((wire, refresh_after));
+                }
+                Err(cause) => failure = Some(cause),
+            }
+        }
+    }
+
+    async fn keep_credentials_fresh(&self, mut period: Option<Duration>) -> Infallible {
+        let mut failures = 0;
+        while let Some(delay) = period {
+            sleep(delay).await;
+            (period, failures) = match self.refresh_credentials().await {
+                Ok(period) => (period, 0),
+                Err(error) => {
+                    tracing::warn!("cannot refresh the credentials: {error}");
+                    (Some(Recovery::new().delay(failures)), failures.saturating_add(1))
+                }
+            };
+        }
+        pending().await
+    }
+
+    async fn refresh_credentials(&self) -> Result<Option<Duration>> {
+        let Some(credentials) = self.dialer.provide_credentials().await? else { return Ok(None) };
+        let update = connection::UpdateSecret {
+            new_secret: credentials.password,
+            reason: ShortStr::from_static("scheduled refresh"),
+        };
+        self.shared.call(LaneId::ADMIN, &update.into()).await?;
+        Ok(credentials.refresh_after)
+    }
+}
+
+/// A runtime that shuts down drops its tasks, and nobody may be left waiting for this one.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        let cause = io::Error::other("the runtime that drove it has shut down");
+        self.shared.with(|state| state.end(cause.into()));
+    }
+}
