@@ -1,0 +1,60 @@
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use leveret_broker::Broker;
+
+use crate::{signals, stderr};
+
+const EXAMPLES: &str = "\
+Examples:
+  leveret broker                       Listen on AMQP's usual port
+  leveret broker --listen 127.0.0.1:0  Take any free port
+  leveret broker --memory-limit 2GiB   Hold a larger backlog";
+
+/// Run an in-memory broker, for tests and first runs
+///
+/// Prints its URL when it is ready, and runs until SIGINT or SIGTERM. Clients log in as guest with
+/// password guest. It keeps nothing on disk, and is not for production.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Where to listen. Whoever can reach this address can log in
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672", value_parser = resolve)]
+    listen: SocketAddr,
+
+    /// Block publishers while messages take more memory than this
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_size)]
+    memory_limit: ByteSize,
+}
+
+pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
+    // Before the URL is out, since whoever reads it may send a signal at once.
+    let stop = signals::stop_requested()?;
+    let broker = Broker::builder()
+        .listen(listen)
+        .memory_limit(memory_limit.as_u64())
+        .start()
+        .await
+        .with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
+
+    stderr::print("This broker keeps nothing on disk and is not for production. Ctrl-C stops it.");
+    writeln!(io::stdout(), "{}", broker.url()).context("cannot write the URL to stdout")?;
+
+    stop.await;
+    broker.shutdown().await;
+    Ok(())
+}
+
+fn resolve(address: &str) -> Result<SocketAddr, String> {
+    let hint = |error| format!("{error}; expected HOST:PORT, such as 127.0.0.1:5672");
+    let found = address.to_socket_addrs().map_err(hint)?;
+    // Of the addresses of `localhost`, every client tries the IPv4 one.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+fn parse_size(size: &str) -> Result<ByteSize, &'static str> {
+    let size = size.parse().ok().filter(|&size| size > ByteSize(0));
+    size.ok_or("expected a size above zero, such as 65536, 500MB or 2GiB")
+}
