@@ -1,1 +1,20 @@
-//! The harness of the tests that cross crates.
+//! The harness of the tests that cross crates or need a real broker.
+//!
+//! `scripts/test` sets these variables. A test that lacks what it needs fails if `CI=true`, and
+//! otherwise says that it was skipped.
+//!
+//! | Variable | Holds | Read by |
+//! |---|---|---|
+//! | `LEVERET_TEST_URL` | The URLs of shared brokers, between spaces | [`rabbitmq_urls`] |
+//! | `LEVERET_TEST_RABBITMQ` | The versions that a test may start, likewise | [`Node`] |
+//! | `LEVERET_TEST_PYTHON` | A Python that has pika | [`pika_python`] |
+//!
+//! The harness blocks, needs no runtime, and panics when it cannot do as it is told.
+
+mod environment;
+mod node;
+mod proxy;
+
+pub use environment::{pika_python, rabbitmq_urls, unique_name};
+pub use node::{Node, NodeBuilder};
+pub use proxy::{Direction, Proxy};

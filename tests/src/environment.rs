@@ -1,0 +1,49 @@
+//! What the caller has provided for live tests.
+
+use std::io::{self, Write};
+use std::process::Command;
+use std::{env, thread};
+
+/// The brokers that tests share, so name everything on them with [`unique_name`]. If there are
+/// none, the test is skipped.
+pub fn rabbitmq_urls() -> Vec<String> {
+    let urls = words("LEVERET_TEST_URL");
+    if urls.is_empty() {
+        skip("LEVERET_TEST_URL names no broker");
+    }
+    urls
+}
+
+/// A command that runs a Python with pika. If there is none, the test is skipped.
+pub fn pika_python() -> Option<Command> {
+    let python = env::var_os("LEVERET_TEST_PYTHON").filter(|python| !python.is_empty());
+    if python.is_none() {
+        skip("LEVERET_TEST_PYTHON names no Python with pika");
+    }
+    python.map(Command::new)
+}
+
+/// A name for a queue or exchange that no other test or run uses.
+pub fn unique_name(purpose: &str) -> String {
+    format!("leveret-test.{purpose}.{:016x}", fastrand::u64(..))
+}
+
+/// Whether tests may start RabbitMQ `version`. If not, the test is skipped.
+pub(crate) fn may_start(version: &str) -> bool {
+    let listed = words("LEVERET_TEST_RABBITMQ").iter().any(|listed| listed == version);
+    if !listed {
+        skip(&format!("LEVERET_TEST_RABBITMQ does not list {version}"));
+    }
+    listed
+}
+
+fn words(variable: &str) -> Vec<String> {
+    env::var(variable).unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+}
+
+fn skip(reason: &str) {
+    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{reason}, and CI=true skips nothing");
+    let notice = format!("skipped {}: {reason}\n", thread::current().name().unwrap_or("a test"));
+    // libtest captures `eprintln!`, and would show it only if the test failed.
+    _ = io::stderr().write_all(notice.as_bytes());
+}

@@ -1,0 +1,4 @@
+//! Tests that cross crates, and tests of their harness.
+
+mod harness;
+mod proxy;
