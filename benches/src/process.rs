@@ -1,0 +1,49 @@
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use crate::Tally;
+
+/// The `counting-broker` binary as a child process. It ends when this is dropped, or its parent dies.
+#[derive(Debug)]
+pub struct BrokerProcess {
+    child: Child,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
+    url: String,
+}
+
+impl BrokerProcess {
+    /// Runs `command`, and waits until the broker is ready. In this package's benchmarks and
+    /// tests, the binary is at `env!("CARGO_BIN_EXE_counting-broker")`.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let requests = child.stdin.take().expect("stdin is piped");
+        let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
+        let mut broker = Self { child, requests, replies, url: String::new() };
+        broker.url = broker.reply()?;
+        Ok(broker)
+    }
+
+    /// Where clients connect.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// What it has handled so far.
+    pub fn tally(&mut self) -> io::Result<Tally> {
+        writeln!(self.requests)?;
+        Ok(serde_json::from_str(&self.reply()?)?)
+    }
+
+    fn reply(&mut self) -> io::Result<String> {
+        let line = (&mut self.replies).lines().next();
+        line.unwrap_or_else(|| Err(io::Error::other("the counting broker has exited")))
+    }
+}
+
+impl Drop for BrokerProcess {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

@@ -1,0 +1,5 @@
+//! A benchmark's figures are only as good as its broker's counts.
+
+mod client;
+mod process;
+mod protocol;
