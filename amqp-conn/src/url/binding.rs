@@ -1,6 +1,6 @@
 use std::str::FromStr;
 
-use super::{UrlError, boolean, qpid, split_scheme};
+use super::{UrlError, boolean, printable, qpid, split_scheme};
 use crate::{Binding, Exchange, Queue};
 
 /// A Qpid binding URL: a queue, and how it is bound to an exchange.
@@ -84,7 +84,7 @@ impl FromStr for BindingUrl {
                 "durable" => queue = queue.durable(boolean("durable", value)?),
                 "exclusive" => queue = queue.exclusive(boolean("exclusive", value)?),
                 "autodelete" => queue = queue.auto_delete(boolean("autodelete", value)?),
-                _ => ignored.push(option.to_owned()),
+                _ => ignored.push(printable(option)),
             }
         }
         if routing_key.is_some() && !keys.is_empty() {
@@ -93,6 +93,12 @@ impl FromStr for BindingUrl {
         if keys.is_empty() {
             let default = (class != "direct").then_some(destination);
             keys.push(routing_key.or(default).map(str::to_owned));
+        }
+        let is_implied = |key: &Option<String>| key.as_ref().is_none_or(|key| key == name);
+        if exchange.is_empty() && (class != "direct" || !keys.iter().all(is_implied)) {
+            return Err(UrlError::Binding(
+                "binds to the default exchange, which takes no bindings",
+            ));
         }
         Ok(Self { class: class.to_owned(), exchange: exchange.to_owned(), queue, keys, ignored })
     }

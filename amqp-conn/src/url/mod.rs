@@ -2,6 +2,7 @@
 //!
 //! No error here quotes its input, in which a password could be anywhere.
 
+mod address;
 mod binding;
 mod qpid;
 #[cfg(test)]
@@ -19,6 +20,8 @@ pub use self::binding::BindingUrl;
 use crate::{Credentials, Mechanism, TlsOptions};
 
 const MAX_URL_BYTES: usize = 64 << 10;
+/// Each gets its own copy of the settings.
+const MAX_BROKERS: usize = 256;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The address of one or more brokers, with the way to log in to them.
@@ -121,7 +124,7 @@ impl FromStr for Url {
         if let Some(path) = path {
             common.vhost = vhost(path)?;
         }
-        if query.split('&').any(|option| option.starts_with("brokerlist=")) {
+        if query.split(['&', ',']).any(|option| option.starts_with("brokerlist=")) {
             return qpid::parse(common, query);
         }
         uri::parse(common, hosts, query)
@@ -161,7 +164,9 @@ impl fmt::Display for Url {
             percent_encode(&credentials.user, RESERVED),
             percent_encode(vhost.as_bytes(), RESERVED),
         );
-        write!(f, "{scheme}://{user}@{}/{vhost}", Escaped::new(&addresses.join(",")))
+        // A % starts the zone of an IPv6 address.
+        let addresses = addresses.join(",").replace('%', "%25");
+        write!(f, "{scheme}://{user}@{}/{vhost}", Escaped::new(&addresses))
     }
 }
 
@@ -181,27 +186,8 @@ impl Endpoint {
 
     /// This endpoint at `host[:port]`, where either part may be missing.
     fn at(&self, address: &str) -> Result<Self, UrlError> {
-        let (host, port) = match address.strip_prefix('[') {
-            Some(bracketed) => bracketed.split_once(']').ok_or(UrlError::Host)?,
-            None => address.split_at(address.find(':').unwrap_or(address.len())),
-        };
-        let port = match port.strip_prefix(':') {
-            Some("") => None,
-            Some(digits) => {
-                Some(digits.parse().ok().filter(|&port| port != 0).ok_or(UrlError::Port)?)
-            }
-            None if port.is_empty() => None,
-            None => return Err(UrlError::Host),
-        };
-        let host = String::from_utf8(decode(host, "host")?).map_err(|_| UrlError::Host)?;
-        if host.chars().any(|character| character.is_control() || " /?#@,[]".contains(character)) {
-            return Err(UrlError::Host);
-        }
-        Ok(Self {
-            host: if host.is_empty() { self.host.clone() } else { host },
-            port,
-            ..self.clone()
-        })
+        let (host, port) = address::parse(address)?;
+        Ok(Self { host: host.unwrap_or_else(|| self.host.clone()), port, ..self.clone() })
     }
 }
 
@@ -246,6 +232,9 @@ pub enum UrlError {
     /// A host is malformed.
     #[error("the URL's host is malformed; an IPv6 address goes in [brackets]")]
     Host,
+    /// It names more than 256 brokers.
+    #[error("the URL names more than {MAX_BROKERS} brokers")]
+    TooManyBrokers,
     /// A port is malformed.
     #[error("the URL's port is not a number from 1 to 65535")]
     Port,
@@ -280,6 +269,15 @@ fn split_scheme(text: &str) -> Result<(&str, &str), UrlError> {
         return Err(UrlError::TooLong);
     }
     text.trim().split_once("://").ok_or(UrlError::Scheme)
+}
+
+fn check_broker_count(count: usize) -> Result<(), UrlError> {
+    if count > MAX_BROKERS { Err(UrlError::TooManyBrokers) } else { Ok(()) }
+}
+
+/// The name of an unknown option, made safe to show in a warning.
+fn printable(name: &str) -> String {
+    Escaped::new(name).to_string()
 }
 
 fn credentials(login: &str) -> Result<Credentials, UrlError> {

@@ -2,7 +2,9 @@
 
 use leveret_codec::ShortStr;
 
-use super::{Endpoint, Url, UrlError, boolean, milliseconds, number};
+use super::{
+    Endpoint, Url, UrlError, boolean, check_broker_count, milliseconds, number, printable,
+};
 
 pub(super) fn parse(mut common: Endpoint, query: &str) -> Result<Url, UrlError> {
     if common.vhost.is_empty() {
@@ -18,10 +20,12 @@ pub(super) fn parse(mut common: Endpoint, query: &str) -> Result<Url, UrlError> 
             "sync_publish" => url.confirms_each |= sync_publish(value)?,
             "ssl" => secure = Some(boolean("ssl", value)?),
             "failover" => first_only = failover(value, &mut url)?,
-            _ => url.ignored.push(name.to_owned()),
+            _ => url.ignored.push(printable(name)),
         }
     }
-    for broker in split_unquoted(brokers, b";")? {
+    let brokers = split_unquoted(brokers, b";")?;
+    check_broker_count(brokers.len())?;
+    for broker in brokers {
         let mut endpoint = self::broker(&common, broker, &mut url.ignored)?;
         // The connection's ssl overrides each broker's, but nothing turns amqps:// off.
         endpoint.secure = common.secure || secure.unwrap_or(endpoint.secure);
@@ -55,7 +59,7 @@ fn broker(common: &Endpoint, text: &str, ignored: &mut Vec<String>) -> Result<En
                 endpoint.connect_timeout = Some(milliseconds("connecttimeout", value)?)
             }
             "ssl" => endpoint.secure = boolean("ssl", value)?,
-            _ => ignored.push(name.to_owned()),
+            _ => ignored.push(printable(name)),
         }
     }
     Ok(endpoint)
@@ -72,7 +76,7 @@ fn sync_publish(value: &str) -> Result<bool, UrlError> {
 /// Whether only the first broker is to be used.
 fn failover(value: &str, url: &mut Url) -> Result<bool, UrlError> {
     let (method, query) = value.split_once('?').unwrap_or((value, ""));
-    url.ignored.extend(options(query)?.into_iter().map(|(name, _)| name.to_owned()));
+    url.ignored.extend(options(query)?.into_iter().map(|(name, _)| printable(name)));
     url.forbids_recovery = method == "nofailover";
     match method {
         "roundrobin" => Ok(false),
@@ -103,9 +107,9 @@ fn split_unquoted<'a>(text: &'a str, separators: &[u8]) -> Result<Vec<&'a str>, 
     let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0usize);
     for (index, byte) in bytes.iter().enumerate() {
         if *byte == b'\'' {
-            // A quote that starts a value opens it even if the value is empty.
-            let starts_value =
-                depth == 0 || bytes[index - 1] == b'=' && bytes.get(index + 1) == Some(&b'\'');
+            // A quote that starts a value opens it even if the value is empty. Inside a broker's
+            // option, the same three characters end a value such as base64.
+            let starts_value = depth == 0 || depth == 1 && bytes[index - 1..].starts_with(b"=''");
             let closes =
                 !starts_value && bytes.get(index + 1).is_none_or(|next| b"&,;'".contains(next));
             depth = if closes { depth - 1 } else { depth + 1 };

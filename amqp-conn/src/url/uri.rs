@@ -2,7 +2,7 @@
 
 use leveret_codec::Secret;
 
-use super::{Endpoint, Url, UrlError, decode, milliseconds, number};
+use super::{Endpoint, Url, UrlError, check_broker_count, decode, milliseconds, number, printable};
 use crate::Mechanism;
 
 pub(super) fn parse(mut common: Endpoint, hosts: &str, query: &str) -> Result<Url, UrlError> {
@@ -14,10 +14,17 @@ pub(super) fn parse(mut common: Endpoint, hosts: &str, query: &str) -> Result<Ur
         let value =
             String::from_utf8(decode(value, "query")?).map_err(|_| UrlError::Escape("query"))?;
         if !apply(&mut common, name, value)? {
-            ignored.push(name.to_owned());
+            ignored.push(printable(name));
         }
     }
-    let endpoints = hosts.split(',').map(|address| common.at(address)).collect::<Result<_, _>>()?;
+    let addresses: Vec<_> = hosts.split(',').collect();
+    check_broker_count(addresses.len())?;
+    // A stray comma must not send the password to the default host.
+    if addresses.len() > 1 && addresses.contains(&"") {
+        return Err(UrlError::Host);
+    }
+    let endpoints =
+        addresses.into_iter().map(|address| common.at(address)).collect::<Result<_, _>>()?;
     Ok(Url { ignored, ..Url::of(endpoints) })
 }
 
