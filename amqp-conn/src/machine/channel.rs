@@ -1,13 +1,10 @@
 //! One channel: its calls, consumers, deliveries and confirms, from open to close-ok.
 
-use std::collections::BTreeMap;
-
-use leveret_codec::{
-    Assembler, Command, Frame, Message, Method, ReplyCode, ShortStr, basic, channel,
-};
+use leveret_codec::{Assembler, Command, Frame, Message, Method, ReplyCode, basic, channel};
 
 use super::calls::{Call, Calls, Purpose};
 use super::confirms::{Confirms, Fingerprint, Verdict};
+use super::consumers::{Consumer, Consumers};
 use super::unsettled::Unsettled;
 use super::{Answer, ChannelId, ConsumerId, Disposition, Event, Outbox, Receipt, Token};
 use crate::{Envelope, Error, Reply, Result, Route, Violation};
@@ -19,9 +16,11 @@ pub(super) struct Channel {
     assembler: Assembler,
     message_max: u64,
     calls: Calls,
-    consumers: BTreeMap<ShortStr, Consumer>,
+    consumers: Consumers,
     unsettled: Unsettled,
     confirms: Option<Confirms>,
+    /// Whether select-ok has come. A return before that is of a publish that has no number.
+    confirming: bool,
     paused: bool,
 }
 
@@ -37,13 +36,6 @@ enum Phase {
     Closed,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Consumer {
-    id: ConsumerId,
-    no_ack: bool,
-    from_stream: bool,
-}
-
 impl Channel {
     pub(super) fn open(id: ChannelId, message_max: u64, outbox: &mut Outbox) -> Self {
         let mut opened = Self {
@@ -52,9 +44,10 @@ impl Channel {
             assembler: Assembler::new(message_max),
             message_max,
             calls: Calls::default(),
-            consumers: BTreeMap::new(),
+            consumers: Consumers::default(),
             unsettled: Unsettled::new(),
             confirms: None,
+            confirming: false,
             paused: false,
         };
         opened.enqueue(
@@ -84,8 +77,8 @@ impl Channel {
         self.unsettled.contains(tag)
     }
 
-    pub(super) fn has_acks(&self) -> bool {
-        self.unsettled.has_acks()
+    pub(super) fn acks_owed(&self) -> u64 {
+        self.unsettled.acks_owed()
     }
 
     pub(super) fn confirms(&self) -> Option<&Confirms> {
@@ -217,7 +210,7 @@ impl Channel {
                 confirms.handle_verdict(nack.delivery_tag, nack.multiple, Verdict::Nack, outbox)?;
             }
             (Method::BasicCancel(cancel), _) => {
-                self.unsubscribe(&cancel.consumer_tag, outbox);
+                self.consumers.unsubscribe(&cancel.consumer_tag, outbox);
                 if !cancel.no_wait {
                     outbox.send(
                         self.id.number,
@@ -249,18 +242,11 @@ impl Channel {
                 Purpose::Consume(id),
                 Method::BasicConsume(consume),
                 Method::BasicConsumeOk(started),
-            ) => {
-                let from_stream = consume.arguments.get("x-stream-offset").is_some();
-                let tag = started.consumer_tag.detached();
-                // A broker that gives one tag twice has replaced the first consumer.
-                self.unsubscribe(&tag, outbox);
-                self.consumers
-                    .insert(tag.clone(), Consumer { id, no_ack: consume.no_ack, from_stream });
-                outbox.emit(Event::Subscribed(id, tag));
-            }
+            ) => self.consumers.subscribe(id, consume, started.consumer_tag.detached(), outbox),
             (Purpose::Cancel(_), Method::BasicCancel(cancel), _) => {
-                self.unsubscribe(&cancel.consumer_tag, outbox)
+                self.consumers.unsubscribe(&cancel.consumer_tag, outbox)
             }
+            (_, _, Method::ConfirmSelectOk(_)) => self.confirming = true,
             _ => {}
         }
     }
@@ -280,7 +266,7 @@ impl Channel {
                     Route { exchange: returned.exchange, routing_key: returned.routing_key };
                 let fingerprint =
                     message.ok().map(|message| Fingerprint { route, body: message.into_body() });
-                match &mut self.confirms {
+                match self.confirms.as_mut().filter(|_| self.confirming) {
                     Some(confirms) => confirms.handle_return(fingerprint.as_ref(), reply),
                     None => outbox.emit(Event::Returned(self.id, reply)),
                 }
@@ -302,7 +288,7 @@ impl Channel {
             deliver;
         // The recover in flight requeues whatever the broker delivered before it.
         let void = matches!(self.calls.in_flight(), Some(Method::BasicRecover(_)));
-        let Some(&consumer) = self.consumers.get(&consumer_tag) else {
+        let Some(consumer) = self.consumers.get(&consumer_tag) else {
             if !void {
                 let receipt = self.track(tag, None)?;
                 self.settle(receipt, Disposition::Requeue, outbox);
@@ -330,7 +316,13 @@ impl Channel {
         message: Result<Message>,
         outbox: &mut Outbox,
     ) -> Result<(), Violation> {
-        let receipt = self.track(got.delivery_tag, None)?;
+        let receipt = match self.calls.in_flight() {
+            // The broker has settled it already, so this receipt settles nothing.
+            Some(Method::BasicGet(get)) if get.no_ack => {
+                Receipt { channel: self.id, tag: 0, from_stream: false }
+            }
+            _ => self.track(got.delivery_tag, None)?,
+        };
         let call = self.calls.take_answered(&got.clone().into())?;
         if message.is_err() {
             self.settle(receipt, Disposition::Requeue, outbox);
@@ -352,12 +344,6 @@ impl Channel {
         })
     }
 
-    fn unsubscribe(&mut self, tag: &ShortStr, outbox: &mut Outbox) {
-        if let Some(consumer) = self.consumers.remove(tag) {
-            outbox.emit(Event::Unsubscribed(consumer.id));
-        }
-    }
-
     fn finish_call(&mut self, call: Call, outcome: Result<Answer>, outbox: &mut Outbox) {
         call.finish(outcome, outbox);
         self.send_next_call(outbox);
@@ -371,8 +357,7 @@ impl Channel {
             if let (Purpose::Cancel(id), Method::BasicCancel(cancel)) =
                 (call.purpose, &mut call.method)
             {
-                let Some((tag, _)) = self.consumers.iter().find(|(_, consumer)| consumer.id == id)
-                else {
+                let Some(tag) = self.consumers.tag_of(id) else {
                     self.calls.withdraw();
                     continue;
                 };

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::{Error, Result, Route};
 
+/// How many acks may wait to be merged before they become frames, which count against a limit.
+const MAX_ACKS_OWED: u64 = 1 << 16;
+
 impl Machine {
     /// Opens a channel, which takes calls at once. No two may be given the same `generation`.
     pub fn open_channel(&mut self, generation: u64) -> Result<ChannelId> {
@@ -134,10 +137,13 @@ impl Machine {
         settle: impl FnOnce(&mut Channel, &mut Outbox) -> bool,
     ) -> bool {
         let Some(channel) = find(&mut self.channels, id) else { return false };
-        let had_acks = channel.has_acks();
+        let had_acks = channel.acks_owed() > 0;
         let settled = settle(channel, &mut self.outbox);
-        if !had_acks && channel.has_acks() {
-            self.acking.push(id);
+        match channel.acks_owed() {
+            0 => {}
+            MAX_ACKS_OWED.. => channel.write_acks(&mut self.outbox),
+            _ if had_acks => {}
+            _ => self.acking.push(id),
         }
         settled
     }

@@ -3,7 +3,7 @@
 //! A return has no sequence number, and its headers may have been rewritten. All that is certain
 //! is that it comes before its message's ack, with the same exchange, routing key and body.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque, hash_map};
 use std::mem;
 use std::ops::Range;
 
@@ -24,7 +24,7 @@ pub(super) struct Confirms {
     /// channel that has no returns hashes nothing.
     indexed: u64,
     twins: HashMap<Fingerprint, Twins>,
-    /// A return that matched nothing casts doubt on every publish below this number.
+    /// A return that matched nothing casts doubt on every mandatory publish below this number.
     stray_return: Option<(u64, Reply)>,
 }
 
@@ -44,14 +44,23 @@ pub(super) struct Fingerprint {
     pub(super) body: Bytes,
 }
 
-/// The publishes that have one fingerprint. Once all have a verdict, counting their returns shows
-/// whether every one came back, or only some that cannot be named.
+/// The publishes that have one fingerprint.
 #[derive(Debug, Default)]
 struct Twins {
     awaiting_verdict: usize,
+    suspects: Option<Suspects>,
+}
+
+/// The twins that were in flight when one came back. Once all have a verdict, counting their
+/// returns shows whether every one came back, or only some that cannot be named.
+#[derive(Debug)]
+struct Suspects {
+    /// Their sequence numbers are below this.
+    below: u64,
+    awaiting_verdict: usize,
     held: Vec<u64>,
     returns: usize,
-    reply: Option<Reply>,
+    reply: Reply,
 }
 
 #[derive(Clone, Copy)]
@@ -123,8 +132,18 @@ impl Confirms {
         self.indexed = self.window().end;
         match fingerprint.and_then(|fingerprint| self.twins.get_mut(fingerprint)) {
             Some(twins) => {
-                twins.returns += 1;
-                twins.reply = Some(reply);
+                let (held, returns) = twins
+                    .suspects
+                    .take()
+                    .map(|so_far| (so_far.held, so_far.returns))
+                    .unwrap_or_default();
+                twins.suspects = Some(Suspects {
+                    below: self.indexed,
+                    awaiting_verdict: twins.awaiting_verdict,
+                    held,
+                    returns: returns + 1,
+                    reply,
+                });
             }
             None => self.stray_return = Some((self.indexed, reply)),
         }
@@ -142,44 +161,40 @@ impl Confirms {
         let entry = &mut self.ring[(sequence - self.first) as usize];
         let Entry::Sent(token, fingerprint) = entry else { return };
         let (token, fingerprint) = (*token, fingerprint.take());
-        let twins = fingerprint
-            .as_ref()
-            .filter(|_| sequence < self.indexed)
-            .and_then(|key| self.twins.get_mut(key));
-        let Some(twins) = twins else {
-            return self.resolve(sequence, self.outcome(sequence, verdict), outbox);
-        };
-
-        twins.awaiting_verdict -= 1;
-        let was_last = twins.awaiting_verdict == 0;
-        if matches!(verdict, Verdict::Ack) && twins.returns > 0 {
-            twins.held.push(sequence);
-            *entry = Entry::Held(token);
-        } else {
-            self.resolve(sequence, self.outcome(sequence, verdict), outbox);
-        }
-        if was_last && let Some(twins) = fingerprint.and_then(|key| self.twins.remove(&key)) {
-            self.release(twins, outbox);
-        }
-    }
-
-    /// What a verdict means for a message that no return has matched.
-    #[inline]
-    fn outcome(&self, sequence: u64, verdict: Verdict) -> Result<(), PublishError> {
-        match (verdict, &self.stray_return) {
+        let outcome = match (verdict, &self.stray_return) {
             (Verdict::Nack, _) => Err(PublishError::Nacked),
-            (Verdict::Ack, Some((below, reply))) if sequence < *below => {
+            (Verdict::Ack, Some((below, reply))) if sequence < *below && fingerprint.is_some() => {
                 Err(ambiguous(reply.clone()))
             }
             (Verdict::Ack, _) => Ok(()),
+        };
+        let indexed = fingerprint.filter(|_| sequence < self.indexed);
+        let Some(hash_map::Entry::Occupied(mut slot)) = indexed.map(|key| self.twins.entry(key))
+        else {
+            return self.resolve(sequence, outcome, outbox);
+        };
+
+        let twins = slot.get_mut();
+        let is_held = twins.take_verdict(sequence, verdict);
+        let all_judged = twins.suspects.take_if(|suspects| suspects.awaiting_verdict == 0);
+        if twins.awaiting_verdict == 0 {
+            slot.remove();
+        }
+        if is_held {
+            *entry = Entry::Held(token);
+        } else {
+            self.resolve(sequence, outcome, outbox);
+        }
+        if let Some(suspects) = all_judged {
+            self.release(suspects, outbox);
         }
     }
 
-    fn release(&mut self, twins: Twins, outbox: &mut Outbox) {
-        let Some(reply) = twins.reply else { return };
-        let all_returned = twins.returns >= twins.held.len();
+    fn release(&mut self, suspects: Suspects, outbox: &mut Outbox) {
+        let Suspects { held, returns, reply, .. } = suspects;
+        let all_returned = returns >= held.len();
         let failure = if all_returned { PublishError::Returned(reply) } else { ambiguous(reply) };
-        for sequence in twins.held {
+        for sequence in held {
             self.resolve(sequence, Err(failure.clone()), outbox);
         }
     }
@@ -190,6 +205,21 @@ impl Confirms {
         if let Some(token) = entry.token() {
             outbox.emit(Event::Resolved(token, outcome));
         }
+    }
+}
+
+impl Twins {
+    /// Whether the publish must be held, because it may be one that came back.
+    fn take_verdict(&mut self, sequence: u64, verdict: Verdict) -> bool {
+        self.awaiting_verdict -= 1;
+        let Some(suspects) = self.suspects.as_mut().filter(|suspects| sequence < suspects.below)
+        else {
+            return false;
+        };
+        suspects.awaiting_verdict -= 1;
+        let is_acked = matches!(verdict, Verdict::Ack);
+        suspects.held.extend(is_acked.then_some(sequence));
+        is_acked
     }
 }
 

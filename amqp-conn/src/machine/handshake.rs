@@ -4,7 +4,9 @@ use bytes::Bytes;
 use leveret_codec::limits::{
     DEFAULT_FRAME_BYTES, DEFAULT_HEADER_BYTES, DEFAULT_MESSAGE_BYTES, MIN_FRAME_BYTES,
 };
-use leveret_codec::{FieldTable, FieldValue, Method, ReplyCode, Secret, ShortStr, connection};
+use leveret_codec::{
+    DecodeError, FieldTable, FieldValue, Malformed, Method, ReplyCode, Secret, ShortStr, connection,
+};
 
 use super::Outbox;
 use crate::{Credentials, Error, Mechanism, Reply, Result, Violation};
@@ -83,6 +85,13 @@ impl Handshake {
         if matches!(self.awaiting, Step::Start) {
             self.greeting = input[..input.len().min(GREETING_BYTES)].to_vec();
         }
+    }
+
+    /// Whether `error` means that the peer's first bytes are no frame at all.
+    pub(super) fn is_other_protocol(&self, error: &DecodeError) -> bool {
+        use Malformed::{FrameEnd, FrameTooLarge, FrameType};
+        matches!(self.awaiting, Step::Start)
+            && matches!(error.kind(), FrameType(_) | FrameTooLarge { .. } | FrameEnd(_))
     }
 
     pub(super) fn greeting(&self) -> &[u8] {
@@ -190,6 +199,9 @@ fn tighter<T: Ord + Default>(ours: T, theirs: T) -> Option<T> {
 fn response(mechanism: Mechanism, credentials: &Credentials) -> Result<Secret> {
     let (user, password) = (&credentials.user[..], credentials.password.expose());
     Ok(match mechanism {
+        Mechanism::Plain if user.contains(&0) || password.contains(&0) => {
+            return Err(Error::Invalid("PLAIN cannot carry a user name or password with a NUL"));
+        }
         Mechanism::Plain => Secret::new([b"\0", user, b"\0", password].concat()),
         Mechanism::AmqPlain => {
             let text = |bytes| FieldValue::String(Bytes::copy_from_slice(bytes));

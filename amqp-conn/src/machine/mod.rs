@@ -8,6 +8,7 @@ mod calls;
 mod channel;
 mod commands;
 mod confirms;
+mod consumers;
 mod event;
 mod handshake;
 mod heartbeat;
@@ -16,13 +17,10 @@ mod outbox;
 mod tests;
 mod unsettled;
 
-use std::mem;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use leveret_codec::{
-    Frame, FrameDecoder, Malformed, Method, ReplyCode, ShortStr, WriteQueue, connection,
-};
+use leveret_codec::{Frame, FrameDecoder, Method, ReplyCode, ShortStr, WriteQueue, connection};
 use slab::Slab;
 
 use self::calls::Calls;
@@ -121,7 +119,7 @@ impl Machine {
         if let Some(silence) = self.heartbeat.fatal_silence(now) {
             return self.end(Error::MissedHeartbeats(silence));
         }
-        if self.heartbeat.take_due(now) && !self.has_output() {
+        if self.heartbeat.take_due(now) && self.outbox.frames.is_empty() {
             self.outbox.frames.push_heartbeat();
         }
     }
@@ -143,8 +141,11 @@ impl Machine {
                 channel.write_acks(&mut self.outbox);
             }
         }
-        mem::swap(output, &mut self.outbox.frames);
-        self.heartbeat.sent(now);
+        // The acks may have gone with their channel.
+        if !self.outbox.frames.is_empty() {
+            self.outbox.hand_over(output);
+            self.heartbeat.sent(now);
+        }
     }
 
     /// The next thing that has happened.
@@ -215,6 +216,10 @@ impl Machine {
         if number == 0 {
             return self.handle_connection_frame(frame, now);
         }
+        if matches!(self.phase, Phase::Closing(_)) {
+            return Ok(());
+        }
+        self.outbox.check_backlog()?;
         let index = usize::from(number - 1);
         let channel = self.channels.get_mut(index).ok_or(Violation::UnknownChannel(number))?;
         channel.handle_frame(frame, &mut self.outbox)?;
@@ -294,10 +299,12 @@ impl Machine {
     fn abort(&mut self, error: Error) {
         let cause = match (&self.phase, error) {
             (Phase::Handshake(handshake), Error::Protocol(Violation::Malformed(error)))
-                if error.offset() == 0 && matches!(error.kind(), Malformed::FrameType(_)) =>
+                if handshake.is_other_protocol(&error) =>
             {
                 Error::NotAmqp(handshake.greeting().to_vec())
             }
+            // It has had our close already.
+            (Phase::Closing(_), error) => error,
             (_, Error::Protocol(violation)) => {
                 self.send_close(violation.code(), &violation.to_string());
                 violation.into()

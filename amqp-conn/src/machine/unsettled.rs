@@ -13,6 +13,8 @@ pub(super) struct Unsettled {
     /// In ascending order.
     open: VecDeque<Run>,
     owed: Vec<(u64, u64)>,
+    /// How many tags the ranges in `owed` hold.
+    acks_owed: u64,
     last_tag: u64,
     merging: bool,
 }
@@ -26,7 +28,7 @@ struct Run {
 
 impl Unsettled {
     pub(super) fn new() -> Self {
-        Self { open: VecDeque::new(), owed: Vec::new(), last_tag: 0, merging: true }
+        Self { open: VecDeque::new(), owed: Vec::new(), acks_owed: 0, last_tag: 0, merging: true }
     }
 
     #[inline]
@@ -71,6 +73,7 @@ impl Unsettled {
     /// Notes that the tags `first` to `last`, which have been removed, are to be acked.
     #[inline]
     pub(super) fn owe_ack(&mut self, first: u64, last: u64) {
+        self.acks_owed += last - first + 1;
         match self.owed.last_mut() {
             Some((_, end)) if *end == first - 1 => *end = last,
             _ => self.owed.push((first, last)),
@@ -78,21 +81,23 @@ impl Unsettled {
     }
 
     pub(super) fn ack_through(&mut self, tag: u64, consumer: ConsumerId) {
-        let mut open = std::mem::take(&mut self.open);
-        open.retain_mut(|run| {
-            if run.first > tag || run.consumer != Some(consumer) {
-                return true;
+        let mut kept = Vec::new();
+        while let Some(run) = self.open.pop_front_if(|run| run.first <= tag) {
+            if run.consumer != Some(consumer) {
+                kept.push(run);
+                continue;
             }
             self.owe_ack(run.first, run.last.min(tag));
-            run.first = tag.saturating_add(1);
-            run.last > tag
-        });
-        self.open = open;
+            if run.last > tag {
+                self.open.push_front(Run { first: tag + 1, ..run });
+            }
+        }
+        kept.into_iter().rev().for_each(|run| self.open.push_front(run));
     }
 
     #[inline]
-    pub(super) fn has_acks(&self) -> bool {
-        !self.owed.is_empty()
+    pub(super) fn acks_owed(&self) -> u64 {
+        self.acks_owed
     }
 
     /// Gives the frames for the owed acks: one for all those below the oldest open tag, and one
@@ -100,6 +105,7 @@ impl Unsettled {
     pub(super) fn take_acks(&mut self, mut send: impl FnMut(basic::Ack)) {
         let oldest_open = self.open.front().map(|run| run.first);
         let mut prefix_end = None;
+        self.acks_owed = 0;
         for (first, last) in self.owed.drain(..) {
             if self.merging && oldest_open.is_none_or(|oldest| last < oldest) {
                 prefix_end = prefix_end.max(Some(last));
