@@ -8,6 +8,7 @@ mod session;
 mod store;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, thread};
@@ -24,6 +25,12 @@ use crate::{Supply, Tally};
 
 /// Often enough for the shortest heartbeat that a client can ask for.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Waking for each message of a client that writes them one by one would cost the broker as much
+/// as the client. So after a read this small, it pauses to let more gather.
+const TRICKLE_MESSAGES: Range<u64> = 1..32;
+const TRICKLE_BYTES: usize = 64 << 10;
+const TRICKLE_PAUSE: Duration = Duration::from_micros(100);
 
 /// The broker, on one thread of its own. Dropping it stops it.
 #[derive(Debug)]
@@ -90,10 +97,15 @@ async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>) -> io::Result<()
         }
         tokio::select! {
             read = reader.read_buf(input.with_room()), if session.wants_input() => {
-                if read? == 0 {
+                let bytes = read?;
+                if bytes == 0 {
                     return Ok(());
                 }
-                session.handle_input(input.unread(), &mut store.lock().unwrap());
+                let messages = session.handle_input(input.unread(), &mut store.lock().unwrap());
+                if TRICKLE_MESSAGES.contains(&messages) && bytes < TRICKLE_BYTES {
+                    // tokio's timer would take ten times as long.
+                    thread::sleep(TRICKLE_PAUSE);
+                }
             }
             written = writer.write_buf(&mut output), if !output.is_empty() => {
                 written?;

@@ -53,7 +53,9 @@ impl Session {
     }
 
     /// Takes the whole frames from `input`, and confirms their messages with one ack a channel.
-    pub(super) fn handle_input(&mut self, input: &mut BytesMut, store: &mut Store) {
+    /// Returns how many messages that was.
+    pub(super) fn handle_input(&mut self, input: &mut BytesMut, store: &mut Store) -> u64 {
+        let before = store.tally.published.messages;
         let mut rest = &input[..];
         let outcome = self.skim(&mut rest, store);
         input.advance(input.len() - rest.len());
@@ -61,6 +63,7 @@ impl Session {
             Ok(()) => self.confirm(),
             Err(refusal) => self.close_with(refusal.to_close().into()),
         }
+        store.tally.published.messages - before
     }
 
     /// What to send next, or nothing.
