@@ -162,6 +162,11 @@ impl PropertiesBuilder {
         self.set_if(Ok(()), index, |output| value.write(output))
     }
 
+    pub(crate) fn unset(mut self, index: usize) -> Self {
+        self.values[index] = None;
+        self
+    }
+
     pub(crate) fn set_text(self, index: usize, text: &[u8]) -> Self {
         let fits = EncodeError::check_length(LAYOUT[index].0, text.len(), ShortStr::MAX_LEN);
         self.set_if(fits, index, |output| write_short(text, output))

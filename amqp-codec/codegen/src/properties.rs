@@ -52,5 +52,11 @@ fn accessors(index: usize, field: &Field) -> (TokenStream, TokenStream) {
         _ => (ty, quote!(self.set(#index, &value))),
     };
     let summary = doc(format!("Sets the `{label}` property."));
-    (getter, quote!(#summary pub fn #name(self, value: #parameter) -> Self { #call }))
+    let remover = quote::format_ident!("without_{name}");
+    let removal = doc(format!("Removes the `{label}` property."));
+    let setters = quote! {
+        #summary pub fn #name(self, value: #parameter) -> Self { #call }
+        #removal pub fn #remover(self) -> Self { self.unset(#index) }
+    };
+    (getter, setters)
 }

@@ -248,8 +248,8 @@ impl ConnectionBuilder {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
-        let Dialled { wire, machine, address, refresh_after } = self.dial_first().await?;
-        let state = State::new(machine, address, self.recovery, self.timeout);
+        let Dialled { wire, machine, peer, refresh_after } = self.dial_first().await?;
+        let state = State::new(machine, peer, self.recovery, self.timeout);
         let shared = Arc::new(Shared::new(state, self.timeout));
         let supervision =
             Supervisor::new(Arc::clone(&shared), self.dialer).run(wire, refresh_after);

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use bytes::Bytes;
 use leveret_codec::ShortStr;
 
 use super::shared::Shared;
@@ -132,7 +133,12 @@ impl Connection {
 
     /// The host and port of the broker that it was last connected to.
     pub fn address(&self) -> String {
-        self.shared().with(|state| state.address().to_owned())
+        self.shared().with(|state| state.peer().address.clone())
+    }
+
+    /// Who it last logged in as, unless a certificate said so. A message's `user_id` must be this.
+    pub fn user(&self) -> Option<Bytes> {
+        self.shared().with(|state| state.peer().user.clone())
     }
 
     /// Its health now.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use leveret_codec::ShortStr;
 use tokio::net::TcpStream;
@@ -66,9 +67,15 @@ pub(super) struct Dialer {
 pub(super) struct Dialled {
     pub(super) wire: Wire,
     pub(super) machine: Machine,
-    pub(super) address: String,
+    pub(super) peer: Peer,
     /// When its credentials are to be replaced.
     pub(super) refresh_after: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(super) struct Peer {
+    pub(super) address: String,
+    pub(super) user: Option<Bytes>,
 }
 
 impl Dialer {
@@ -110,12 +117,16 @@ impl Dialer {
         let provided = self.provide_credentials().await?;
         let refresh_after = provided.as_ref().and_then(|credentials| credentials.refresh_after);
         let settings = self.settings(endpoint, provided);
+        let by_password = !settings.mechanisms.contains(&Mechanism::External);
+        let user = by_password.then(|| settings.credentials.user.clone());
         let limit =
             self.connect_timeout.or(endpoint.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT);
         let opening = async { shake_hands(self.open_wire(endpoint).await?, settings).await };
         let address = endpoint.address();
         match timeout(limit, opening).await {
-            Ok(Ok((wire, machine))) => Ok(Dialled { wire, machine, address, refresh_after }),
+            Ok(Ok((wire, machine))) => {
+                Ok(Dialled { wire, machine, peer: Peer { address, user }, refresh_after })
+            }
             Ok(Err(Error::Io(cause))) => Err(Error::Connect { address, cause }),
             Ok(Err(refusal)) => Err(refusal),
             Err(_) => {

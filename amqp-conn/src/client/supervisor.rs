@@ -47,8 +47,8 @@ impl Supervisor {
         loop {
             sleep(self.shared.with(|state| state.plan_reconnect(failure.take()))?).await;
             match self.dialer.dial().await {
-                Ok(Dialled { wire, machine, address, refresh_after }) => {
-                    let taken = self.shared.with(|state| state.handle_reconnect(machine, address));
+                Ok(Dialled { wire, machine, peer, refresh_after }) => {
+                    let taken = self.shared.with(|state| state.handle_reconnect(machine, peer));
                     return taken.then_some((wire, refresh_after));
                 }
                 Err(cause) => failure = Some(cause),

@@ -29,6 +29,7 @@ use self::restore::Outage;
 pub(super) use self::tickets::Failed;
 use self::tickets::{Failures, Tickets};
 use self::topology::Topology;
+use super::dial::Peer;
 use super::events::{Announcer, Notice};
 use super::now;
 use crate::machine::{self, ChannelId, ConsumerId, Machine};
@@ -40,7 +41,7 @@ const OUTPUT_HIGH_WATER_BYTES: usize = 256 << 10;
 #[derive(Debug)]
 pub(super) struct State {
     machine: Machine,
-    address: String,
+    peer: Peer,
     phase: Phase,
     recovery: Option<Recovery>,
     timeout: Duration,
@@ -82,13 +83,13 @@ pub(super) enum Turn {
 impl State {
     pub(super) fn new(
         machine: Machine,
-        address: String,
+        peer: Peer,
         recovery: Option<Recovery>,
         timeout: Duration,
     ) -> Self {
         Self {
             machine,
-            address,
+            peer,
             phase: Phase::Connected,
             recovery,
             timeout,
@@ -230,8 +231,8 @@ impl State {
         self.announcer.subscribe()
     }
 
-    pub(super) fn address(&self) -> &str {
-        &self.address
+    pub(super) fn peer(&self) -> &Peer {
+        &self.peer
     }
 
     #[inline]

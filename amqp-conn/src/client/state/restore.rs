@@ -6,6 +6,7 @@ use leveret_codec::{Method, ShortStr};
 
 use super::lanes::{Lane, LaneId, Link, Mode};
 use super::{Phase, State, now};
+use crate::client::dial::Peer;
 use crate::client::recovery::Attempts;
 use crate::machine::{Answer, CallId, Machine};
 use crate::{Error, Event, Recovery, Result};
@@ -59,15 +60,11 @@ impl State {
     }
 
     /// Takes a new machine, unless the connection has been closed meanwhile.
-    pub(in crate::client) fn handle_reconnect(
-        &mut self,
-        machine: Machine,
-        address: String,
-    ) -> bool {
+    pub(in crate::client) fn handle_reconnect(&mut self, machine: Machine, peer: Peer) -> bool {
         if !matches!(self.phase, Phase::Disconnected) {
             return false;
         }
-        (self.machine, self.address, self.phase) = (machine, address, Phase::Connected);
+        (self.machine, self.peer, self.phase) = (machine, peer, Phase::Connected);
         self.changed = true;
         self.lanes.remove(&LaneId::REPLAY);
         self.topology.start_replay();
