@@ -101,7 +101,7 @@ pub enum Error {
     /// The broker ended a consumer of this queue, usually because the queue was deleted.
     #[error("the broker cancelled the consumer of queue \"{0}\", which may have been deleted")]
     Cancelled(ShortStr),
-    /// A consumer with no prefetch limit fell too far behind, and was cancelled.
+    /// A consumer that no prefetch limit held back fell too far behind, and was cancelled.
     #[error(
         "the consumer fell more than {limit} bytes behind and was cancelled; {lost} messages were lost"
     )]

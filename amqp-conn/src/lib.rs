@@ -43,7 +43,7 @@ mod error;
 #[doc(hidden)]
 pub mod machine;
 #[cfg(not(feature = "internals"))]
-#[allow(unreachable_pub, reason = "it is public with the feature")]
+#[allow(dead_code, unreachable_pub, reason = "it is public with the feature")]
 mod machine;
 mod route;
 mod tls;

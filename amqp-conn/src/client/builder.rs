@@ -110,7 +110,8 @@ impl ConnectionBuilder {
         self
     }
 
-    /// The most channels to have open. The default is the broker's limit.
+    /// The most channels to have open, one of which the [`Connection`]'s own declarations take. The
+    /// default is the broker's limit.
     pub fn max_channels(mut self, channels: u16) -> Self {
         self.dialer.channel_max = Some(channels);
         self

@@ -4,9 +4,9 @@ use std::task::Poll;
 use std::time::Duration;
 
 use leveret_codec::{Message, Method, basic, channel, tx};
-use tokio::sync::Mutex;
 
 use super::connection::{Defaults, Lease, orderly};
+use super::line::Line;
 use super::shared::Shared;
 use super::state::{LaneId, Mode, State};
 use crate::machine::Answer;
@@ -28,14 +28,18 @@ pub struct Channel(Arc<Handle>);
 struct Handle {
     lease: Arc<Lease>,
     lane: LaneId,
-    /// Those who must wait do so in line, so that a change wakes only the first.
-    callers: Mutex<()>,
-    publishers: Mutex<()>,
+    callers: Line,
+    publishers: Line,
 }
 
 impl Channel {
     pub(super) fn new(lease: Arc<Lease>, lane: LaneId) -> Self {
-        Self(Arc::new(Handle { lease, lane, callers: Mutex::new(()), publishers: Mutex::new(()) }))
+        Self(Arc::new(Handle {
+            lease,
+            lane,
+            callers: Line::default(),
+            publishers: Line::default(),
+        }))
     }
 
     /// Starts the settings of a publisher on this channel, which puts it in confirm mode.
@@ -90,8 +94,10 @@ impl Channel {
         message: impl Borrow<Message>,
     ) -> Result<()> {
         let (lane, message) = (self.lane(), message.borrow());
-        self.admit(self.shared().timeout, |state| state.publish_unconfirmed(lane, route, message))
-            .await
+        self.admit(self.shared().timeout, |state, _| {
+            state.publish_unconfirmed(lane, route, message)
+        })
+        .await
     }
 
     /// From now on, publishes and settlements take effect only at a [`commit`](Self::commit). A
@@ -103,7 +109,8 @@ impl Channel {
     /// Ends the transaction, and starts the next.
     ///
     /// It fails if one of the messages was returned, though the others have taken effect. If the
-    /// channel was lost during the transaction, it rolls back what is left and fails.
+    /// channel was lost during the transaction, it rolls back what is left and fails. Dropped while
+    /// waiting, it may still commit; if that fails, the next commit or close says so.
     pub async fn commit(&self) -> Result<()> {
         let committed = self.call(tx::Commit).await;
         let delivered = self.shared().with(|state| state.report_failures(self.lane(), None));
@@ -141,10 +148,7 @@ impl Channel {
 
     pub(super) async fn call(&self, method: impl Into<Method>) -> Result<Answer> {
         let (shared, lane, method) = (self.shared(), self.lane(), method.into());
-        let call = async {
-            let _turn = self.0.callers.lock().await;
-            shared.call(lane, &method).await
-        };
+        let call = self.0.callers.in_turn(shared.call(lane, &method));
         shared.within(shared.timeout, lane, "the broker's reply", call).await
     }
 
@@ -158,34 +162,34 @@ impl Channel {
     }
 
     /// Waits until `publish` finds room. Whoever finds room at once skips the line: otherwise each
-    /// message of a busy channel would cost a switch of tasks.
+    /// message of a busy channel would cost a switch of tasks. So that nobody starves, `publish`
+    /// is told how many it would be overtaking, and must leave room for them.
     #[inline]
     pub(super) async fn admit<T>(
         &self,
         timeout: Duration,
-        mut publish: impl FnMut(&mut State) -> Poll<Result<T>>,
+        mut publish: impl FnMut(&mut State, usize) -> Poll<Result<T>>,
     ) -> Result<T> {
         // A loop that never has to wait must still let the driver run.
         tokio::task::coop::consume_budget().await;
-        match self.shared().with(&mut publish) {
+        let line = &self.0.publishers;
+        match self.shared().with(|state| publish(state, line.len())) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => {
-                Box::pin(self.wait(&self.0.publishers, timeout, "room to publish", publish)).await
+                let publish = |state: &mut State| publish(state, 0);
+                Box::pin(self.wait(line, timeout, "room to publish", publish)).await
             }
         }
     }
 
     async fn wait<T>(
         &self,
-        line: &Mutex<()>,
+        line: &Line,
         timeout: Duration,
         waiting_for: &'static str,
         attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
     ) -> Result<T> {
-        let work = async {
-            let _turn = line.lock().await;
-            self.shared().until(attempt).await
-        };
+        let work = line.in_turn(self.shared().until(attempt));
         self.shared().within(timeout, self.lane(), waiting_for, work).await
     }
 

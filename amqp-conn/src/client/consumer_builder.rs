@@ -48,7 +48,7 @@ impl ConsumerBuilder {
     }
 
     /// With `true`, the broker forgets each message as it sends it, and ignores the prefetch.
-    /// **A crash or a lost connection then loses messages.**
+    /// **A crash, a lost connection or dropping the consumer then loses messages.**
     pub fn no_ack(self, no_ack: bool) -> Self {
         Self { no_ack, ..self }
     }
@@ -69,8 +69,9 @@ impl ConsumerBuilder {
         self.argument(STREAM_OFFSET, offset.to_value())
     }
 
-    /// How far behind a consumer with no prefetch limit may fall before it ends with
-    /// [`Error::Overflow`](crate::Error::Overflow). The default is 64 MiB.
+    /// How far behind a consumer may fall before it ends with
+    /// [`Error::Overflow`](crate::Error::Overflow). The default is 64 MiB. Deliveries that are
+    /// within a prefetch limit never overflow.
     pub fn max_buffered_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes, ..self }
     }
@@ -94,7 +95,7 @@ impl ConsumerBuilder {
                 ..Default::default()
             },
             prefetch: self.prefetch,
-            byte_cap: (self.no_ack || self.prefetch == 0).then_some(self.buffer_bytes),
+            byte_cap: self.buffer_bytes,
             owns_channel,
         };
         let channel = match owns_channel {

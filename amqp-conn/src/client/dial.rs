@@ -147,11 +147,7 @@ impl Dialer {
         }
         let stream = match &self.transport {
             Some(transport) => (transport.0)((endpoint.host.clone(), endpoint.port())).await?,
-            None => {
-                let socket = TcpStream::connect((endpoint.host.as_str(), endpoint.port())).await?;
-                socket.set_nodelay(true)?;
-                Box::new(socket)
-            }
+            None => Box::new(open_socket(&endpoint.host, endpoint.port()).await?),
         };
         #[cfg(feature = "tls")]
         if endpoint.secure {
@@ -181,6 +177,12 @@ impl Dialer {
     }
 }
 
+async fn open_socket(host: &str, port: u16) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect((host, port)).await?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
 async fn shake_hands(mut wire: Wire, settings: Settings) -> Result<(Wire, Machine)> {
     let mut machine = Machine::new(settings, now());
     loop {
@@ -199,5 +201,15 @@ async fn shake_hands(mut wire: Wire, settings: Settings) -> Result<(Wire, Machin
             refusal => Err(refusal),
         })?;
         machine.handle_input(wire.input.unread(), now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_socket_sends_small_writes_at_once() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        assert!(super::open_socket("127.0.0.1", port).await.unwrap().nodelay().unwrap());
     }
 }

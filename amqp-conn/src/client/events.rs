@@ -15,7 +15,7 @@ const BACKLOG: usize = 64;
 pub enum Event {
     /// The broker has stopped reading from this connection, for this reason.
     Blocked(ShortStr),
-    /// The broker reads again.
+    /// The broker reads again. A block also ends when the connection is [`Lost`](Self::Lost).
     Unblocked,
     /// The connection has failed.
     Lost(Error),
@@ -103,6 +103,8 @@ pub(super) enum Notice {
     Event(Event),
     /// Publishes have failed, and their publisher is gone.
     Unheard(Error),
+    /// A no-ack consumer is gone, and did not receive this many of its messages.
+    Discarded(u64),
 }
 
 impl Announcer {
@@ -139,6 +141,9 @@ impl Notice {
             Self::Event(event) => tracing::info!("{event}"),
             Self::Unheard(failure) => {
                 tracing::error!("a publisher was dropped without a flush, and {failure}");
+            }
+            Self::Discarded(count) => {
+                tracing::warn!("a no-ack consumer was dropped; messages lost with it: {count}");
             }
         }
     }

@@ -11,6 +11,7 @@ mod delivery;
 mod dial;
 mod driver;
 mod events;
+mod line;
 mod publisher;
 mod recovery;
 mod shared;

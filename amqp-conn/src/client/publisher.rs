@@ -57,7 +57,7 @@ impl PublisherBuilder {
             channel.call(confirm::Select::default()).await?;
         }
         let terms = Terms { lane: channel.lane(), ..terms };
-        let heard = channel.shared().with(|state| state.failure_count(terms.lane));
+        let heard = channel.shared().with(|state| state.failures_heard(terms.lane));
         Ok(Publisher { channel, terms, timeout, heard: AtomicU64::new(heard) })
     }
 }
@@ -95,8 +95,9 @@ impl Publisher {
     #[inline]
     pub async fn publish(&self, route: &Route, message: impl Borrow<Message>) -> Result<Confirm> {
         let message = message.borrow();
-        let publish =
-            self.channel.admit(self.timeout, |state| state.publish(self.terms, route, message));
+        let publish = self.channel.admit(self.timeout, |state, waiting| {
+            state.publish(self.terms.behind(waiting), route, message)
+        });
         Ok(Confirm::new(self.claim(publish.await?)))
     }
 
@@ -138,12 +139,12 @@ impl Publisher {
     ) -> Result<BatchConfirm> {
         let count = messages.len();
         let mut rest = messages.enumerate();
-        let ticket = self.channel.shared().with(|state| state.issue_ticket(self.terms.lane));
+        let ticket = self.channel.shared().with(|state| state.issue_ticket(self.terms.lane, count));
         let claim = self.claim(ticket);
         while rest.len() > 0 {
-            let admit = self
-                .channel
-                .admit(self.timeout, |state| state.publish_some(self.terms, ticket, &mut rest));
+            let admit = self.channel.admit(self.timeout, |state, waiting| {
+                state.publish_some(self.terms.behind(waiting), ticket, &mut rest)
+            });
             match admit.await {
                 Ok(()) => {}
                 Err(cause) if rest.len() == count => return Err(cause),

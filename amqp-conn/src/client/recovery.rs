@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 /// consumers. A step that fails is retried. It sends no message again: publishes that were
 /// unconfirmed end [in doubt](crate::PublishError::InDoubt), and unsettled deliveries come again.
 ///
+/// A channel that fails alone is reopened in the same way. If the broker has deleted an auto-delete
+/// queue along with its consumer, that is declared again with its bindings.
+///
 /// ```
 /// # use std::time::Duration;
 /// # use leveret_conn::Recovery;

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
@@ -12,7 +13,6 @@ use crate::machine::Answer;
 
 /// What the handles and the driver of one connection share. The lock is never held across an
 /// await, a system call or user code.
-#[derive(Debug)]
 pub(super) struct Shared {
     state: Mutex<State>,
     changed: Notify,
@@ -75,6 +75,13 @@ impl Shared {
         drop(state);
         self.changed.notify_waiters();
         notices.into_iter().for_each(Notice::log);
+    }
+}
+
+/// Every handle leads here, and none should print all the messages that the connection holds.
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared").finish_non_exhaustive()
     }
 }
 

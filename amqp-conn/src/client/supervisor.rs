@@ -12,9 +12,12 @@ use tokio::time::sleep;
 use super::dial::{Dialer, Dialled};
 use super::driver::drive;
 use super::shared::Shared;
-use super::state::{LaneId, State};
+use super::state::State;
 use super::wire::Wire;
 use crate::{Recovery, Result};
+
+/// A provider whose token is about to expire may ask to be called again at once, time after time.
+const SHORTEST_REFRESH: Duration = Duration::from_millis(100);
 
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
@@ -59,7 +62,7 @@ impl Supervisor {
     async fn keep_credentials_fresh(&self, mut period: Option<Duration>) -> Infallible {
         let mut failures = 0;
         while let Some(delay) = period {
-            sleep(delay).await;
+            sleep(delay.max(SHORTEST_REFRESH)).await;
             (period, failures) = match self.refresh_credentials().await {
                 Ok(period) => (period, 0),
                 Err(error) => {
@@ -77,7 +80,8 @@ impl Supervisor {
             new_secret: credentials.password,
             reason: ShortStr::from_static("scheduled refresh"),
         };
-        self.shared.call(LaneId::ADMIN, &update.into()).await?;
+        self.shared.with(|state| state.update_secret(update))?;
+        self.shared.until(State::poll_secret_updated).await;
         Ok(credentials.refresh_after)
     }
 }
@@ -85,7 +89,10 @@ impl Supervisor {
 /// A runtime that shuts down drops its tasks, and nobody may be left waiting for this one.
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let cause = io::Error::other("the runtime that drove it has shut down");
+        let cause = io::Error::other(match std::thread::panicking() {
+            true => "the task that drove it has panicked",
+            false => "the runtime that drove it has shut down",
+        });
         self.shared.with(|state| state.end(cause.into()));
     }
 }

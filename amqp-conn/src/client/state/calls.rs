@@ -2,18 +2,23 @@
 
 use std::task::{Poll, ready};
 
-use leveret_codec::{Method, tx};
+use leveret_codec::{Method, connection, tx};
 
 use super::State;
 use super::lanes::{LaneId, Mode};
 use crate::machine::{Answer, CallId, Disposition};
-use crate::{Error, Result};
+use crate::{Error, PublishError, Result};
+
+/// Every other call is named after its lane.
+const UPDATE_SECRET: CallId = CallId(usize::MAX);
 
 #[derive(Debug)]
 pub(super) struct Call {
     method: Method,
-    /// It was a commit, and has been sent as a rollback because of this loss.
+    /// It is a commit, and has been sent as a rollback because of this loss.
     doomed_by: Option<Error>,
+    /// How many messages it was to commit.
+    at_stake: u64,
     answer: Option<Result<Answer>>,
     abandoned: bool,
 }
@@ -21,6 +26,13 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn is_failed_commit(&self) -> bool {
         matches!((&self.method, &self.answer), (Method::TxCommit(_), Some(Err(_))))
+    }
+
+    /// Whether the fate of a message sent now would depend on when this reaches the broker.
+    pub(super) fn holds_up_publishing(&self) -> bool {
+        use Method::{ConfirmSelect, TxCommit, TxRollback, TxSelect};
+        self.answer.is_none()
+            && matches!(self.method, ConfirmSelect(_) | TxSelect(_) | TxCommit(_) | TxRollback(_))
     }
 }
 
@@ -31,28 +43,23 @@ impl State {
         method: &Method,
     ) -> Poll<Result<()>> {
         let channel = ready!(self.poll_channel(id))?;
-        if self.lane(id).call.is_some() {
+        let method = self.topology.with_current_name(method);
+        let lane = self.lane(id);
+        if lane.call.is_some() {
             return Poll::Pending;
         }
-        let (mut method, mut doomed_by) = (self.topology.with_current_name(method), None);
-        if let Method::TxCommit(_) | Method::TxRollback(_) = method {
-            let lane = self.lane(id);
-            if lane.mode == Mode::Transactions {
-                lane.unvouched = 0;
+        let (at_stake, doomed_by) = match (&method, lane.mode) {
+            (Method::TxCommit(_), Mode::Transactions) => lane.end_transaction(),
+            (Method::TxRollback(_), Mode::Transactions) => {
+                lane.end_transaction();
+                (0, None)
             }
-            doomed_by =
-                lane.broken_transaction.take().filter(|_| matches!(method, Method::TxCommit(_)));
-        }
-        if doomed_by.is_some() {
-            method = tx::Rollback.into();
-        }
-        match method.clone() {
-            Method::ConnectionUpdateSecret(update) => {
-                self.machine.update_secret(update, CallId(id.0))
-            }
-            method => self.machine.call(channel, method, Some(CallId(id.0))),
-        }?;
-        self.lane(id).call = Some(Call { method, doomed_by, answer: None, abandoned: false });
+            _ => (0, None),
+        };
+        let sent = if doomed_by.is_some() { tx::Rollback.into() } else { method.clone() };
+        self.machine.call(channel, sent, Some(id.call()))?;
+        self.lane(id).call =
+            Some(Call { method, doomed_by, at_stake, answer: None, abandoned: false });
         Poll::Ready(Ok(()))
     }
 
@@ -67,19 +74,43 @@ impl State {
     }
 
     pub(in crate::client) fn abandon_call(&mut self, id: LaneId) {
-        if let Some(call) = &mut self.lane(id).call {
-            call.abandoned = true;
-        }
-        if let Poll::Ready(Ok(Answer::Fetched(_, receipt))) = self.take_answer(id) {
-            self.machine.settle(receipt, Disposition::Requeue);
+        let Some(call) = &mut self.lane(id).call else { return };
+        call.abandoned = true;
+        let at_stake = call.at_stake;
+        match self.take_answer(id) {
+            Poll::Ready(Ok(Answer::Fetched(_, receipt))) => {
+                self.machine.settle(receipt, Disposition::Requeue);
+            }
+            Poll::Ready(Err(cause)) if at_stake > 0 => {
+                self.add_failures(id, at_stake, PublishError::InDoubt(cause));
+            }
+            _ => {}
         }
     }
 
+    /// Hands the broker a new password. It refuses one by closing the connection.
+    pub(in crate::client) fn update_secret(
+        &mut self,
+        update: connection::UpdateSecret,
+    ) -> Result<()> {
+        self.machine.update_secret(update, UPDATE_SECRET)?;
+        self.is_updating_secret = true;
+        Ok(())
+    }
+
+    pub(in crate::client) fn poll_secret_updated(&mut self) -> Poll<()> {
+        if self.is_updating_secret { Poll::Pending } else { Poll::Ready(()) }
+    }
+
     pub(super) fn handle_answer(&mut self, call: CallId, answer: Result<Answer>) {
-        let id = LaneId(call.0);
-        if id == LaneId::REPLAY {
-            return self.handle_replayed(answer);
+        match LaneId(call.0) {
+            _ if call == UPDATE_SECRET => self.is_updating_secret = false,
+            LaneId::REPLAY => self.handle_replayed(answer),
+            id => self.answer_call(id, answer),
         }
+    }
+
+    fn answer_call(&mut self, id: LaneId, answer: Result<Answer>) {
         let Some(mut call) = self.lane(id).call.take() else { return };
         if let Ok(Answer::Method(reply)) = &answer {
             self.remember(id, &call.method, reply);
@@ -92,13 +123,18 @@ impl State {
 
     /// Notes what a call has changed, for recovery to bring back.
     fn remember(&mut self, id: LaneId, method: &Method, reply: &Method) {
+        let lane = self.lane(id);
         match method {
-            Method::ConfirmSelect(_) => self.lane(id).mode = Mode::Confirms,
-            Method::TxSelect(_) => self.lane(id).mode = Mode::Transactions,
+            Method::ConfirmSelect(_) => lane.mode = Mode::Confirms,
+            // What was sent before the first transaction has taken effect.
+            Method::TxSelect(_) if lane.mode == Mode::Plain => {
+                (lane.mode, lane.unvouched) = (Mode::Transactions, 0);
+            }
             Method::BasicQos(qos) => {
-                self.lane(id).shared_prefetch = (qos.prefetch_count > 0).then(|| qos.clone());
+                lane.shared_prefetch = (qos.prefetch_count > 0).then(|| qos.clone());
             }
             Method::BasicRecover(_) => self.drop_stale_deliveries(id),
+            Method::QueueDelete(delete) => self.handle_own_delete(&delete.queue),
             _ if self.recovery.is_some_and(|recovery| recovery.restores_topology) => {
                 self.topology.record(method, reply);
             }

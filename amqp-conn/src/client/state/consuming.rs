@@ -5,9 +5,10 @@ use std::task::{Poll, ready};
 
 use leveret_codec::{ReplyCode, ShortStr, basic};
 
-use super::State;
 use super::inbox::{Inbox, Stage, Subscription};
 use super::lanes::{LaneId, Link};
+use super::{State, now};
+use crate::client::events::Notice;
 use crate::machine::{ChannelId, ConsumerId, Disposition};
 use crate::{Envelope, Error, Receipt, Result};
 
@@ -24,7 +25,7 @@ impl State {
         *queue = self.topology.original_name(queue);
         self.topology.add_consumer(queue);
         self.inboxes.insert(id, inbox);
-        self.lane(lane).consumers.insert(id);
+        self.lane(lane).inboxes.insert(id);
         self.subscribe(id, channel);
         Poll::Ready(Ok(id))
     }
@@ -73,6 +74,12 @@ impl State {
         self.clear_up_if_stopped(id);
     }
 
+    /// A lane's consumers that have not stopped, in the order in which they were opened.
+    pub(super) fn consumers(&self, lane: LaneId) -> Vec<ConsumerId> {
+        let ids = self.lanes[&lane].inboxes.iter().copied();
+        ids.filter(|id| self.inboxes[id].stage != Stage::Stopped).collect()
+    }
+
     pub(super) fn subscribe(&mut self, id: ConsumerId, channel: ChannelId) {
         let inbox = self.inbox(id);
         let (lane, prefetch_count) = (inbox.lane, inbox.subscription.prefetch);
@@ -104,7 +111,6 @@ impl State {
         }
     }
 
-    /// Nothing after it is handed over: acking through a later delivery would take this one along.
     pub(super) fn handle_undeliverable(
         &mut self,
         id: ConsumerId,
@@ -122,6 +128,28 @@ impl State {
         inbox.tag = Some(tag);
         if inbox.wants_deliveries() {
             inbox.stage = Stage::Active;
+        }
+        // The limit is on each reply, however many consumers the lane has to bring back.
+        let lane = inbox.lane;
+        if self.lane(lane).due.is_some() {
+            self.schedule(lane, self.timeout, now());
+        }
+    }
+
+    /// Takes note that this connection has deleted a queue. The broker cancels its consumers, but
+    /// that reaches only those whose channel is up.
+    pub(super) fn handle_own_delete(&mut self, queue: &ShortStr) {
+        let queue = self.topology.original_name(queue);
+        self.topology.forget_queue(&queue);
+        if !self.topology.has_consumers(&queue) {
+            return;
+        }
+        for inbox in self.inboxes.values_mut() {
+            if matches!(inbox.stage, Stage::Active | Stage::Restarting)
+                && inbox.subscription.consume.queue == queue
+            {
+                inbox.stage = Stage::Probing;
+            }
         }
     }
 
@@ -147,9 +175,9 @@ impl State {
     /// Readies a lane's consumers for its next channel. The answer is true if the lane was one
     /// consumer's own, and that has stopped.
     pub(super) fn interrupt_inboxes(&mut self, lane: LaneId, cause: &Error) -> bool {
-        let mut is_owned = false;
-        for id in self.lane(lane).consumers.clone() {
-            is_owned |= self.inbox(id).subscription.owns_channel;
+        let first = self.lane(lane).inboxes.first().copied();
+        let is_owned = first.is_some_and(|id| self.inbox(id).subscription.owns_channel);
+        for id in self.consumers(lane) {
             match self.inbox(id).stage {
                 Stage::Probing if cause.code() == Some(ReplyCode::NOT_FOUND) => {
                     self.handle_deleted(id)
@@ -158,16 +186,16 @@ impl State {
                     self.finish_inbox(id, Some(cause.clone()))
                 }
                 Stage::Stopping => self.finish_inbox(id, None),
-                Stage::Probing => self.inbox(id).stage = Stage::Active,
+                Stage::Active => self.inbox(id).stage = Stage::Restarting,
                 _ => {}
             }
         }
         self.drop_stale_deliveries(lane);
-        is_owned && self.lane(lane).consumers.is_empty()
+        is_owned && self.consumers(lane).is_empty()
     }
 
     pub(super) fn end_inboxes(&mut self, lane: LaneId, cause: &Error) {
-        for id in self.lane(lane).consumers.clone() {
+        for id in self.consumers(lane) {
             let failure = self.inbox(id).wants_deliveries().then(|| cause.clone());
             self.finish_inbox(id, failure);
         }
@@ -175,7 +203,8 @@ impl State {
     }
 
     pub(super) fn drop_stale_deliveries(&mut self, lane: LaneId) {
-        for inbox in self.inboxes.values_mut().filter(|inbox| inbox.lane == lane) {
+        for id in &self.lanes[&lane].inboxes {
+            let Some(inbox) = self.inboxes.get_mut(id) else { continue };
             // With their queue deleted, these are the only copies.
             if !matches!(inbox.failure, Some(Error::Cancelled(_))) {
                 inbox.drop_stale(|receipt| self.machine.is_unsettled(receipt));
@@ -193,10 +222,8 @@ impl State {
     fn finish_inbox(&mut self, id: ConsumerId, failure: Option<Error>) {
         let inbox = self.inbox(id);
         inbox.stop(failure);
-        let (lane, queue) = (inbox.lane, inbox.subscription.consume.queue.clone());
-        let has_consumed = inbox.tag.is_some();
+        let (queue, has_consumed) = (inbox.subscription.consume.queue.clone(), inbox.tag.is_some());
         self.topology.remove_consumer(&queue, has_consumed);
-        self.lane(lane).consumers.remove(&id);
         self.changed = true;
         self.clear_up_if_stopped(id);
     }
@@ -208,7 +235,11 @@ impl State {
         }
         let (lane, leftovers) = (inbox.lane, mem::take(&mut inbox.leftovers));
         if !inbox.has_handle {
+            if let count @ 1.. = inbox.discarded {
+                self.announcer.unlogged.push(Notice::Discarded(count));
+            }
             self.inboxes.remove(&id);
+            self.lane(lane).inboxes.remove(&id);
         }
         if matches!(self.lane(lane).link, Link::Opening(_) | Link::Up(_)) {
             for receipt in leftovers {

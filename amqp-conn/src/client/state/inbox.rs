@@ -2,24 +2,21 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
 
-use leveret_codec::{FieldValue, Properties, ShortStr, basic};
+use leveret_codec::{ShortStr, basic};
 
-use super::{LaneId, now};
+use super::LaneId;
+use super::stream::StreamPosition;
 use crate::client::connection::orderly;
-use crate::{Envelope, Error, Receipt, Result, StreamOffset};
-
-/// The name of both the consumer's argument and the delivery's header.
-pub(in crate::client) const STREAM_OFFSET: &str = "x-stream-offset";
+use crate::{Envelope, Error, Receipt, Result};
 
 /// What a consumer asks for.
 #[derive(Clone, Debug)]
 pub(in crate::client) struct Subscription {
     pub(in crate::client) consume: basic::Consume,
     pub(in crate::client) prefetch: u16,
-    /// The bound on the inbox, where no prefetch gives one.
-    pub(in crate::client) byte_cap: Option<usize>,
+    /// The bound on the inbox, where the prefetch gives none or is not kept to.
+    pub(in crate::client) byte_cap: usize,
     pub(in crate::client) owns_channel: bool,
 }
 
@@ -35,9 +32,10 @@ pub(in crate::client) struct Inbox {
     /// come straight back.
     pub(super) leftovers: Vec<Receipt>,
     pub(super) has_handle: bool,
+    /// How many no-ack messages there was no handle to receive.
+    pub(super) discarded: u64,
 
     deliveries: VecDeque<(Envelope, Option<Receipt>)>,
-    /// Counted only under a byte cap.
     bytes: usize,
     stream: Option<StreamPosition>,
     waker: Option<Waker>,
@@ -48,39 +46,28 @@ pub(super) enum Stage {
     /// It has never had a consume-ok.
     Starting,
     Active,
-    /// The broker has cancelled it, and consuming again will show whether its queue is gone.
+    /// Its channel was lost, and it has had no consume-ok since.
+    Restarting,
+    /// Its queue may have been deleted, and consuming again will show.
     Probing,
     Stopping,
     Stopped,
 }
 
-#[derive(Debug)]
-struct StreamPosition {
-    started: Instant,
-    /// The latest delivery's, which are parsed only if the offset is needed.
-    latest: Option<Properties>,
-    /// Set once the start is known as a number.
-    resume_at: Option<u64>,
-}
-
 impl Inbox {
     pub(super) fn new(lane: LaneId, subscription: Subscription) -> Self {
-        let is_stream = subscription.consume.arguments.get(STREAM_OFFSET).is_some();
         Self {
             lane,
+            stream: StreamPosition::of(&subscription.consume),
             subscription,
             stage: Stage::Starting,
             tag: None,
             failure: None,
             leftovers: Vec::new(),
             has_handle: true,
+            discarded: 0,
             deliveries: VecDeque::new(),
             bytes: 0,
-            stream: is_stream.then(|| StreamPosition {
-                started: now(),
-                latest: None,
-                resume_at: None,
-            }),
             waker: None,
         }
     }
@@ -103,9 +90,7 @@ impl Inbox {
         }
         for _ in 0..count {
             let Some((envelope, receipt)) = self.deliveries.pop_front() else { break };
-            if self.subscription.byte_cap.is_some() {
-                self.bytes -= weight(&envelope);
-            }
+            self.bytes -= weight(&envelope);
             add(envelope, receipt);
         }
         Poll::Ready(Ok(count))
@@ -114,20 +99,27 @@ impl Inbox {
     /// Takes a delivery. The answer is false if the consumer has just overflowed.
     #[inline]
     pub(super) fn push(&mut self, envelope: Envelope, receipt: Option<Receipt>) -> bool {
-        if self.failure.is_some() || !self.has_handle {
+        let is_wanted = match self.failure {
+            None => true,
+            // Acking through a later delivery would take the oversized one along.
+            Some(Error::MessageTooLarge { .. }) => receipt.is_none(),
+            Some(_) => false,
+        };
+        if !(is_wanted && self.has_handle) {
             self.turn_away(receipt);
             return true;
         }
-        if let Some(limit) = self.subscription.byte_cap {
-            if self.bytes > limit {
-                self.failure = Some(Error::Overflow { limit, lost: 0 });
-                self.turn_away(receipt);
-                return false;
-            }
-            self.bytes += weight(&envelope);
+        let Subscription { byte_cap: limit, prefetch, .. } = self.subscription;
+        // Consuming again after the broker's cancel brings a second prefetch of deliveries.
+        let allowance = if receipt.is_some() { 2 * usize::from(prefetch) } else { 0 };
+        if self.bytes > limit && self.deliveries.len() >= allowance {
+            self.failure = Some(Error::Overflow { limit, lost: self.failure.is_some().into() });
+            self.turn_away(receipt);
+            return false;
         }
+        self.bytes += weight(&envelope);
         if let Some(stream) = &mut self.stream {
-            stream.latest = Some(envelope.properties().clone());
+            stream.pass(envelope.properties());
         }
         self.deliveries.push_back((envelope, receipt));
         self.wake();
@@ -137,6 +129,7 @@ impl Inbox {
     pub(super) fn turn_away(&mut self, receipt: Option<Receipt>) {
         match (receipt, &mut self.failure) {
             (Some(receipt), _) => self.leftovers.push(receipt),
+            (None, _) if !self.has_handle => self.discarded += 1,
             (None, Some(Error::Overflow { lost, .. })) => *lost += 1,
             (None, _) => {}
         }
@@ -145,13 +138,15 @@ impl Inbox {
     /// Gives up what has not been handed over.
     pub(super) fn release(&mut self) {
         self.has_handle = false;
-        self.leftovers.extend(self.deliveries.drain(..).filter_map(|(_, receipt)| receipt));
+        while let Some((_, receipt)) = self.deliveries.pop_front() {
+            self.turn_away(receipt);
+        }
     }
 
     /// Drops the deliveries that the broker has taken back and will send again.
     pub(super) fn drop_stale(&mut self, is_unsettled: impl Fn(Receipt) -> bool) {
         if let (Some(stream), Some((first, _))) = (&mut self.stream, self.deliveries.front()) {
-            (stream.resume_at, stream.latest) = (offset(first.properties()), None);
+            stream.go_back_to(first.properties());
         }
         self.deliveries.retain(|(_, receipt)| receipt.is_none_or(&is_unsettled));
         self.leftovers.retain(|receipt| is_unsettled(*receipt));
@@ -171,24 +166,9 @@ impl Inbox {
     /// The method that starts it, or that takes it on from where it was in its stream.
     pub(super) fn to_consume(&self) -> Result<basic::Consume> {
         let mut consume = self.subscription.consume.clone();
-        let Some(stream) = self.stream.as_ref().filter(|_| self.stage != Stage::Starting) else {
-            return Ok(consume);
-        };
-        let after_latest = stream.latest.as_ref().and_then(offset).map(|latest| latest + 1);
-        let asked = consume.arguments.get(STREAM_OFFSET);
-        let position = match after_latest.or(stream.resume_at) {
-            Some(offset) => StreamOffset::At(offset),
-            // Asking for the next again would skip what has been written since.
-            None if [StreamOffset::Next, StreamOffset::Last]
-                .map(|at| Some(at.to_value()))
-                .contains(&asked) =>
-            {
-                StreamOffset::Age(now() - stream.started + Duration::from_secs(2))
-            }
-            None => return Ok(consume),
-        };
-        let arguments = consume.arguments.to_builder().remove(STREAM_OFFSET);
-        consume.arguments = arguments.entry(STREAM_OFFSET, position.to_value()).build()?;
+        if let Some(stream) = self.stream.as_ref().filter(|_| self.stage != Stage::Starting) {
+            stream.resume(&mut consume)?;
+        }
         Ok(consume)
     }
 
@@ -202,9 +182,4 @@ impl Inbox {
 
 fn weight(envelope: &Envelope) -> usize {
     size_of::<Envelope>() + envelope.body().len() + envelope.properties().encoded_len()
-}
-
-fn offset(properties: &Properties) -> Option<u64> {
-    let header: FieldValue = properties.headers().ok()??.get(STREAM_OFFSET)?;
-    header.as_i64()?.try_into().ok()
 }

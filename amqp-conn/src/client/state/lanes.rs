@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use leveret_codec::{Method, basic, confirm, tx};
+use leveret_codec::{Method, ReplyCode, basic, confirm, tx};
 
 use super::calls::Call;
 use super::restore::Outage;
 use super::tickets::Failures;
 use super::{Phase, State, now};
-use crate::machine::{ChannelId, ConsumerId, deadline};
+use crate::machine::{CallId, ChannelId, ConsumerId, deadline};
 use crate::{Error, Event, Result};
 
 /// Shared by all connections, so that a receipt given to the wrong one settles nothing.
@@ -24,12 +24,16 @@ pub(in crate::client) struct LaneId(pub(super) usize);
 impl LaneId {
     /// For the connection's own calls. It opens on demand, with or without recovery.
     pub(in crate::client) const ADMIN: Self = Self(0);
-    /// For declaring the topology again.
+    /// For declaring the topology again. It is down unless there is something to declare.
     pub(super) const REPLAY: Self = Self(1);
     pub(super) const LAST_RESERVED: usize = Self::REPLAY.0;
 
     pub(super) fn is_users(self) -> bool {
         self.0 > Self::LAST_RESERVED
+    }
+
+    pub(super) fn call(self) -> CallId {
+        CallId(self.0)
     }
 }
 
@@ -45,7 +49,8 @@ pub(super) struct Lane {
     pub(super) link: Link,
     pub(super) mode: Mode,
     pub(super) shared_prefetch: Option<basic::Qos>,
-    pub(super) consumers: BTreeSet<ConsumerId>,
+    /// Stopped ones too, while they have a handle.
+    pub(super) inboxes: BTreeSet<ConsumerId>,
     pub(super) call: Option<Call>,
 
     pub(super) failures: Failures,
@@ -79,7 +84,7 @@ impl Lane {
             link: Link::Down,
             mode,
             shared_prefetch: None,
-            consumers: BTreeSet::new(),
+            inboxes: BTreeSet::new(),
             call: None,
             failures: Failures::default(),
             unvouched: 0,
@@ -97,10 +102,6 @@ impl Lane {
             Link::Opening(channel) | Link::Up(channel) | Link::Closing(channel) => Some(channel),
             Link::Down | Link::Closed(_) => None,
         }
-    }
-
-    pub(super) fn outage(&self) -> Option<&Outage> {
-        self.outage.as_ref()
     }
 
     pub(super) fn is_coming_up(&self) -> bool {
@@ -164,12 +165,9 @@ impl State {
 
     /// Takes note that the last handle is gone.
     pub(in crate::client) fn release_lane(&mut self, id: LaneId) {
-        // Credentials are refreshed there for as long as any other lane is in use.
-        if id != LaneId::ADMIN {
-            self.close_lane(id);
-            self.lane(id).has_handles = false;
-            self.remove_lane_if_done(id);
-        }
+        self.close_lane(id);
+        self.lane(id).has_handles = false;
+        self.remove_lane_if_done(id);
     }
 
     #[inline]
@@ -191,7 +189,7 @@ impl State {
         }
     }
 
-    /// Opens a lane that is down, if the connection is ready for it.
+    /// Opens a lane, if it is down and the connection is ready for it.
     pub(super) fn open_lane(&mut self, id: LaneId) {
         if self.may_open(id)
             && let Err(cause) = self.start_opening(id)
@@ -249,14 +247,13 @@ impl State {
     }
 
     fn may_open(&self, id: LaneId) -> bool {
-        let replay = self.lanes.get(&LaneId::REPLAY).filter(|_| self.is_replaying());
-        let its_turn = match (id, replay) {
-            (_, None) | (LaneId::REPLAY, _) => true,
+        let its_turn = match id {
+            LaneId::REPLAY => self.topology.is_replaying(),
             // The user may need it to remove whatever keeps failing.
-            (LaneId::ADMIN, Some(replay)) => replay.outage.is_some(),
-            _ => false,
+            LaneId::ADMIN if self.lanes[&LaneId::REPLAY].outage.is_some() => true,
+            _ => !self.topology.is_replaying(),
         };
-        its_turn && self.is_connected()
+        its_turn && self.is_connected() && matches!(self.lanes[&id].link, Link::Down)
     }
 
     /// Whether the machine lives. It may know of its death before the event is dispatched.
@@ -275,14 +272,14 @@ impl State {
             Mode::Transactions => Some(tx::Select.into()),
         };
         let shared_prefetch = lane.shared_prefetch.clone().map(Method::from);
-        let consumers = lane.consumers.clone();
-        if id != LaneId::ADMIN && (lane.has_been_up || self.outage.is_some()) {
+        let is_recovering = lane.has_been_up || id == LaneId::REPLAY || self.outage.is_some();
+        if is_recovering && id != LaneId::ADMIN {
             self.schedule(id, self.timeout, now());
         }
         for method in select.into_iter().chain(shared_prefetch) {
             self.send_setup(channel, method);
         }
-        consumers.into_iter().for_each(|consumer| self.subscribe(consumer, channel));
+        self.consumers(id).into_iter().for_each(|consumer| self.subscribe(consumer, channel));
         Ok(())
     }
 
@@ -294,26 +291,32 @@ impl State {
     /// Deals with the end of a lane's channel, or with the failure to get one.
     fn lose_lane(&mut self, id: LaneId, cause: Error) {
         let connected = matches!(self.phase, Phase::Connected);
-        let may_recover = connected || matches!(self.phase, Phase::Disconnected);
-        let recovery = self.recovery.filter(|_| may_recover);
+        let may_reopen = connected || matches!(self.phase, Phase::Disconnected);
         let lane = self.lane(id);
         let was = std::mem::replace(&mut lane.link, Link::Down);
         lane.due = None;
         lane.note_loss(&cause);
-        if id == LaneId::ADMIN && may_recover {
-            return;
-        }
         let worth_retrying = lane.has_been_up || cause.is_transient() || id == LaneId::REPLAY;
-        let Some(recovery) =
-            recovery.filter(|_| worth_retrying && !matches!(was, Link::Closing(_)))
-        else {
-            return self.end_lane(id, cause);
-        };
+        let was_in_use = connected && id.is_users() && matches!(was, Link::Up(_));
+
+        match (id, &was) {
+            _ if !may_reopen => return self.end_lane(id, cause),
+            (LaneId::REPLAY, Link::Closing(_)) => return self.open_lane(id),
+            (_, Link::Closing(_)) => return self.end_lane(id, cause),
+            (LaneId::ADMIN, _) => return,
+            _ => {}
+        }
+        if connected && !was_in_use && cause.code() == Some(ReplyCode::NOT_FOUND) {
+            self.declare_what_is_missing(id);
+        }
         let owner_has_stopped = self.interrupt_inboxes(id, &cause);
-        if owner_has_stopped {
-            self.end_lane(id, cause);
-        } else if connected {
-            self.retry_lane(id, cause, &recovery, id.is_users() && matches!(was, Link::Up(_)));
+        if was_in_use && !owner_has_stopped {
+            self.announcer.announce(Event::ChannelLost(cause.clone()));
+        }
+        match self.recovery.filter(|_| worth_retrying && !owner_has_stopped) {
+            None => self.end_lane(id, cause),
+            Some(recovery) if connected => self.retry_lane(id, cause, &recovery, was_in_use),
+            Some(_) => {}
         }
     }
 

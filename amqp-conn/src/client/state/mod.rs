@@ -9,6 +9,7 @@ mod inbox;
 mod lanes;
 mod publishing;
 mod restore;
+mod stream;
 mod tickets;
 mod topology;
 
@@ -21,11 +22,12 @@ use bytes::BytesMut;
 use leveret_codec::WriteQueue;
 
 use self::inbox::Inbox;
-pub(super) use self::inbox::{STREAM_OFFSET, Subscription};
+pub(super) use self::inbox::Subscription;
 use self::lanes::Lane;
 pub(super) use self::lanes::{LaneId, Mode};
 pub(super) use self::publishing::Terms;
 use self::restore::Outage;
+pub(super) use self::stream::STREAM_OFFSET;
 pub(super) use self::tickets::Failed;
 use self::tickets::{Failures, Tickets};
 use self::topology::Topology;
@@ -47,6 +49,7 @@ pub(super) struct State {
     timeout: Duration,
     outage: Option<Outage>,
     topology: Topology,
+    is_updating_secret: bool,
 
     lanes: BTreeMap<LaneId, Lane>,
     lane_of: HashMap<ChannelId, LaneId>,
@@ -95,7 +98,8 @@ impl State {
             timeout,
             outage: None,
             topology: Topology::default(),
-            lanes: BTreeMap::from([(LaneId::ADMIN, Lane::new(Mode::Plain))]),
+            is_updating_secret: false,
+            lanes: [LaneId::ADMIN, LaneId::REPLAY].map(|id| (id, Lane::new(Mode::Plain))).into(),
             lane_of: HashMap::new(),
             inboxes: BTreeMap::new(),
             last_id: LaneId::LAST_RESERVED,
@@ -210,7 +214,10 @@ impl State {
         if let Some(reason) = self.machine.blocked() {
             return Status::Blocked(reason.clone());
         }
-        let outage = self.outage.as_ref().or_else(|| self.lanes.values().find_map(Lane::outage));
+        let outage = self
+            .outage
+            .as_ref()
+            .or_else(|| self.lanes.values().find_map(|lane| lane.outage.as_ref()));
         outage.map_or(Status::Ready, |outage| Status::Recovering(outage.cause.clone()))
     }
 
@@ -221,7 +228,7 @@ impl State {
         waiting_for: &'static str,
         after: Duration,
     ) -> Error {
-        let outage = self.outage.as_ref().or_else(|| self.lanes.get(&lane)?.outage());
+        let outage = self.outage.as_ref().or_else(|| self.lanes.get(&lane)?.outage.as_ref());
         let blocked = self.machine.blocked().cloned().map(Error::Blocked);
         let obstacle = blocked.or_else(|| Some(outage?.cause.clone())).map(Box::new);
         Error::Timeout { waiting_for, after, obstacle }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use leveret_codec::Message;
 
 use super::State;
+use super::calls::Call;
 use super::lanes::{Lane, LaneId, Mode};
 use super::tickets::{Failed, Unheard};
 use crate::client::events::Notice;
@@ -21,6 +22,14 @@ pub(in crate::client) struct Terms {
     pub(in crate::client) lane: LaneId,
     pub(in crate::client) window: usize,
     pub(in crate::client) mandatory: bool,
+}
+
+impl Terms {
+    /// The terms for a publish that must leave room for this many that have waited longer.
+    #[inline]
+    pub(in crate::client) fn behind(self, waiting: usize) -> Self {
+        Self { window: self.window.saturating_sub(waiting), ..self }
+    }
 }
 
 /// The channel and the confirm number that a flush waits to pass.
@@ -38,7 +47,7 @@ impl State {
         let (channel, _) = ready!(self.poll_room(terms))?;
         let token = Token { batch: self.tickets.next_key(), index: 0 };
         self.machine.publish(channel, route, message, terms.mandatory, Some(token))?;
-        let ticket = self.tickets.issue(terms.lane);
+        let ticket = self.tickets.issue(terms.lane, 1);
         self.tickets.add_pending(ticket, 1);
         Poll::Ready(Ok(ticket))
     }
@@ -74,7 +83,11 @@ impl State {
     ) -> Poll<Result<()>> {
         // The window matters only if a publisher has put the channel in confirm mode.
         let terms = Terms { lane, window: usize::from(u16::MAX), mandatory: true };
-        if self.lane(lane).mode == Mode::Confirms {
+        let Lane { call, mode, .. } = self.lane(lane);
+        if call.as_ref().is_some_and(Call::holds_up_publishing) {
+            return Poll::Pending;
+        }
+        if *mode == Mode::Confirms {
             return self
                 .publish(terms, route, message)
                 .map_ok(|ticket| self.abandon_ticket(ticket));
@@ -85,8 +98,8 @@ impl State {
         Poll::Ready(Ok(()))
     }
 
-    pub(in crate::client) fn issue_ticket(&mut self, lane: LaneId) -> usize {
-        self.tickets.issue(lane)
+    pub(in crate::client) fn issue_ticket(&mut self, lane: LaneId, messages: usize) -> usize {
+        self.tickets.issue(lane, messages)
     }
 
     pub(in crate::client) fn fail_unsent(
@@ -132,15 +145,10 @@ impl State {
         earlier: u64,
     ) -> Failed {
         let id = self.tickets.get(key).lane;
-        let mut failed = self.tickets.give_up(key);
-        let cause = PublishError::InDoubt(self.timed_out(id, "a confirm", after));
-        let Some(lane) = self.lanes.get_mut(&id) else { return failed };
-        lane.overdue = lane.overdue.max(Some((earlier, after)));
-        let pending = lane.channel().into_iter().flat_map(|id| self.machine.unconfirmed_tokens(id));
-        failed.extend(
-            pending.filter(|token| token.batch == key).map(|token| (token.index, cause.clone())),
-        );
-        failed
+        if let Some(lane) = self.lanes.get_mut(&id) {
+            lane.overdue = lane.overdue.max(Some((earlier, after)));
+        }
+        self.tickets.give_up(key, &PublishError::InDoubt(self.timed_out(id, "a confirm", after)))
     }
 
     #[inline]
@@ -161,8 +169,9 @@ impl State {
         if mark.is_some_and(is_behind) { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    pub(in crate::client) fn failure_count(&mut self, lane: LaneId) -> u64 {
-        self.lane(lane).failures.count()
+    /// How many of the lane's failures have been reported to anyone.
+    pub(in crate::client) fn failures_heard(&mut self, lane: LaneId) -> u64 {
+        self.lane(lane).failures.heard()
     }
 
     /// An error for the lane's failures that one handle has not `heard` of, or else that none has.
@@ -241,11 +250,15 @@ impl State {
 }
 
 impl Lane {
+    /// How many messages the transaction had, and the loss that cut it short, if any.
+    pub(super) fn end_transaction(&mut self) -> (u64, Option<Error>) {
+        (mem::take(&mut self.unvouched), self.broken_transaction.take())
+    }
+
     /// Accounts for what was sent without confirms on a channel that has ended.
     pub(super) fn note_loss(&mut self, cause: &Error) {
         if self.mode == Mode::Transactions {
-            let commit_tells = self.call.as_ref().is_some_and(|call| call.is_failed_commit());
-            if self.unvouched > 0 || !commit_tells {
+            if !self.call.as_ref().is_some_and(Call::is_failed_commit) {
                 self.broken_transaction = Some(cause.clone());
             }
         } else if let count @ 1.. = mem::take(&mut self.unvouched)

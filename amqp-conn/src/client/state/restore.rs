@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use leveret_codec::{Method, ShortStr};
 
-use super::lanes::{Lane, LaneId, Link, Mode};
+use super::inbox::{Inbox, Stage};
+use super::lanes::{LaneId, Link};
 use super::{Phase, State, now};
 use crate::client::dial::Peer;
 use crate::client::recovery::Attempts;
-use crate::machine::{Answer, CallId, Machine};
+use crate::machine::{Answer, Machine};
 use crate::{Error, Event, Recovery, Result};
 
 /// A loss that is yet to be repaired.
@@ -66,14 +67,10 @@ impl State {
         }
         (self.machine, self.peer, self.phase) = (machine, peer, Phase::Connected);
         self.changed = true;
-        self.lanes.remove(&LaneId::REPLAY);
-        self.topology.start_replay();
-        if self.topology.next_step().is_some() {
-            self.lanes.insert(LaneId::REPLAY, Lane::new(Mode::Plain));
-            self.open_lane(LaneId::REPLAY);
-        } else {
-            self.reopen_lanes();
-        }
+        self.lane(LaneId::REPLAY).outage = None;
+        self.topology.replay_all();
+        self.open_lane(LaneId::REPLAY);
+        self.reopen_lanes();
         true
     }
 
@@ -81,8 +78,23 @@ impl State {
         self.topology.current_name(queue)
     }
 
-    pub(super) fn is_replaying(&self) -> bool {
-        self.topology.is_replaying()
+    /// Answers a 404 in recovery. The broker deletes an auto-delete queue along with its last
+    /// consumer's channel, even if that is on the lost connection and the queue was just declared.
+    pub(super) fn declare_what_is_missing(&mut self, id: LaneId) {
+        if id == LaneId::REPLAY {
+            return self.topology.rewind_replay();
+        }
+        // They are started in order, so the first that is not active is the one that failed.
+        for consumer in self.consumers(id) {
+            let Inbox { stage, subscription, .. } = &self.inboxes[&consumer];
+            if matches!(stage, Stage::Active | Stage::Restarting) {
+                self.topology.replay_if_auto_delete(&subscription.consume.queue);
+            }
+            if *stage == Stage::Restarting {
+                break;
+            }
+        }
+        self.open_lane(LaneId::REPLAY);
     }
 
     pub(super) fn replay_next(&mut self) {
@@ -94,7 +106,7 @@ impl State {
         self.schedule(LaneId::REPLAY, self.timeout, now());
         // If the channel is gone, its end is the next event.
         if let Err(cause @ Error::Encode(_)) =
-            self.machine.call(channel, method, Some(CallId(LaneId::REPLAY.0)))
+            self.machine.call(channel, method, Some(LaneId::REPLAY.call()))
         {
             self.handle_disconnect(cause);
         }
@@ -122,7 +134,6 @@ impl State {
     ) {
         let outage = Outage::note(&mut self.lane(id).outage, &cause);
         if was_up {
-            self.announcer.announce(Event::ChannelLost(cause));
             return self.open_lane(id);
         }
         let delay = outage.attempts.fail(recovery, now());
@@ -140,16 +151,19 @@ impl State {
     }
 
     pub(super) fn announce_if_recovered(&mut self) {
+        // Lanes come up in order, so the search from the back is short.
         let lanes_are_up =
-            || !self.lanes.iter().any(|(id, lane)| id.is_users() && lane.is_coming_up());
-        if self.outage.is_some() && self.is_connected() && !self.is_replaying() && lanes_are_up() {
+            || !self.lanes.iter().rev().any(|(id, lane)| id.is_users() && lane.is_coming_up());
+        let is_declared = !self.topology.is_replaying();
+        if self.outage.is_some() && self.is_connected() && is_declared && lanes_are_up() {
             self.outage = None;
             self.announcer.announce(Event::Recovered);
         }
     }
 
+    /// Opens the lanes that are down, except those that are waiting out a delay.
     fn reopen_lanes(&mut self) {
-        for id in self.lanes_where(|id, lane| id.is_users() && matches!(lane.link, Link::Down)) {
+        for id in self.lanes_where(|id, lane| id.is_users() && lane.due.is_none()) {
             self.open_lane(id);
         }
         self.announce_if_recovered();

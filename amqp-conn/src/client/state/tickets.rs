@@ -26,6 +26,8 @@ pub(super) struct Ticket {
     /// How many messages had been published on the connection, up to and including its last.
     pub(super) serial: u64,
     pending: usize,
+    /// Which of a batch's messages have an outcome. A lone message needs no list.
+    resolved: Box<[bool]>,
     failed: Failed,
     counted: usize,
     holder: Holder,
@@ -45,12 +47,13 @@ pub(super) type Unheard = Option<(LaneId, u64, PublishError)>;
 
 impl Tickets {
     #[inline]
-    pub(super) fn issue(&mut self, lane: LaneId) -> usize {
+    pub(super) fn issue(&mut self, lane: LaneId, messages: usize) -> usize {
         let holder = Holder::Present(None);
         self.slab.insert(Ticket {
             lane,
             serial: 0,
             pending: 0,
+            resolved: if messages > 1 { vec![false; messages].into() } else { Box::default() },
             failed: Vec::new(),
             counted: 0,
             holder,
@@ -80,6 +83,7 @@ impl Tickets {
     }
 
     pub(super) fn fail(&mut self, key: usize, index: usize, cause: PublishError) {
+        self.slab[key].mark_resolved(index);
         self.slab[key].failed.push((index, cause));
         self.failing.insert(key);
     }
@@ -93,6 +97,7 @@ impl Tickets {
     ) -> Unheard {
         let ticket = &mut self.slab[key];
         ticket.pending -= 1;
+        ticket.mark_resolved(index);
         if let Holder::Present(waker) = &mut ticket.holder {
             if ticket.pending == 0
                 && let Some(waker) = waker.take()
@@ -116,7 +121,7 @@ impl Tickets {
     pub(super) fn poll(&mut self, key: usize, waker: &Waker) -> Option<Failed> {
         let ticket = &mut self.slab[key];
         if ticket.pending == 0 {
-            return Some(self.give_up(key));
+            return Some(self.leave(key, Holder::Told));
         }
         match &mut ticket.holder {
             Holder::Present(Some(stored)) => stored.clone_from(waker),
@@ -125,9 +130,11 @@ impl Tickets {
         None
     }
 
-    /// The failures so far. Later ones are ignored.
-    #[inline]
-    pub(super) fn give_up(&mut self, key: usize) -> Failed {
+    /// The failures so far, and the pending messages with this `cause`. Later news is ignored.
+    pub(super) fn give_up(&mut self, key: usize, cause: &PublishError) -> Failed {
+        let Ticket { pending, resolved, failed, .. } = &mut self.slab[key];
+        let unresolved = (0..).filter(|&index| resolved.get(index) != Some(&true));
+        failed.extend(unresolved.take(*pending).map(|index| (index, cause.clone())));
         self.leave(key, Holder::Told)
     }
 
@@ -162,6 +169,13 @@ impl Tickets {
 
 impl Ticket {
     #[inline]
+    fn mark_resolved(&mut self, index: usize) {
+        if let Some(resolved) = self.resolved.get_mut(index) {
+            *resolved = true;
+        }
+    }
+
+    #[inline]
     fn take_uncounted(&mut self) -> Unheard {
         let uncounted = &self.failed[std::mem::replace(&mut self.counted, self.failed.len())..];
         uncounted.first().map(|(_, cause)| (self.lane, uncounted.len() as u64, cause.clone()))
@@ -181,6 +195,10 @@ pub(super) struct Failures {
 impl Failures {
     pub(super) fn count(&self) -> u64 {
         self.count
+    }
+
+    pub(super) fn heard(&self) -> u64 {
+        self.heard
     }
 
     pub(super) fn add(&mut self, count: u64, cause: PublishError) {

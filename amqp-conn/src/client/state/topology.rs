@@ -2,7 +2,7 @@
 //!
 //! A queue that the broker names is known here by the first name that it had.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use leveret_codec::{FieldTable, Method, ShortStr};
@@ -11,12 +11,17 @@ use leveret_codec::{FieldTable, Method, ShortStr};
 pub(super) struct Topology {
     /// In the order in which they must be declared.
     declared: BTreeMap<Key, Method>,
+    bindings_by_source: BTreeMap<ShortStr, BTreeSet<Key>>,
     current_names: BTreeMap<ShortStr, ShortStr>,
     original_names: BTreeMap<ShortStr, ShortStr>,
     /// How many of this connection's consumers each queue has.
     consumers: BTreeMap<ShortStr, usize>,
     /// What is yet to be declared again.
-    replay: VecDeque<Key>,
+    replay: BTreeSet<Key>,
+    /// The step of the replay that awaits its reply.
+    step: Option<Key>,
+    /// The steps that are done, and would do no harm if done again.
+    replayed: BTreeSet<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +64,9 @@ impl Topology {
             }
             _ => return self.record_removal(method),
         };
+        if let Key::Binding { source, .. } = &key {
+            self.bindings_by_source.entry(source.clone()).or_default().insert(key.clone());
+        }
         self.declared.insert(key, method);
     }
 
@@ -81,12 +89,13 @@ impl Topology {
             return;
         }
         self.consumers.remove(queue);
-        let declared = self.declared.get(&Key::Entity(Entity::Queue(queue.clone())));
-        if has_consumed
-            && matches!(declared, Some(Method::QueueDeclare(declare)) if declare.auto_delete)
-        {
+        if has_consumed && self.is_auto_delete(&Entity::Queue(queue.clone())) {
             self.forget_queue(queue);
         }
+    }
+
+    pub(super) fn has_consumers(&self, queue: &ShortStr) -> bool {
+        self.consumers.contains_key(queue)
     }
 
     pub(super) fn current_name(&self, queue: &ShortStr) -> ShortStr {
@@ -105,34 +114,62 @@ impl Topology {
         method
     }
 
-    pub(super) fn start_replay(&mut self) {
+    pub(super) fn replay_all(&mut self) {
         self.replay = self.declared.keys().cloned().collect();
+        self.replayed.clear();
+    }
+
+    /// Adds an auto-delete queue to the replay, with all that may have gone along with it.
+    pub(super) fn replay_if_auto_delete(&mut self, queue: &ShortStr) {
+        let (mut gone, mut steps) = (vec![Entity::Queue(queue.clone())], BTreeSet::new());
+        while let Some(entity) = gone.pop() {
+            if !self.is_auto_delete(&entity) || !steps.insert(Key::Entity(entity.clone())) {
+                continue;
+            }
+            for key in self.bindings_to(&entity) {
+                steps.insert(key.clone());
+                if let Key::Binding { source, .. } = key {
+                    gone.push(Entity::Exchange(source.clone()));
+                }
+            }
+        }
+        self.replay.extend(steps);
+    }
+
+    pub(super) fn rewind_replay(&mut self) {
+        self.replay.append(&mut self.replayed);
     }
 
     pub(super) fn is_replaying(&self) -> bool {
         !self.replay.is_empty()
     }
 
-    /// The next method of the replay, which stays the next until it is finished.
+    /// The next method of the replay, which stays in it until it is finished.
     pub(super) fn next_step(&mut self) -> Option<Method> {
-        loop {
-            match self.declared.get(self.replay.front()?) {
-                Some(method) => return Some(self.with_current_name(method)),
-                None => self.replay.pop_front(),
-            };
+        while let Some(key) = self.replay.first() {
+            if let Some(method) = self.declared.get(key) {
+                self.step = Some(key.clone());
+                return Some(self.with_current_name(method));
+            }
+            self.replay.pop_first();
         }
+        self.replayed.clear();
+        None
     }
 
     /// Moves on, given the name in the reply. If a queue is renamed, gives its first and new names.
     pub(super) fn finish_step(&mut self, name: Option<ShortStr>) -> Option<(ShortStr, ShortStr)> {
-        let (Key::Entity(Entity::Queue(original)), Some(current)) =
-            (self.replay.pop_front()?, name)
-        else {
-            return None;
+        let step = self.step.take()?;
+        self.replay.remove(&step);
+        let (original, current) = match (step, name) {
+            (Key::Entity(Entity::Queue(original)), Some(name)) if name != original => {
+                (original, name)
+            }
+            (step, _) => {
+                self.replayed.insert(step);
+                return None;
+            }
         };
-        if original == current {
-            return None;
-        }
         if let Some(previous) = self.current_names.insert(original.clone(), current.clone()) {
             self.original_names.remove(&previous);
         }
@@ -142,7 +179,6 @@ impl Topology {
 
     fn record_removal(&mut self, method: Method) {
         match method {
-            Method::QueueDelete(delete) => self.forget_queue(&delete.queue),
             Method::ExchangeDelete(delete) => {
                 self.forget(Key::Entity(Entity::Exchange(delete.exchange)))
             }
@@ -172,27 +208,32 @@ impl Topology {
     fn forget(&mut self, key: Key) {
         let mut gone = vec![key];
         while let Some(key) = gone.pop() {
-            let was_declared = self.declared.remove(&key).is_some();
-            match key {
+            self.declared.remove(&key);
+            match &key {
                 Key::Entity(entity) => {
-                    gone.extend(self.bindings_to(&entity).cloned());
-                    if let Entity::Exchange(name) = &entity {
-                        gone.extend(self.bindings_from(name).cloned());
+                    gone.extend(self.bindings_to(entity).cloned());
+                    if let Entity::Exchange(name) = entity {
+                        gone.extend(self.bindings_by_source.remove(name).into_iter().flatten());
                     }
                 }
-                Key::Binding { source, .. } if was_declared && self.is_spent(&source) => {
-                    gone.push(Key::Entity(Entity::Exchange(source)));
+                Key::Binding { source, .. } => {
+                    let Some(others) = self.bindings_by_source.get_mut(source) else { continue };
+                    if others.remove(&key) && others.is_empty() {
+                        self.bindings_by_source.remove(source);
+                        let source = Entity::Exchange(source.clone());
+                        gone.extend(self.is_auto_delete(&source).then_some(Key::Entity(source)));
+                    }
                 }
-                Key::Binding { .. } => {}
             }
         }
     }
 
-    /// Whether this is an auto-delete exchange with no binding left.
-    fn is_spent(&self, exchange: &ShortStr) -> bool {
-        let declared = self.declared.get(&Key::Entity(Entity::Exchange(exchange.clone())));
-        matches!(declared, Some(Method::ExchangeDeclare(declare)) if declare.auto_delete)
-            && self.bindings_from(exchange).next().is_none()
+    fn is_auto_delete(&self, entity: &Entity) -> bool {
+        match self.declared.get(&Key::Entity(entity.clone())) {
+            Some(Method::QueueDeclare(declare)) => declare.auto_delete,
+            Some(Method::ExchangeDeclare(declare)) => declare.auto_delete,
+            _ => false,
+        }
     }
 
     fn bindings_to<'a>(&'a self, entity: &'a Entity) -> impl Iterator<Item = &'a Key> {
@@ -202,12 +243,6 @@ impl Topology {
         keys.take_while(
             move |key| matches!(key, Key::Binding { destination, .. } if destination == entity),
         )
-    }
-
-    fn bindings_from<'a>(&'a self, exchange: &'a ShortStr) -> impl Iterator<Item = &'a Key> {
-        self.declared
-            .keys()
-            .filter(move |key| matches!(key, Key::Binding { source, .. } if source == exchange))
     }
 }
 

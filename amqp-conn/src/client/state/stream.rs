@@ -1,0 +1,81 @@
+//! A consumer's place in a stream, from which it goes on after a loss.
+
+use std::time::{Duration, Instant};
+
+use leveret_codec::{FieldValue, Properties, basic};
+
+use super::now;
+use crate::{Result, StreamOffset};
+
+/// The name of both the consumer's argument and the delivery's header.
+pub(in crate::client) const STREAM_OFFSET: &str = "x-stream-offset";
+
+/// The broker reckons ages in whole seconds.
+const ROUNDING: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) enum StreamPosition {
+    /// Nothing has come, and the start that was asked for means the same at any time.
+    Start,
+    /// Nothing has come, and asking for the same start again would skip what was written since.
+    Relative {
+        asked_at: Instant,
+        age: Duration,
+    },
+    /// After the delivery with these properties, which are parsed only if the offset is needed.
+    After(Properties),
+    At(u64),
+}
+
+impl StreamPosition {
+    /// Where a consumer starts, if it names a place in a stream.
+    pub(super) fn of(consume: &basic::Consume) -> Option<Self> {
+        let age = consume.arguments.get(STREAM_OFFSET)?.as_str().and_then(age);
+        Some(age.map_or(Self::Start, |age| Self::Relative { asked_at: now(), age }))
+    }
+
+    #[inline]
+    pub(super) fn pass(&mut self, delivered: &Properties) {
+        *self = Self::After(delivered.clone());
+    }
+
+    pub(super) fn go_back_to(&mut self, delivered: &Properties) {
+        *self = offset(delivered).map_or(Self::Start, Self::At);
+    }
+
+    /// Changes the method that started the consumer into one that goes on from here.
+    pub(super) fn resume(&self, consume: &mut basic::Consume) -> Result<()> {
+        let position = match *self {
+            Self::Start => None,
+            Self::Relative { asked_at, age } => {
+                Some(StreamOffset::Age(age.saturating_add(now() - asked_at + ROUNDING)))
+            }
+            Self::After(ref latest) => offset(latest).map(|latest| StreamOffset::At(latest + 1)),
+            Self::At(offset) => Some(StreamOffset::At(offset)),
+        };
+        if let Some(position) = position {
+            let arguments = consume.arguments.to_builder().remove(STREAM_OFFSET);
+            consume.arguments = arguments.entry(STREAM_OFFSET, position.to_value()).build()?;
+        }
+        Ok(())
+    }
+}
+
+/// How far before the present a start such as `next` or `15m` lies.
+fn age(start: &str) -> Option<Duration> {
+    const DAY: u64 = 24 * 60 * 60;
+    const UNITS: [(char, u64); 6] =
+        [('s', 1), ('m', 60), ('h', 60 * 60), ('D', DAY), ('M', 30 * DAY), ('Y', 365 * DAY)];
+    if matches!(start, "next" | "last") {
+        return Some(Duration::ZERO);
+    }
+    UNITS.into_iter().find_map(|(unit, seconds)| {
+        let count: u64 = start.strip_suffix(unit)?.parse().ok()?;
+        Some(Duration::from_secs(count.saturating_mul(seconds)))
+    })
+}
+
+fn offset(properties: &Properties) -> Option<u64> {
+    let header: FieldValue = properties.headers().ok()??.get(STREAM_OFFSET)?;
+    header.as_i64()?.try_into().ok()
+}

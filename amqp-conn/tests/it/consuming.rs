@@ -1,0 +1,206 @@
+use futures_util::StreamExt;
+use leveret_codec::Method;
+use leveret_conn::{Consumer, Error, Event, Message, ReplyCode, Status};
+
+use crate::support::*;
+
+/// Acks all that comes, and gives the bodies and how the consumer ended.
+async fn exhaust(consumer: &mut Consumer) -> (Vec<String>, Option<Error>) {
+    let mut bodies = Vec::new();
+    loop {
+        match soon(consumer.recv()).await {
+            Ok(Some(delivery)) => {
+                bodies.push(text(delivery.body()));
+                delivery.ack();
+            }
+            ending => return (bodies, ending.err()),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_prefetch_bounds_what_is_held_and_batches_take_what_has_come() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 10).await;
+    let builder = connection.consumer(JOBS).prefetch(4).max_buffered_bytes(1).tag("mine");
+    let mut consumer = builder.open().await.unwrap();
+    assert_eq!((rig.counts().await, text(consumer.tag())), ((6, 4, 1), "mine".into()));
+
+    let mut batch = Vec::new();
+    for (limit, expected) in [(0, 0), (3, 3), (100, 1)] {
+        assert_eq!(consumer.recv_many(&mut batch, limit).await.unwrap(), expected);
+    }
+    abandon(consumer.recv());
+    batch.into_iter().for_each(|delivery| delivery.ack());
+    assert_eq!(receive(&mut consumer).await.body(), "4");
+}
+
+#[tokio::test(start_paused = true)]
+async fn deliveries_between_cancel_and_cancel_ok_are_handed_over() {
+    let (connection, mut peer) = Peer::connected().await;
+    let mut consumer = peer.serve(consumer(&connection)).await;
+    abandon(consumer.cancel());
+    let (channel, cancel) = peer.expect("basic.cancel").await;
+    peer.deliver(channel, 1, &message("in between")).await;
+    peer.agree(channel, cancel).await;
+
+    consumer.cancel().await.unwrap();
+    assert_is!(exhaust(&mut consumer).await, (bodies, None) if bodies == &["in between"]);
+    assert_is!(peer.catch_up().await[..], [Method::BasicAck(_)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deliveries_to_a_consumer_that_is_gone_are_requeued_after_cancel_ok() {
+    let (connection, mut peer) = Peer::connected().await;
+    let shared = peer.serve(connection.channel()).await.unwrap();
+    drop(peer.serve(shared.consumer(JOBS).open()).await.unwrap());
+    let (channel, cancel) = peer.expect("basic.cancel").await;
+    peer.deliver(channel, 1, &message("in between")).await;
+    assert_eq!(peer.catch_up().await, []);
+
+    peer.agree(channel, cancel).await;
+    assert_is!(peer.catch_up().await[..], [Method::BasicNack(nack)] if nack.requeue);
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_a_consumer_requeues_what_was_not_acked() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 5).await;
+    let mut own = consumer(&connection).await;
+    receive(&mut own).await.ack();
+    let held = receive(&mut own).await;
+    own.close().await.unwrap();
+    assert_eq!(rig.counts().await, (4, 0, 0));
+    assert!(!held.is_unsettled());
+
+    let channel = connection.channel().await.unwrap();
+    let mut guest = channel.consumer(JOBS).open().await.unwrap();
+    let held = receive(&mut guest).await;
+    guest.close().await.unwrap();
+    assert_eq!(rig.counts().await, (3, 1, 0));
+    assert!(held.is_unsettled());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_queue_ends_its_consumers_with_a_distinct_error() {
+    let rig = Rig::new();
+    let (connection, operator) = (rig.connect().await, rig.connect().await);
+    fill(&connection, 2).await;
+    let mut own = consumer(&connection).await;
+    let channel = connection.channel().await.unwrap();
+    let mut guest = channel.consumer(JOBS).open().await.unwrap();
+    operator.delete_queue(JOBS).await.unwrap();
+    quiesce().await;
+
+    let (bodies, ending) = exhaust(&mut own).await;
+    assert_eq!(bodies, ["0", "1"]);
+    assert_is!(ending, Some(Error::Cancelled(queue)) if queue == JOBS);
+    assert_is!(own.recv().await, Err(Error::Cancelled(_)));
+    assert_is!(guest.next().await, Some(Err(Error::Cancelled(_))));
+    assert_is!(guest.next().await, None);
+    assert_is!(connection.status(), Status::Ready);
+
+    drop(operator);
+    rig.bounce(&connection).await;
+    assert!(rig.queue(JOBS).is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_outlives_an_ack_timeout_that_closes_its_channel() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 2).await;
+    let (mut consumer, mut events) = (consumer(&connection).await, connection.events());
+    let held = receive(&mut consumer).await;
+    rig.close_channels(ReplyCode::PRECONDITION_FAILED, "delivery acknowledgement timed out");
+
+    assert_is!(drain(&mut events).await[..], [Event::ChannelLost(_), Event::ChannelRecovered]);
+    held.ack();
+    assert_eq!((rig.counts().await, rig.dials()), ((0, 2, 1), 1));
+    let again = receive(&mut consumer).await;
+    assert!(again.redelivered() && again.body() == "0");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_outlives_an_ack_timeout_that_cancels_it() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 4).await;
+    let builder = connection.consumer(JOBS).prefetch(2).max_buffered_bytes(1);
+    let mut consumer = builder.open().await.unwrap();
+    rig.cancel_consumers(JOBS);
+    assert_eq!(rig.counts().await, (0, 4, 1));
+    for expected in ["0", "1", "2", "3"] {
+        let delivery = receive(&mut consumer).await;
+        assert_eq!(delivery.body(), expected);
+        delivery.ack();
+    }
+    assert_eq!(rig.counts().await, (0, 0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_no_ack_consumer_that_falls_behind_says_how_much_was_lost() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 100).await;
+    let builder = connection.consumer(JOBS).no_ack(true).max_buffered_bytes(2000);
+    let mut consumer = builder.open().await.unwrap();
+    let (ready, 0, 0) = rig.counts().await else { panic!("it has not been cancelled") };
+
+    let (bodies, Some(Error::Overflow { limit: 2000, lost, .. })) = exhaust(&mut consumer).await
+    else {
+        panic!("it has not overflowed")
+    };
+    assert!(lost > 0 && !bodies.is_empty());
+    assert_eq!(bodies.len() + lost as usize + ready, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_acking_consumer_with_no_prefetch_overflows_without_loss() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 100).await;
+    let builder = connection.consumer(JOBS).prefetch(0).max_buffered_bytes(2000);
+    let mut consumer = builder.open().await.unwrap();
+    quiesce().await;
+    let (bodies, ending) = exhaust(&mut consumer).await;
+    assert_is!(ending, Some(Error::Overflow { lost: 0, .. }));
+    assert_eq!(rig.counts().await, (100 - bodies.len(), 0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_ignores_the_prefetch_cannot_fill_memory() {
+    let (connection, mut peer) = Peer::connected().await;
+    let builder = connection.consumer(JOBS).prefetch(2).max_buffered_bytes(10_000);
+    let mut consumer = peer.serve(builder.open()).await.unwrap();
+    for tag in 1..=100 {
+        peer.deliver(1, tag, &Message::new(vec![0; 1000])).await;
+    }
+    let (bodies, ending) = peer.serve(exhaust(&mut consumer)).await;
+    assert_is!(ending, Some(Error::Overflow { lost: 0, .. }));
+    assert!(bodies.len() <= 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_oversized_message_ends_its_consumer_and_stays_in_the_queue() {
+    let rig = Rig::new();
+    let connection = connect(rig.builder().max_message_bytes(5)).await;
+    let publisher = publisher(&connection).await;
+    for body in ["small", "too large", "after"] {
+        send(&publisher, body).await.unwrap();
+    }
+    let (bodies, ending) = exhaust(&mut consumer(&connection).await).await;
+    assert_eq!(bodies, ["small"]);
+    assert_is!(ending, Some(Error::MessageTooLarge { size: 9, limit: 5, .. }));
+    assert_eq!(rig.bodies(JOBS).await, ["too large", "after"]);
+
+    assert_is!(publisher.channel().get(JOBS).await, Err(Error::MessageTooLarge { .. }));
+    assert_eq!(rig.bodies(JOBS).await, ["too large", "after"]);
+
+    let mut no_ack = connection.consumer(JOBS).no_ack(true).open().await.unwrap();
+    let (bodies, ending) = exhaust(&mut no_ack).await;
+    assert_eq!(bodies, ["after"]);
+    assert_is!(ending, Some(Error::MessageTooLarge { .. }));
+}

@@ -1,0 +1,16 @@
+//! The client through its public API, on tokio's paused clock and over streams in memory.
+
+mod channels;
+mod closing;
+mod confirms;
+mod connecting;
+mod consuming;
+mod credentials;
+mod liveness;
+mod recovery;
+mod settling;
+mod streams;
+mod support;
+mod timeouts;
+mod topology;
+mod transactions;
