@@ -1,0 +1,175 @@
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::error::ErrorKind;
+use leveret_conformance::{Error, Options, Report, check_broker, check_client};
+
+use crate::{signals, stderr};
+
+const EXAMPLES: &str = "\
+Examples:
+  leveret conformance broker --url amqp://localhost        Run every case against a broker
+  leveret conformance broker --filter tx. --strict         Hold transactions to the letter
+  leveret conformance client -- python3 pika_adapter.py    Play the broker to a client";
+
+/// Check a broker or a client against the protocol
+///
+/// Prints a line a case, and then each failure with the frames exchanged. Exits 1 if a case fails.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    suite: Suite,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Suite {
+    /// Play the client to a broker
+    ///
+    /// Some cases send malformed frames, so do not aim this at a broker that is in service. It
+    /// declares only its own queues and exchanges, and removes them.
+    #[command(after_help = EXAMPLES)]
+    Broker {
+        /// The broker, on plain TCP
+        #[arg(short, long, env = "AMQP_URL", hide_env_values = true)]
+        #[arg(default_value = "amqp://localhost")]
+        url: String,
+
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Play the broker to a client
+    ///
+    /// Starts the command once for each case, with a broker in AMQP_URL and a task in
+    /// CONFORMANCE_TASK. docs/conformance.md says what it must print.
+    #[command(after_help = EXAMPLES)]
+    Client {
+        #[command(flatten)]
+        settings: Settings,
+
+        /// The program that drives the client, and its arguments
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+struct Settings {
+    /// Run only the cases whose id contains this; may repeat
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
+
+    /// Count RabbitMQ's known deviations from the specification as failures
+    #[arg(long)]
+    strict: bool,
+
+    /// Also run the cases of extensions that are not advertised
+    #[arg(long)]
+    all_extensions: bool,
+
+    /// How many cases to run at once [default: 12 for a broker, 4 for a client]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// Give every case this long [default: 10 for most]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3600))]
+    deadline: Option<u64>,
+
+    /// Write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// Write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+pub(crate) async fn run(Args { suite }: Args) -> Result<()> {
+    match suite {
+        // Parsed here and not by clap, which would quote a bad URL with its password.
+        Suite::Broker { url, settings } => {
+            let target = url.parse().unwrap_or_else(|error| bad_usage(&error));
+            check(settings, move |options| check_broker(&target, options)).await
+        }
+        Suite::Client { command, settings } => {
+            check(settings, move |options| check_client(&command, options)).await
+        }
+    }
+}
+
+async fn check(
+    settings: Settings,
+    suite: impl FnOnce(&Options) -> Result<Report, Error> + Send + 'static,
+) -> Result<()> {
+    // First, so that a bad path does not cost a whole run.
+    let json = settings.report.clone().map(Output::create).transpose()?;
+    let junit = settings.junit.clone().map(Output::create).transpose()?;
+
+    let options = settings.options().stop_when(stop_flag()?);
+    let report = match tokio::task::spawn_blocking(move || suite(&options)).await? {
+        Err(error @ Error::NoSuchCase(_)) => bad_usage(&error),
+        outcome => outcome?,
+    };
+
+    let printed = io::stdout().write_all(report.to_text().as_bytes());
+    stderr::print(report.summary());
+    json.map_or(Ok(()), |file| file.write(&report.to_json()))?;
+    junit.map_or(Ok(()), |file| file.write(&report.to_junit()))?;
+    printed.context("cannot write to stdout")?;
+    ensure!(report.is_success(), "not every case passed; --filter ID runs one alone");
+    Ok(())
+}
+
+impl Settings {
+    fn options(self) -> Options {
+        let mut options = self.filter.into_iter().fold(Options::new(), Options::filter);
+        if let Some(jobs) = self.jobs {
+            options = options.jobs(jobs);
+        }
+        if let Some(seconds) = self.deadline {
+            options = options.deadline(Duration::from_secs(seconds));
+        }
+        options.strict(self.strict).all_extensions(self.all_extensions)
+    }
+}
+
+/// A flag that the first SIGINT or SIGTERM sets.
+fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let (stop, flag) = (signals::stop_requested()?, Arc::new(AtomicBool::new(false)));
+    let shared = Arc::clone(&flag);
+    tokio::spawn(async move {
+        stop.await;
+        shared.store(true, Ordering::Relaxed);
+        stderr::print("Stopping once the running cases have cleaned up.");
+    });
+    Ok(flag)
+}
+
+fn bad_usage(error: &Error) -> ! {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).exit()
+}
+
+struct Output {
+    path: PathBuf,
+    file: File,
+}
+
+impl Output {
+    fn create(path: PathBuf) -> Result<Self> {
+        let file =
+            File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self { path, file })
+    }
+
+    fn write(mut self, text: &str) -> Result<()> {
+        let written = self.file.write_all(text.as_bytes());
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

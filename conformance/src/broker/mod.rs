@@ -1,0 +1,58 @@
+//! The suite that plays the client to a broker.
+
+pub(crate) mod cases;
+pub(crate) mod channel;
+mod connection;
+pub(crate) mod messaging;
+pub(crate) mod requests;
+pub(crate) mod scope;
+pub(crate) mod trial;
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use leveret_codec::FieldTable;
+
+use crate::case::DEADLINE;
+use crate::runner::Selection;
+use crate::wire::Transcript;
+use crate::{Error, Options, Report, Target};
+use trial::Trial;
+
+/// Most of a case's time is spent waiting.
+const JOBS: usize = 12;
+
+/// Runs the broker suite against `target`.
+///
+/// Each case has connections of its own. It declares only queues and exchanges whose names hold
+/// `leveret-conformance.` or that the broker names, and removes them afterwards.
+///
+/// # Errors
+///
+/// If a filter selects nothing, or a first connection cannot be opened.
+pub fn check_broker(target: &Target, options: &Options) -> Result<Report, Error> {
+    let selection = Selection::new(cases::TOPICS, options)?;
+    let properties = server_properties(target, options)?;
+
+    let leftovers = Mutex::new(Vec::new());
+    let report = selection.run("broker", JOBS, &properties, |case, deadline, transcript| {
+        let trial = Trial::new(target, deadline, transcript).awaiting_restarts();
+        let result = (case.script)(&trial);
+        let left = trial.finish();
+        leftovers.lock().expect("no holder panics").extend(left);
+        result
+    });
+    Ok(Report { leftovers: leftovers.into_inner().expect("no holder panics"), ..report })
+}
+
+/// Logs in once, to learn what the broker offers and that the account works.
+fn server_properties(target: &Target, options: &Options) -> Result<FieldTable, Error> {
+    let deadline = Instant::now() + options.deadline.unwrap_or(DEADLINE);
+    let trial = Trial::new(target, deadline, &Transcript::new());
+    let properties = trial.greeted().and_then(|(conn, start)| {
+        trial.open(&conn, trial.start_ok(), |tuning| tuning)?;
+        Ok(start.server_properties)
+    });
+    trial.finish();
+    properties.map_err(|finding| Error::Login { address: target.address(), cause: finding.cause() })
+}

@@ -1,0 +1,190 @@
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::rc::Rc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use leveret_codec::connection::{Open, Start, StartOk, Tune, TuneOk};
+use leveret_codec::limits::DEFAULT_FRAME_BYTES;
+use leveret_codec::{Frame, PROTOCOL_HEADER, Secret};
+
+use super::channel::{Channel, Reaction};
+use super::connection::Connection;
+use super::scope::{Resource, Scope};
+use crate::Target;
+use crate::case::DEADLINE;
+use crate::verify::{Check, mismatch};
+use crate::wire::{Link, Transcript, own_properties, short};
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+/// How long a connection gets to close politely once its case is over.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// One run of one case: its connections, its names and its deadline.
+pub(crate) struct Trial {
+    pub(crate) target: Target,
+    deadline: Cell<Instant>,
+    awaits_restarts: bool,
+    transcript: Transcript,
+    scope: Rc<Scope>,
+    connections: RefCell<Vec<Connection>>,
+}
+
+impl Trial {
+    pub(crate) fn new(target: &Target, deadline: Instant, transcript: &Transcript) -> Self {
+        Self {
+            target: target.clone(),
+            deadline: Cell::new(deadline),
+            awaits_restarts: false,
+            transcript: transcript.clone(),
+            scope: Rc::new(Scope::new()),
+            connections: RefCell::default(),
+        }
+    }
+
+    /// Retries a refused connection: an earlier case may have crashed a supervised broker.
+    pub(super) fn awaiting_restarts(self) -> Self {
+        Self { awaits_restarts: true, ..self }
+    }
+
+    /// A name that nothing has yet.
+    pub(crate) fn name(&self) -> String {
+        self.scope.name()
+    }
+
+    /// An open channel on a new connection.
+    pub(crate) fn channel(&self) -> Check<Channel> {
+        self.connect()?.open()
+    }
+
+    /// An open channel on a new connection, and a new queue that holds `bodies`.
+    pub(crate) fn queue(&self, bodies: &[&str]) -> Check<(Channel, String)> {
+        let ch = self.channel()?;
+        let queue = ch.queue()?;
+        ch.fill(&queue, bodies)?;
+        Ok((ch, queue))
+    }
+
+    pub(crate) fn connect(&self) -> Check<Connection> {
+        self.connect_tuned(|tuning| tuning)
+    }
+
+    pub(crate) fn connect_tuned(&self, adjust: impl FnOnce(TuneOk) -> TuneOk) -> Check<Connection> {
+        let (conn, _) = self.greeted()?;
+        self.open(&conn, self.start_ok(), adjust)?;
+        Ok(conn)
+    }
+
+    /// A connection on which nothing has been sent.
+    pub(crate) fn socket(&self) -> Check<Connection> {
+        let socket = self.dial().map_err(|error| mismatch("the socket", "a connection", error))?;
+        let mut connections = self.connections.borrow_mut();
+        let label = ('a'..='z').nth(connections.len()).unwrap_or('?');
+        let link = Link::new(socket, self.deadline.get(), &self.transcript, label);
+        let conn = Connection::new(link, Rc::clone(&self.scope));
+        connections.push(conn.clone());
+        Ok(conn)
+    }
+
+    /// A connection that has got as far as `connection.start`.
+    pub(crate) fn greeted(&self) -> Check<(Connection, Start)> {
+        let conn = self.socket()?;
+        conn.send(&[Frame::ProtocolHeader(PROTOCOL_HEADER)]);
+        let start = conn.channel(0).expect()?;
+        Ok((conn, start))
+    }
+
+    /// A connection that has got as far as `connection.tune`.
+    pub(crate) fn logged_in(&self) -> Check<(Connection, Tune)> {
+        let (conn, _) = self.greeted()?;
+        conn.channel(0).send(self.start_ok());
+        let offer = conn.channel(0).expect()?;
+        Ok((conn, offer))
+    }
+
+    /// Takes a greeted connection through the rest of the handshake.
+    pub(crate) fn open(
+        &self,
+        conn: &Connection,
+        login: StartOk,
+        adjust: impl FnOnce(TuneOk) -> TuneOk,
+    ) -> Check {
+        let control = conn.channel(0);
+        control.send(login);
+        conn.tune(adjust(accept(&control.expect()?)));
+        control.call(self.open_request())?;
+        conn.mark_open();
+        Ok(())
+    }
+
+    pub(crate) fn start_ok(&self) -> StartOk {
+        let (user, password) = (self.target.user.as_bytes(), self.target.password.expose());
+        StartOk {
+            client_properties: own_properties(),
+            mechanism: short("PLAIN"),
+            response: Secret::new([b"", user, password].join(&0)),
+            locale: short("en_US"),
+        }
+    }
+
+    pub(crate) fn open_request(&self) -> Open {
+        Open { virtual_host: short(&self.target.vhost), ..Default::default() }
+    }
+
+    fn dial(&self) -> io::Result<TcpStream> {
+        loop {
+            let mut result = Err(ErrorKind::NotFound.into());
+            for address in (self.target.host.as_str(), self.target.port).to_socket_addrs()? {
+                let left = self.deadline.get().saturating_duration_since(Instant::now());
+                let left = left.max(RECONNECT_PAUSE);
+                result = result.or_else(|_| TcpStream::connect_timeout(&address, left));
+            }
+            if result.is_ok() || !self.awaits_restarts || Instant::now() >= self.deadline.get() {
+                return result;
+            }
+            thread::sleep(RECONNECT_PAUSE);
+        }
+    }
+
+    /// Closes the connections and removes what was declared. Returns what may be left.
+    pub(crate) fn finish(self) -> Vec<String> {
+        let mut declared = self.scope.take_declared();
+        self.transcript.off_the_record(|| {
+            self.hang_up();
+            self.deadline.set(Instant::now() + DEADLINE);
+            let mut janitor = None;
+            // The second round is for a broker that went down during the first.
+            for _ in 0..2 {
+                declared.retain(|resource| !self.remove(resource, &mut janitor).unwrap_or(false));
+            }
+            self.hang_up();
+        });
+        declared.iter().map(Resource::to_string).collect()
+    }
+
+    /// Whether the resource is gone. `janitor` keeps a working channel for the next one.
+    fn remove(&self, resource: &Resource, janitor: &mut Option<Channel>) -> Check<bool> {
+        let ch = janitor.take().map_or_else(|| self.channel(), Ok)?;
+        if ch.attempt(resource.deletion())? == Reaction::Accepted {
+            *janitor = Some(ch);
+            return Ok(true);
+        }
+        // A name that the broker refuses to delete is usually one that it refused to declare.
+        Ok(self.channel()?.vanishes(resource.lookup()).is_ok())
+    }
+
+    fn hang_up(&self) {
+        let until = Instant::now() + FAREWELL;
+        self.connections.take().iter().for_each(|conn| conn.hang_up(until));
+    }
+}
+
+/// The broker's limits, and no heartbeats.
+pub(crate) fn accept(offer: &Tune) -> TuneOk {
+    let frame_max = match offer.frame_max {
+        0 => DEFAULT_FRAME_BYTES,
+        limit => limit.min(DEFAULT_FRAME_BYTES),
+    };
+    TuneOk { channel_max: offer.channel_max, frame_max, heartbeat: 0 }
+}

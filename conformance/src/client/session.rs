@@ -1,0 +1,218 @@
+use std::thread;
+use std::time::{Duration, Instant};
+
+use leveret_codec::connection::{Close, Tune, TuneOk};
+use leveret_codec::limits::MIN_FRAME_BYTES;
+use leveret_codec::{Frame, Message, Method, ReplyCode, basic};
+
+use super::process::Process;
+use super::routine::Routine;
+use super::stage::QUEUE;
+use crate::verify::{Check, mismatch, same, satisfies};
+use crate::wire::{Channels, Event, Expected, Link, Received, raw, short};
+
+/// How long to watch the socket before looking at the command's output again.
+pub(super) const GLANCE: Duration = Duration::from_millis(10);
+
+/// A running client, and the broker's end of its connection.
+pub(super) struct Session {
+    pub(super) link: Link,
+    process: Process,
+    channels: Channels,
+    pub(super) routine: Routine,
+    /// What the client has published, in order.
+    pub(super) published: Vec<Message>,
+    payload_max: usize,
+    /// The tag of the next delivery.
+    pub(super) delivery_tag: u64,
+}
+
+/// The broker's side.
+impl Session {
+    pub(super) fn new(mut link: Link, process: Process) -> Self {
+        link.decoder.set_frame_max(MIN_FRAME_BYTES);
+        link.decoder.set_header_max(0);
+        Self {
+            link,
+            process,
+            channels: Channels::default(),
+            routine: Routine::default(),
+            published: Vec::new(),
+            payload_max: MIN_FRAME_BYTES as usize - raw::OVERHEAD,
+            delivery_tag: 1,
+        }
+    }
+
+    pub(super) fn send(&mut self, channel: u16, method: impl Into<Method>) {
+        self.link.send(&[Frame::Method { channel, method: method.into() }]);
+    }
+
+    /// Sends on the channel that the client used last.
+    pub(super) fn tell(&mut self, method: impl Into<Method>) {
+        self.send(self.routine.channel, method);
+    }
+
+    /// Makes an offer, and from then on holds the client to the limits that it chose.
+    pub(super) fn tune(&mut self, offer: Tune) -> Check<TuneOk> {
+        self.send(0, offer);
+        let tuning: TuneOk = self.expect()?;
+        let frame_max = match tuning.frame_max {
+            0 => u32::MAX,
+            limit => limit.max(MIN_FRAME_BYTES),
+        };
+        self.link.decoder.set_frame_max(frame_max);
+        self.payload_max = frame_max as usize - raw::OVERHEAD;
+        let highest = if tuning.channel_max == 0 { u16::MAX } else { tuning.channel_max };
+        self.channels.allow_up_to(highest);
+        Ok(tuning)
+    }
+
+    /// The frames that deliver a message to a consumer, with the body in pieces of `chunk` bytes.
+    pub(super) fn delivery(
+        &mut self,
+        consumer: usize,
+        message: &Message,
+        chunk: usize,
+    ) -> Vec<Frame> {
+        let consumer = self.routine.consumers[consumer].clone();
+        let deliver = basic::Deliver {
+            consumer_tag: consumer.tag,
+            delivery_tag: self.delivery_tag,
+            routing_key: short(QUEUE),
+            ..Default::default()
+        };
+        self.routine.unacked.insert((consumer.channel, self.delivery_tag));
+        self.delivery_tag += 1;
+        raw::content(consumer.channel, deliver, message, chunk.min(self.payload_max))
+    }
+
+    pub(super) fn deliver(&mut self, message: &Message) {
+        let frames = self.delivery(0, message, usize::MAX);
+        self.link.send(&frames);
+    }
+
+    /// Returns the publish that has this number.
+    pub(super) fn give_back(&mut self, number: usize) {
+        let back = basic::Return {
+            reply_code: ReplyCode::NO_ROUTE,
+            reply_text: short("NO_ROUTE"),
+            exchange: short(""),
+            routing_key: short(QUEUE),
+        };
+        let message = &self.published[number - 1];
+        self.link.send(&raw::content(self.routine.channel, back, message, self.payload_max));
+    }
+
+    /// Grants routine requests until the client sends an `M`, which is left unanswered.
+    pub(super) fn expect<M: Expected>(&mut self) -> Check<M> {
+        Ok(self.expect_message()?.0)
+    }
+
+    pub(super) fn expect_message<M: Expected>(&mut self) -> Check<(M, Message)> {
+        self.serve(self.link.deadline, |method| M::try_from(method.clone()).is_ok())?.narrow()
+    }
+
+    pub(super) fn await_consumers(&mut self, count: usize) -> Check {
+        while self.routine.consumers.len() < count {
+            match self
+                .serve(self.link.deadline, |method| matches!(method, Method::BasicConsume(_)))?
+            {
+                Event::Received(request) => self.grant(&request),
+                other => return Err(other.instead_of("basic.consume")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants routine requests until one is `wanted`, the client disconnects or `until` passes.
+    pub(super) fn serve(
+        &mut self,
+        until: Instant,
+        wanted: impl Fn(&Method) -> bool,
+    ) -> Check<Event> {
+        loop {
+            self.process.listen();
+            match self.channels.next(&mut self.link, until.min(Instant::now() + GLANCE))? {
+                Event::Received(received) => {
+                    self.routine.observe(&received)?;
+                    if wanted(&received.method) {
+                        return Ok(Event::Received(received));
+                    }
+                    self.grant(&received);
+                }
+                Event::Silence if Instant::now() < until.min(self.link.deadline) => {}
+                event => return Ok(event),
+            }
+        }
+    }
+
+    fn grant(&mut self, request: &Received) {
+        if let Some(reply) = self.routine.grant(request) {
+            self.send(request.channel, reply);
+        }
+    }
+}
+
+/// What the command prints.
+impl Session {
+    pub(super) fn says(&mut self, expected: &str) -> Check {
+        same("the command's next line", self.line(expected)?, expected)
+    }
+
+    /// Requires these lines next, in any order.
+    pub(super) fn says_all(&mut self, expected: &[impl AsRef<str>]) -> Check {
+        let mut expected: Vec<_> = expected.iter().map(AsRef::as_ref).collect();
+        let all = format!("{expected:?}");
+        let mut lines = expected.iter().map(|_| self.line(&all)).collect::<Check<Vec<_>>>()?;
+        lines.sort();
+        expected.sort();
+        same("the command's next lines", lines, expected)
+    }
+
+    pub(super) fn got(&mut self, body: impl AsRef<[u8]>) -> Check {
+        self.says(&message_line(body))
+    }
+
+    /// Requires an error, with any code or none.
+    pub(super) fn fails(&mut self) -> Check {
+        let line = self.line("error")?;
+        satisfies(
+            "the command's next line",
+            &line,
+            line.split(' ').next() == Some("error"),
+            "error",
+        )
+    }
+
+    /// Requires that the task ends well: every delivery acknowledged, and an orderly close.
+    pub(super) fn finishes(&mut self) -> Check {
+        self.says("closed")?;
+        if !self.routine.has_said_goodbye {
+            self.expect::<Close>()?;
+        }
+        let unacked = &self.routine.unacked;
+        satisfies("the deliveries left unacknowledged", unacked, unacked.is_empty(), "none")
+    }
+
+    fn line(&mut self, expected: &str) -> Check<String> {
+        loop {
+            if let Some(line) = self.process.next_line() {
+                return Ok(line);
+            }
+            let missing = |actual| Err(mismatch("the command's next line", expected, actual));
+            if self.process.has_ended() {
+                return missing("the command's end");
+            }
+            if Instant::now() > self.link.deadline {
+                return missing("nothing before the deadline");
+            }
+            if let Event::Disconnect = self.serve(Instant::now() + GLANCE, |_| false)? {
+                thread::sleep(GLANCE);
+            }
+        }
+    }
+}
+
+pub(super) fn message_line(body: impl AsRef<[u8]>) -> String {
+    format!("message {}", hex::encode(body)).trim_end().into()
+}

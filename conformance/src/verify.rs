@@ -1,0 +1,116 @@
+//! Comparisons, and the ways in which a case ends early.
+
+use std::fmt::{Debug, Display};
+
+use leveret_codec::{DecodeError, EncodeError};
+
+use crate::wire::printable;
+
+pub(crate) type Check<T = ()> = Result<T, Finding>;
+
+/// Why a case did not pass.
+#[derive(Clone, Debug)]
+pub(crate) enum Finding {
+    Mismatch(Mismatch),
+    /// RabbitMQ's own departure from the specification, and what it is.
+    Deviation(Mismatch, &'static str),
+    Skipped(String),
+}
+
+impl Finding {
+    /// The finding in a line.
+    pub(crate) fn cause(&self) -> String {
+        match self {
+            Self::Mismatch(found) | Self::Deviation(found, _) => {
+                printable(&format!("expected {}, got {}", found.expected, found.actual))
+            }
+            Self::Skipped(reason) => reason.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Mismatch {
+    /// What was compared, such as "the reply".
+    pub(crate) subject: &'static str,
+    pub(crate) expected: String,
+    pub(crate) actual: String,
+}
+
+pub(crate) fn mismatch(
+    subject: &'static str,
+    expected: impl Display,
+    actual: impl Display,
+) -> Finding {
+    let (expected, actual) = (expected.to_string(), actual.to_string());
+    Finding::Mismatch(Mismatch { subject, expected, actual })
+}
+
+pub(crate) fn same<A, E>(subject: &'static str, actual: A, expected: E) -> Check
+where
+    A: PartialEq<E> + Debug,
+    E: Debug,
+{
+    satisfies(subject, &actual, actual == expected, format_args!("{expected:?}"))
+}
+
+pub(crate) fn one_of<T: PartialEq + Debug>(
+    subject: &'static str,
+    actual: T,
+    allowed: &[T],
+) -> Check {
+    let expected: Vec<_> = allowed.iter().map(|value| format!("{value:?}")).collect();
+    satisfies(subject, &actual, allowed.contains(&actual), expected.join(" or "))
+}
+
+pub(crate) fn satisfies(
+    subject: &'static str,
+    actual: impl Debug,
+    holds: bool,
+    expected: impl Display,
+) -> Check {
+    if holds { Ok(()) } else { Err(mismatch(subject, expected, format_args!("{actual:?}"))) }
+}
+
+/// Compares bodies that are too long to print.
+pub(crate) fn same_bytes(actual: &[u8], expected: &[u8]) -> Check {
+    same("the body's length", actual.len(), expected.len())?;
+    match actual.iter().zip(expected).position(|(actual, expected)| actual != expected) {
+        Some(at) => Err(mismatch("the body", "the same bytes", format!("a change at byte {at}"))),
+        None => Ok(()),
+    }
+}
+
+/// A body in which a lost, repeated or moved piece shows: byte `i` is `(first + i) % 251`.
+pub(crate) fn pattern(first: usize, length: usize) -> Vec<u8> {
+    (first..first + length).map(|value| (value % 251) as u8).collect()
+}
+
+pub(crate) trait Known {
+    /// Makes a known deviation of the mismatch in which the peer did exactly what RabbitMQ does.
+    /// Any other mismatch still fails.
+    fn or_known(self, rabbitmq: impl Debug, why: &'static str) -> Self;
+}
+
+impl Known for Check {
+    fn or_known(self, rabbitmq: impl Debug, why: &'static str) -> Self {
+        match self {
+            Err(Finding::Mismatch(found)) if found.actual == format!("{rabbitmq:?}") => {
+                Err(Finding::Deviation(found, why))
+            }
+            other => other,
+        }
+    }
+}
+
+impl From<DecodeError> for Finding {
+    fn from(error: DecodeError) -> Self {
+        mismatch("the bytes received", "valid AMQP", error)
+    }
+}
+
+impl From<EncodeError> for Finding {
+    fn from(error: EncodeError) -> Self {
+        mismatch("the limits agreed", "room for the case's frames", error)
+    }
+}

@@ -1,0 +1,97 @@
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::rc::Rc;
+use std::time::Instant;
+
+use leveret_codec::{Argument, Escaped, Frame};
+
+const MOST_LINES: usize = 100;
+const LONGEST_LINE: usize = 400;
+
+/// The latest things that happened in a case, a line each. Clones share the lines.
+#[derive(Clone)]
+pub(crate) struct Transcript(Rc<RefCell<Lines>>);
+
+#[derive(Clone)]
+struct Lines {
+    started: Instant,
+    latest: VecDeque<String>,
+    dropped: usize,
+}
+
+impl Transcript {
+    pub(crate) fn new() -> Self {
+        let lines = Lines { started: Instant::now(), latest: VecDeque::new(), dropped: 0 };
+        Self(Rc::new(RefCell::new(lines)))
+    }
+
+    pub(crate) fn record(&self, event: impl Display) {
+        let lines = &mut *self.0.borrow_mut();
+        if lines.latest.len() == MOST_LINES {
+            lines.latest.pop_front();
+            lines.dropped += 1;
+        }
+        let seconds = lines.started.elapsed().as_secs_f32();
+        lines.latest.push_back(printable(&format!("{seconds:6.3} {event}")));
+    }
+
+    /// Sets the record aside while `action` runs, so that tidying up does not bury a failure.
+    pub(crate) fn off_the_record(&self, action: impl FnOnce()) {
+        let before = self.0.borrow().clone();
+        action();
+        self.0.replace(before);
+    }
+
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let Lines { latest, dropped, .. } = &*self.0.borrow();
+        let gap = (*dropped > 0).then(|| format!("({dropped} earlier lines)"));
+        gap.into_iter().chain(latest.iter().cloned()).collect()
+    }
+}
+
+/// One short line that is safe on a terminal and in XML, whatever a peer put into `text`.
+pub(crate) fn printable(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(LONGEST_LINE)];
+    let ellipsis = if kept.len() < text.len() { "..." } else { "" };
+    // Not control characters, but XML forbids them.
+    format!("{}{ellipsis}", Escaped::new(kept)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// A frame in a line: its channel, its name, and the fields that are set.
+pub(crate) fn describe(frame: &Frame) -> String {
+    match frame {
+        Frame::ProtocolHeader(header) => format!("protocol header {}", header.escape_ascii()),
+        Frame::Heartbeat => "heartbeat".into(),
+        Frame::Method { channel, method } => {
+            let fields = method.arguments().into_iter();
+            let fields: String = fields.filter_map(|(name, value)| field(name, &value)).collect();
+            format!("[{channel}] {}{fields}", method.spec().name())
+        }
+        Frame::Header { channel, body_size, properties } => {
+            let fields = properties.iter().filter_map(|(name, value)| match value {
+                Ok(value) => field(name, &value),
+                Err(error) => Some(format!(" {name}=<{error}>")),
+            });
+            format!("[{channel}] header body-size={body_size}{}", fields.collect::<String>())
+        }
+        Frame::Body { channel, chunk } if chunk.len() <= 40 => {
+            format!("[{channel}] body \"{}\"", Escaped::new(chunk))
+        }
+        Frame::Body { channel, chunk } => format!("[{channel}] body of {} bytes", chunk.len()),
+    }
+}
+
+fn field(name: &str, value: &Argument) -> Option<String> {
+    match value {
+        Argument::Bit(true) => Some(format!(" {name}")),
+        Argument::Number(0) if name.starts_with("reserved") => None,
+        Argument::Number(number) => Some(format!(" {name}={number}")),
+        Argument::Text(text) if !text.is_empty() => {
+            Some(format!(" {name}=\"{}\"", Escaped::new(text)))
+        }
+        Argument::Table(table) if !table.is_empty() => Some(format!(" {name}={table:?}")),
+        Argument::Secret(_) => Some(format!(" {name}=<hidden>")),
+        _ => None,
+    }
+}
