@@ -20,6 +20,7 @@ const PIPE_BYTES: usize = 256 << 10;
 /// A running broker. Dropping it stops it and cuts its connections.
 pub struct Broker {
     hub: Arc<Hub>,
+    timekeeper: JoinHandle<()>,
     listener: Option<Listener>,
 }
 
@@ -44,7 +45,8 @@ impl Broker {
     }
 
     pub(crate) fn new(config: Config) -> Self {
-        Self { hub: Arc::new(Hub::new(config)), listener: None }
+        let hub = Arc::new(Hub::new(config));
+        Self { timekeeper: tokio::spawn(Arc::clone(&hub).keep_time()), hub, listener: None }
     }
 
     pub(crate) fn listening(mut self, listener: TcpListener) -> io::Result<Self> {
@@ -171,6 +173,7 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
+        self.timekeeper.abort();
         if let Some(listener) = &self.listener {
             listener.task.abort();
         }

@@ -1,5 +1,6 @@
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 
@@ -56,6 +57,13 @@ impl Builder {
     /// Closes a channel with code 406 if it publishes a longer body. The default is 16 MiB.
     pub fn max_message_bytes(mut self, bytes: u64) -> Self {
         self.config.limits.message_bytes = bytes;
+        self
+    }
+
+    /// Closes a channel with code 406 if it leaves a delivery unacked for this long. A queue's
+    /// `x-consumer-timeout` overrides it. RabbitMQ's default is 30 minutes; here there is none.
+    pub fn consumer_timeout(mut self, timeout: Duration) -> Self {
+        self.config.consumer_timeout = Some(timeout);
         self
     }
 

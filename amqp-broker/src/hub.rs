@@ -1,8 +1,9 @@
 //! The machine, shared by the tasks that serve its sockets.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
@@ -12,6 +13,7 @@ use crate::machine::{Config, ConnectionId, Machine};
 pub(crate) struct Hub {
     state: Mutex<State>,
     runtime: Handle,
+    expiry_changed: Notify,
     /// Each task holds a receiver, so that their end can be awaited.
     tasks: watch::Sender<()>,
 }
@@ -19,16 +21,42 @@ pub(crate) struct Hub {
 struct State {
     machine: Machine,
     wakers: BTreeMap<ConnectionId, Arc<Notify>>,
+    /// The machine's next expiry, as last announced.
+    expiry: Option<Instant>,
 }
 
 impl Hub {
     pub(crate) fn new(config: Config) -> Self {
-        let state = State { machine: Machine::with_config(config), wakers: BTreeMap::new() };
-        Self { state: Mutex::new(state), runtime: Handle::current(), tasks: watch::Sender::new(()) }
+        let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let machine = Machine::with_config(Config { epoch, ..config });
+        let hub = Self {
+            state: Mutex::new(State { machine, wakers: BTreeMap::new(), expiry: None }),
+            runtime: Handle::current(),
+            expiry_changed: Notify::new(),
+            tasks: watch::Sender::new(()),
+        };
+        // The first time that the machine is told is the one that `epoch` dates.
+        hub.update(Machine::handle_expiry);
+        hub
     }
 
+    /// Expires messages and queues when they are due, for as long as it is polled.
+    pub(crate) async fn keep_time(self: Arc<Self>) {
+        loop {
+            let due = self.inspect(Machine::poll_expiry);
+            tokio::select! {
+                () = reach(due) => {}
+                () = self.expiry_changed.notified() => {}
+            }
+        }
+    }
+
+    /// Looks at the machine, once it has caught up with the time.
     pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
-        look(&self.lock().machine)
+        self.update(|machine, now| {
+            machine.handle_expiry(now);
+            look(machine)
+        })
     }
 
     /// Changes the machine, and wakes the task of each connection that this affected.
@@ -40,14 +68,17 @@ impl Hub {
                 waker.notify_one();
             }
         }
+        let expiry = state.machine.poll_expiry();
+        if mem::replace(&mut state.expiry, expiry) != expiry {
+            self.expiry_changed.notify_one();
+        }
         result
     }
 
     /// Adds a connection, which `changed` is told about until [`Hub::disconnect`].
     pub(crate) fn accept(&self, changed: Arc<Notify>) -> ConnectionId {
-        let mut state = self.lock();
-        let id = state.machine.accept(self.now());
-        state.wakers.insert(id, changed);
+        let id = self.update(Machine::accept);
+        self.lock().wakers.insert(id, changed);
         id
     }
 
@@ -76,5 +107,12 @@ impl Hub {
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) async fn reach(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+        None => std::future::pending().await,
     }
 }

@@ -2,14 +2,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use leveret_codec::WriteQueue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
-use crate::hub::Hub;
+use crate::hub::{Hub, reach};
 use crate::machine::{ConnectionId, Link};
 
 const READ_BYTES: usize = 64 << 10;
@@ -90,12 +90,5 @@ async fn pump(
             () = reach(deadline) => hub.update(|machine, now| machine.handle_timeout(id, now)),
             () = changed.notified() => {}
         }
-    }
-}
-
-async fn reach(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-        None => std::future::pending().await,
     }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use leveret_broker::{Broker, Message, ReplyCode};
+use leveret_broker::{Broker, Message, Permissions, ReplyCode};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{
-    Frame, FrameDecoder, Method, PROTOCOL_HEADER, Secret, ShortStr, WriteQueue, basic, channel,
-    confirm, connection, queue,
+    FieldTable, Frame, FrameDecoder, Method, PROTOCOL_HEADER, Secret, ShortStr, WriteQueue, basic,
+    channel, confirm, connection, queue,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -124,6 +124,67 @@ async fn shutdown_does_not_wait_long_for_a_client_that_never_answers() {
     timeout(Duration::from_secs(2), broker.shutdown()).await.unwrap();
 }
 
+#[tokio::test]
+async fn a_thousand_connections_are_served_whatever_others_send() {
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let broker = Broker::start().await.unwrap();
+    let mut consumers = Vec::new();
+    for _ in 0..1000 {
+        let mut consumer = Client::tcp(&broker).await;
+        consumer.send(1, basic::Consume { queue: QUEUE, ..Default::default() }).await;
+        assert!(matches!(consumer.method().await, Method::BasicConsumeOk(_)));
+        consumers.push(consumer);
+    }
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..50 {
+        let mut broken = Client::tcp(&broker).await;
+        let bytes: Vec<_> = (0..1000).map(|_| rng.u8(..)).collect();
+        broken.stream.write_all(&bytes).await.unwrap();
+        while broken.frame().await.is_some() {}
+    }
+    assert_eq!(broker.connections(), 1000);
+    for index in 0..1000 {
+        consumers[0].publish(Message::new(index.to_string())).await;
+        assert_eq!(consumers[index].body().await, index.to_string());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_expires_on_time_though_no_client_speaks() {
+    let broker = Broker::builder().start_in_memory();
+    let mut client = Client::open(broker.connect_in_memory()).await;
+    let arguments = FieldTable::builder()
+        .entry("x-message-ttl", 5000)
+        .entry("x-dead-letter-exchange", "")
+        .entry("x-dead-letter-routing-key", QUEUE);
+    let (queue, arguments) = (ShortStr::from_static("delay"), arguments.build().unwrap());
+    client.send(1, queue::Declare { queue: queue.clone(), arguments, ..Default::default() }).await;
+    client.send(1, basic::Consume { queue: QUEUE, ..Default::default() }).await;
+    client.publish_to(queue, Message::new("a")).await;
+    let start = Instant::now();
+    assert_eq!(client.body().await, "a");
+    assert_eq!(start.elapsed().as_secs(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_builder_sets_users_vhosts_and_the_consumer_timeout() {
+    let broker = Broker::builder()
+        .user("guest", "guest")
+        .permit("guest", "test", Permissions::all())
+        .consumer_timeout(Duration::from_secs(7))
+        .start_in_memory();
+    let mut client = Client::enter(broker.connect_in_memory(), "test").await;
+    client.publish(Message::new("a")).await;
+    client.send(1, basic::Get { queue: QUEUE, ..Default::default() }).await;
+    client.body().await;
+    assert!(matches!(client.method().await, Method::ChannelClose(_)));
+    assert_eq!(broker.messages_in("test", "orders"), [Message::new("a")]);
+    assert_eq!(
+        (broker.queue("orders"), broker.queue_in("test", "orders").unwrap().ready()),
+        (None, 1)
+    );
+}
+
 /// An open connection with channel 1, that has declared `QUEUE`.
 struct Client<S> {
     stream: S,
@@ -140,11 +201,15 @@ impl Client<TcpStream> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Client<S> {
-    async fn open(mut stream: S) -> Self {
+    async fn open(stream: S) -> Self {
+        Self::enter(stream, "/").await
+    }
+
+    async fn enter(mut stream: S, vhost: &'static str) -> Self {
         stream.write_all(&PROTOCOL_HEADER).await.unwrap();
         let mut client = Self { stream, input: BytesMut::new(), decoder: FrameDecoder::new() };
         let (mechanism, response) = (ShortStr::from_static("PLAIN"), Secret::new("\0guest\0guest"));
-        let (frame_max, virtual_host) = (DEFAULT_FRAME_BYTES, ShortStr::from_static("/"));
+        let (frame_max, virtual_host) = (DEFAULT_FRAME_BYTES, ShortStr::from_static(vhost));
         client.send(0, connection::StartOk { mechanism, response, ..Default::default() }).await;
         client.send(0, connection::TuneOk { channel_max: 1, frame_max, heartbeat: 60 }).await;
         client.send(0, connection::Open { virtual_host, ..Default::default() }).await;
@@ -161,8 +226,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<S> {
     }
 
     async fn publish(&mut self, message: Message) {
+        self.publish_to(QUEUE, message).await;
+    }
+
+    async fn publish_to(&mut self, routing_key: ShortStr, message: Message) {
         let mut output = WriteQueue::new();
-        let publish = basic::Publish { routing_key: QUEUE, ..Default::default() };
+        let publish = basic::Publish { routing_key, ..Default::default() };
         output.push_message(1, &publish, &message, DEFAULT_FRAME_BYTES).unwrap();
         self.stream.write_all_buf(&mut output).await.unwrap();
     }

@@ -43,6 +43,30 @@ impl Arguments<'_> {
         })
     }
 
+    pub(super) fn word<'w>(
+        &self,
+        name: &'static str,
+        words: &[&'w str],
+    ) -> Result<Option<&'w str>, Refusal> {
+        self.choice(name, &words.iter().map(|&word| (word, word)).collect::<Vec<_>>())
+    }
+
+    pub(super) fn flag(&self, name: &'static str) -> Result<bool, Refusal> {
+        let flag = self.read(name, "a boolean", |value| match value {
+            FieldValue::Bool(flag) => Some(*flag),
+            _ => None,
+        });
+        flag.map(Option::unwrap_or_default)
+    }
+
+    /// Refuses the arguments that belong to other types of queue.
+    pub(super) fn forbid(&self, names: &[&'static str]) -> Result<(), Refusal> {
+        match names.iter().find(|name| self.table.get(name).is_some()) {
+            Some(name) => Err(self.invalid(name, "none on a classic queue")),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn invalid(&self, argument: &'static str, expected: impl Display) -> Refusal {
         let (resource, expected) = (self.resource.clone(), expected.to_string());
         Refusal::InvalidArgument { resource, argument, expected }

@@ -1,5 +1,7 @@
 //! What a machine is started with.
 
+use std::time::Duration;
+
 use super::Access;
 
 /// Everything that sets one broker apart from another.
@@ -9,6 +11,10 @@ pub struct Config {
     pub limits: Limits,
     /// Its users and vhosts.
     pub access: Access,
+    /// How long a delivery may stay unacked, unless its queue says otherwise.
+    pub consumer_timeout: Option<Duration>,
+    /// From 1970 to the first time that it is told. Dead letters are dated from this.
+    pub epoch: Duration,
 }
 
 /// What a broker will hold.

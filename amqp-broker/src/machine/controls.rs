@@ -66,6 +66,7 @@ impl Machine {
 impl Machine {
     /// See [`Broker::drop_connections`](crate::Broker::drop_connections).
     pub fn drop_connections(&mut self, now: Instant) {
+        self.handle_expiry(now);
         self.connection_ids().into_iter().for_each(|id| self.remove(id));
         self.catch_up(now);
     }
@@ -77,6 +78,7 @@ impl Machine {
 
     /// See [`Broker::unblock`](crate::Broker::unblock).
     pub fn unblock(&mut self, now: Instant) {
+        self.handle_expiry(now);
         self.store.memory.force_alarm(None);
         self.catch_up(now);
     }
@@ -104,6 +106,7 @@ impl Machine {
 
     /// See [`Broker::cancel_consumers`](crate::Broker::cancel_consumers).
     pub fn cancel_consumers(&mut self, queue: &str, now: Instant) {
+        self.handle_expiry(now);
         for id in self.store.find_everywhere(queue) {
             self.store.cancel_consumers(id);
         }

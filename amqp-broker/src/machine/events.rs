@@ -10,7 +10,7 @@ use super::ConnectionId;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are named for what they hold")]
 pub enum Event {
-    /// A published message entered a queue. Requeueing is not reported.
+    /// A published or dead-lettered message entered a queue. Requeueing is not reported.
     Enqueued { queue: ShortStr, message: Message },
     /// A message left a queue for good.
     Removed { queue: ShortStr, message: Message, cause: Removal },
@@ -31,8 +31,10 @@ pub enum Removal {
     SentNoAck,
     /// A client nacked or rejected it without requeueing.
     Rejected,
-    /// It was at the head of a queue over its `x-max-length`.
+    /// It was at the head of a queue over its `x-max-length` or `x-max-length-bytes`.
     Overflowed,
+    /// Its time to live ran out.
+    Expired,
     /// Its queue was purged or deleted.
     Purged,
 }

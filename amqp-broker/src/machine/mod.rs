@@ -11,6 +11,7 @@ mod config;
 mod connection;
 mod controls;
 mod events;
+mod expiry;
 mod letter;
 mod outbox;
 mod refusal;
@@ -32,11 +33,12 @@ pub use self::controls::HeldConfirm;
 pub use self::events::{Event, Removal};
 use self::refusal::Refusal;
 pub use self::store::QueueState;
-use self::store::Store;
+use self::store::{Moment, Store};
 
 /// A whole broker. The same calls always give the same results.
 ///
-/// Any call may give any connection output, or change its [`Link`] or its timeout.
+/// Any call may give any connection output, or change its [`Link`] or its timeout. Beside
+/// the timeout of each connection, the machine has one of its own: see [`Machine::poll_expiry`].
 /// A call about a connection that is gone does nothing.
 #[derive(Debug)]
 pub struct Machine {
@@ -45,6 +47,7 @@ pub struct Machine {
     accepted: u64,
     /// Connections that published during an alarm, longest waiting first.
     blocked: VecDeque<ConnectionId>,
+    deadlock_timer: Option<Moment>,
     changed: BTreeSet<ConnectionId>,
     silent: bool,
     shut_down: bool,
@@ -82,6 +85,7 @@ impl Machine {
             connections: BTreeMap::new(),
             accepted: 0,
             blocked: VecDeque::new(),
+            deadlock_timer: None,
             changed: BTreeSet::new(),
             silent: false,
             shut_down: false,
@@ -90,6 +94,7 @@ impl Machine {
 
     /// Adds a connection whose socket has just opened.
     pub fn accept(&mut self, now: Instant) -> ConnectionId {
+        self.handle_expiry(now);
         self.accepted += 1;
         let id = ConnectionId(self.accepted);
         if !self.shut_down {
@@ -100,6 +105,7 @@ impl Machine {
 
     /// Takes bytes from the client. Those that come while the link is not open are kept for later.
     pub fn handle_input(&mut self, id: ConnectionId, bytes: &[u8], now: Instant) {
+        self.handle_expiry(now);
         let Some(connection) = self.connections.get_mut(&id) else { return };
         connection.receive(bytes, now);
         self.read(id, now);
@@ -108,6 +114,7 @@ impl Machine {
 
     /// Notes that the socket has closed or failed.
     pub fn handle_disconnect(&mut self, id: ConnectionId, now: Instant) {
+        self.handle_expiry(now);
         self.remove(id);
         self.changed.remove(&id);
         self.catch_up(now);
@@ -115,6 +122,7 @@ impl Machine {
 
     /// Does what was due at [`poll_timeout`](Self::poll_timeout). An early call is harmless.
     pub fn handle_timeout(&mut self, id: ConnectionId, now: Instant) {
+        self.handle_expiry(now);
         if self.silent {
             return;
         }
@@ -132,6 +140,7 @@ impl Machine {
     /// Takes all that is waiting for the client. This makes room for more deliveries, so call it
     /// only once the last batch is written.
     pub fn poll_transmit(&mut self, id: ConnectionId, now: Instant) -> Option<WriteQueue> {
+        self.handle_expiry(now);
         if self.silent {
             return None;
         }
@@ -180,6 +189,9 @@ impl Machine {
             if connection.read(&mut self.store, now).is_break() {
                 if connection.is_blocked() && !was_blocked {
                     self.blocked.push_back(id);
+                    if connection.transactions().next().is_some() {
+                        self.suspect_deadlock();
+                    }
                 }
                 self.changed.insert(id);
                 return;
@@ -232,6 +244,7 @@ impl Machine {
         now: Instant,
         mut change: impl FnMut(&mut Connection, &mut Store),
     ) {
+        self.handle_expiry(now);
         self.connections.values_mut().for_each(|connection| change(connection, &mut self.store));
         self.dispatch();
         for id in self.connection_ids() {

@@ -65,6 +65,16 @@ pub(super) enum Refusal {
     NotAnArray(&'static str),
     #[error("invalid message: the keys in CC and BCC have more than {0} words")]
     TooManyCopies(usize),
+    #[error("invalid expiration '{0}': expected a whole number of milliseconds, up to ten years")]
+    InvalidExpiration(ShortStr),
+    #[error("{0}")]
+    DirectReply(&'static str),
+    #[error(
+        "delivery acknowledgement on channel {channel} timed out. Timeout value used: {millis} ms"
+    )]
+    AckTimeout { channel: u16, millis: u128 },
+    #[error("the transaction cannot be committed within the broker's memory limit")]
+    TransactionTooLarge,
     #[error("cannot switch from {from} to {to} mode")]
     ModeSwitch { from: &'static str, to: &'static str },
     #[error("channel is not transactional")]
@@ -89,11 +99,14 @@ pub(super) enum Refusal {
     #[error("expected 'channel.open'")]
     ChannelNotOpen,
     #[error("unexpected method '{0}' on channel 0")]
-    NeedsChannel(&'static str),
+    UnexpectedOnZero(&'static str),
     #[error(transparent)]
     OutOfSequence(#[from] OutOfSequence),
-    #[error("a content frame came outside an open channel")]
-    StrayContent,
+    #[error("a frame came outside an open channel")]
+    StrayFrame,
+
+    #[error("failed to deliver message: {0} was deleted before the commit")]
+    Vanished(Resource),
 
     #[error("the protocol header is not that of AMQP 0-9-1")]
     WrongProtocol,
@@ -144,6 +157,10 @@ impl Refusal {
             | WrongUser { .. }
             | NotAnArray(_)
             | TooManyCopies(_)
+            | InvalidExpiration(_)
+            | DirectReply(_)
+            | AckTimeout { .. }
+            | TransactionTooLarge
             | ModeSwitch { .. }
             | NotTransactional
             | PartialCommit => ReplyCode::PRECONDITION_FAILED,
@@ -157,8 +174,9 @@ impl Refusal {
             NotUtf8 | NotFinite => ReplyCode::FRAME_ERROR,
             BadResponse(_) => ReplyCode::SYNTAX_ERROR,
             UnknownMechanism(_) | UnexpectedMethod(_) => ReplyCode::COMMAND_INVALID,
-            ChannelOpenedTwice | ChannelNotOpen | NeedsChannel(_) => ReplyCode::CHANNEL_ERROR,
-            OutOfSequence(_) | StrayContent => ReplyCode::UNEXPECTED_FRAME,
+            ChannelOpenedTwice | ChannelNotOpen | UnexpectedOnZero(_) => ReplyCode::CHANNEL_ERROR,
+            OutOfSequence(_) | StrayFrame => ReplyCode::UNEXPECTED_FRAME,
+            Vanished(_) => ReplyCode::RESOURCE_ERROR,
             WrongProtocol
             | Tuning { .. }
             | NoVhost(_)
@@ -173,6 +191,16 @@ impl Refusal {
     /// Whether, raised on a channel, it leaves the rest of the connection open.
     pub(super) fn spares_connection(&self) -> bool {
         (ReplyCode::ACCESS_REFUSED..=ReplyCode::PRECONDITION_FAILED).contains(&self.code())
+    }
+
+    /// Whether RabbitMQ hangs up for it without a word.
+    pub(super) fn is_silent(&self) -> bool {
+        match self {
+            Self::Undecodable(error) => {
+                matches!(error.kind(), Malformed::UnknownMethod(..) | Malformed::FieldType(_))
+            }
+            refusal => matches!(refusal, Self::NotFinite),
+        }
     }
 
     /// The reply text: `NAME - detail`.

@@ -1,14 +1,23 @@
 //! Consumers, and `basic.get`: how messages leave for a client.
 //!
 //! A consumer is in one of three places: in its queue's line, waiting for room in its
-//! connection's outbox, or, when it is full, waiting for an ack.
+//! connection's outbox, or, if it was full when its turn came, waiting for an ack.
+
+use std::cmp::Reverse;
 
 use leveret_codec::{ShortStr, basic};
 
+use super::prefetch::Window;
 use super::{Channel, wire_count};
+use crate::machine::arguments::Arguments;
+use crate::machine::letter::DIRECT_REPLY_TO;
 use crate::machine::outbox::Outbox;
 use crate::machine::refusal::Refusal;
 use crate::machine::store::{ConsumerKey, QueueId, Store};
+
+/// RabbitMQ refuses these from the consumer of a classic queue.
+const STREAM_ARGUMENTS: [&str; 3] =
+    ["x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"];
 
 #[derive(Debug)]
 pub(super) struct Consumer {
@@ -16,42 +25,10 @@ pub(super) struct Consumer {
     tag: ShortStr,
     queue: QueueId,
     no_ack: bool,
-    /// How many more deliveries it may hold, if there is a limit.
-    credit: Option<u16>,
-}
-
-impl Consumer {
-    /// Notes that one of its deliveries was settled.
-    pub(super) fn add_credit(&mut self, store: &mut Store) {
-        let Some(credit) = &mut self.credit else { return };
-        *credit += 1;
-        if *credit == 1 {
-            store.line_up(self.queue, self.key);
-        }
-    }
-
-    fn spend_credit(&mut self, store: &mut Store) {
-        self.credit = self.credit.map(|credit| credit - 1);
-        if self.credit != Some(0) {
-            store.line_up(self.queue, self.key);
-        }
-    }
+    pub(super) window: Window,
 }
 
 impl Channel {
-    pub(super) fn qos(&mut self, qos: &basic::Qos, outbox: &mut Outbox) -> Result<(), Refusal> {
-        if qos.prefetch_size != 0 {
-            return Err(Refusal::Unimplemented("prefetch_size!=0"));
-        }
-        if !qos.global {
-            self.prefetch = qos.prefetch_count;
-        } else if qos.prefetch_count != 0 {
-            return Err(Refusal::Unimplemented("a global prefetch"));
-        }
-        outbox.method(self.number, &basic::QosOk);
-        Ok(())
-    }
-
     pub(super) fn consume(
         &mut self,
         consume: &basic::Consume,
@@ -64,27 +41,32 @@ impl Channel {
         } else {
             consume.consumer_tag.detached()
         };
-        if self.find_consumer(&tag).is_some() {
+        if self.consumer_tags.contains_key(&tag) {
             return Err(Refusal::TagReused(tag));
         }
-        let mut arguments = consume.arguments.iter().map(|(name, _)| name);
-        if let Some(name) = arguments.find(|name| name.as_bytes().starts_with(b"x-")) {
-            return Err(Refusal::UnimplementedName("consumer argument", name));
-        }
-        let queue = self.readable_queue(&consume.queue, store)?;
-        let key = ConsumerKey { serial, connection: self.client.connection, channel: self.number };
+        let (queue, priority) = if consume.queue == DIRECT_REPLY_TO {
+            (self.open_reply_queue(consume, store)?, 0)
+        } else {
+            let queue = self.readable_queue(&consume.queue, store)?;
+            let resource = &self.client.queue(&store.queue(queue).name);
+            let arguments = Arguments { table: &consume.arguments, resource };
+            arguments.forbid(&STREAM_ARGUMENTS)?;
+            (queue, arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or_default())
+        };
+        let (connection, channel) = (self.client.connection, self.number);
+        let key = ConsumerKey { priority: Reverse(priority), serial, connection, channel };
         if !store.subscribe(queue, key, consume.exclusive) {
             return Err(Refusal::ExclusiveUse(self.client.queue(&store.queue(queue).name)));
         }
         self.reply(&basic::ConsumeOk { consumer_tag: tag.clone() }, consume.no_wait, outbox);
-        let no_ack = consume.no_ack;
-        let credit = (!no_ack && self.prefetch > 0).then_some(self.prefetch);
-        self.consumers.insert(serial, Consumer { key, tag, queue, no_ack, credit });
+        let (no_ack, window) = (consume.no_ack, Window::new(self.prefetch));
+        self.consumer_tags.insert(tag.clone(), key);
+        self.consumers.insert(serial, Consumer { key, tag, queue, no_ack, window });
         Ok(())
     }
 
     pub(super) fn cancel(&mut self, cancel: basic::Cancel, store: &mut Store, outbox: &mut Outbox) {
-        if let Some(key) = self.find_consumer(&cancel.consumer_tag) {
+        if let Some(&key) = self.consumer_tags.get(&cancel.consumer_tag) {
             self.remove_consumer(key, store);
         }
         self.reply(&basic::CancelOk { consumer_tag: cancel.consumer_tag }, cancel.no_wait, outbox);
@@ -103,30 +85,41 @@ impl Channel {
         store: &mut Store,
     ) -> Option<ShortStr> {
         let consumer = self.consumers.remove(&key.serial)?;
+        self.consumer_tags.remove(&consumer.tag);
+        self.reply_queue.take_if(|queue| queue.id == consumer.queue);
         store.unsubscribe(consumer.queue, key);
         Some(consumer.tag)
     }
 
-    /// Puts back in line a consumer that was waiting for room in the outbox.
+    /// Puts back in line a consumer that was waiting for room.
     pub(crate) fn resume(&self, key: ConsumerKey, store: &mut Store) {
         if let Some(consumer) = self.consumers.get(&key.serial) {
             store.line_up(consumer.queue, key);
         }
     }
 
-    /// Sends a message to a consumer whose turn it is.
+    /// Sends a message to a consumer whose turn it is, unless it or its channel is full.
     pub(crate) fn deliver(&mut self, key: ConsumerKey, store: &mut Store, outbox: &mut Outbox) {
         let Some(consumer) = self.consumers.get_mut(&key.serial) else { return };
         let (queue, no_ack) = (consumer.queue, consumer.no_ack);
+        let is_reply = self.reply_queue.as_ref().is_some_and(|replies| replies.id == queue);
+        // As on RabbitMQ, a full channel holds back even the consumers that do not ack.
+        if !is_reply && (!consumer.window.admits(key) || !self.window.admits(key)) {
+            return;
+        }
         let Some(entry) = store.take(queue) else { return };
-        consumer.spend_credit(store);
+        store.line_up(queue, key);
+        if !no_ack {
+            consumer.window.hold();
+            self.window.hold();
+        }
         self.last_delivery_tag += 1;
         let deliver = basic::Deliver {
             consumer_tag: consumer.tag.clone(),
             delivery_tag: self.last_delivery_tag,
             redelivered: entry.redelivered,
-            exchange: entry.letter.exchange.clone(),
-            routing_key: entry.letter.routing_key.clone(),
+            exchange: entry.letter.address.exchange.clone(),
+            routing_key: entry.letter.address.routing_key.clone(),
         };
         outbox.delivery(self.number, &deliver, &entry.letter.message);
         self.note_sent(queue, entry, Some(key.serial), no_ack, store);
@@ -139,6 +132,7 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
         let queue = self.readable_queue(&get.queue, store)?;
+        store.touch(queue);
         let Some(entry) = store.take(queue) else {
             outbox.method(self.number, &basic::GetEmpty::default());
             return Ok(());
@@ -147,16 +141,12 @@ impl Channel {
         let got = basic::GetOk {
             delivery_tag: self.last_delivery_tag,
             redelivered: entry.redelivered,
-            exchange: entry.letter.exchange.clone(),
-            routing_key: entry.letter.routing_key.clone(),
+            exchange: entry.letter.address.exchange.clone(),
+            routing_key: entry.letter.address.routing_key.clone(),
             message_count: wire_count(store.queue(queue).ready.len()),
         };
         outbox.message(self.number, &got, &entry.letter.message);
         self.note_sent(queue, entry, None, get.no_ack, store);
         Ok(())
-    }
-
-    fn find_consumer(&self, tag: &ShortStr) -> Option<ConsumerKey> {
-        self.consumers.values().find(|consumer| consumer.tag == *tag).map(|consumer| consumer.key)
     }
 }

@@ -3,8 +3,10 @@
 mod confirms;
 mod consume;
 mod exchanges;
+mod prefetch;
 mod publish;
 mod queues;
+mod reply_to;
 mod settle;
 mod transaction;
 
@@ -17,13 +19,16 @@ use leveret_codec::{
 
 use self::confirms::Confirms;
 use self::consume::Consumer;
+use self::prefetch::Window;
+use self::reply_to::ReplyQueue;
 use self::settle::Unacked;
 use self::transaction::Transaction;
 use super::Removal;
 use super::access::Client;
+use super::letter::Address;
 use super::outbox::Outbox;
 use super::refusal::Refusal;
-use super::store::{Fate, QueueId, Store};
+use super::store::{ConsumerKey, Fate, Moment, QueueId, Store};
 use super::vhost::Kind;
 
 #[derive(Debug)]
@@ -33,16 +38,22 @@ pub(super) struct Channel {
     assembler: Assembler,
     /// What an empty queue name stands for.
     last_declared: Option<ShortStr>,
+    last_address: Option<Arc<Address>>,
     /// The queues of the last publish, kept for its allocation.
     routed: Vec<QueueId>,
     pub(super) confirms: Confirms,
     transaction: Option<Transaction>,
     /// For consumers yet to start; 0 is no limit.
     prefetch: u16,
+    /// The limit that all its consumers share.
+    window: Window,
     /// By serial number.
     consumers: BTreeMap<u64, Consumer>,
+    consumer_tags: BTreeMap<ShortStr, ConsumerKey>,
+    reply_queue: Option<ReplyQueue>,
     last_delivery_tag: u64,
     unacked: BTreeMap<u64, Unacked>,
+    unacked_timer: Option<Moment>,
 }
 
 impl Channel {
@@ -52,13 +63,18 @@ impl Channel {
             number,
             assembler: Assembler::new(message_limit),
             last_declared: None,
+            last_address: None,
             routed: Vec::new(),
             confirms: Confirms::new(number),
             transaction: None,
             prefetch: 0,
+            window: Window::default(),
             consumers: BTreeMap::new(),
+            consumer_tags: BTreeMap::new(),
+            reply_queue: None,
             last_delivery_tag: 0,
             unacked: BTreeMap::new(),
+            unacked_timer: None,
         }
     }
 
@@ -105,14 +121,12 @@ impl Channel {
             Method::BasicRecoverAsync(recover) => {
                 self.recover(recover.requeue, true, store, outbox)
             }
-            Method::BasicQos(qos) => self.qos(&qos, outbox),
+            Method::BasicQos(qos) => self.qos(&qos, store, outbox),
             Method::BasicConsume(consume) => self.consume(&consume, store, outbox),
             Method::BasicCancel(cancel) => {
                 self.cancel(cancel, store, outbox);
                 Ok(())
             }
-            // Some clients answer the broker's own cancel, though it asks for no reply.
-            Method::BasicCancelOk(_) => Ok(()),
             Method::BasicGet(get) => self.get(&get, store, outbox),
             Method::QueueDeclare(declare) => self.declare_queue(declare, store, outbox),
             Method::QueuePurge(purge) => self.purge_queue(&purge, store, outbox),
@@ -149,6 +163,7 @@ impl Channel {
         self.cancel_all(store);
         self.abandon_transaction(store);
         self.requeue_all(store);
+        self.set_unacked_timer(None, store);
     }
 
     fn reply(&self, method: &impl AnyMethod, no_wait: bool, outbox: &mut Outbox) {

@@ -1,13 +1,15 @@
 //! `basic.publish`: checking a message, and routing it.
 
 use std::mem;
+use std::sync::Arc;
 
 use leveret_codec::{Message, ReplyCode, ShortStr, basic};
 
 use super::Channel;
 use super::confirms::Verdict;
+use super::reply_to::is_reply_address;
 use crate::machine::access::Right;
-use crate::machine::letter::Letter;
+use crate::machine::letter::{Address, Letter};
 use crate::machine::outbox::Outbox;
 use crate::machine::refusal::Refusal;
 use crate::machine::store::{Held, QueueId, Store};
@@ -24,8 +26,9 @@ impl Channel {
         if publish.immediate {
             return Err(Refusal::Unimplemented("immediate=true"));
         }
-        let exchange = self.entrance(&publish.exchange, store)?;
-        let letter = Letter::new(exchange, publish.routing_key.detached(), message)?;
+        let address = self.address(publish, store)?;
+        let reply_queue = self.reply_queue.as_ref().map(|queue| &queue.name);
+        let letter = Letter::new(address, message, reply_queue)?;
         if let Some(claimed) = message.properties().user_id()
             && claimed.as_bytes() != self.client.user
         {
@@ -44,16 +47,30 @@ impl Channel {
         Ok(())
     }
 
-    /// The broker's own copy of an exchange's name, if this client may publish to it.
-    fn entrance(&self, name: &ShortStr, store: &Store) -> Result<ShortStr, Refusal> {
-        self.client.check(Right::Write, Kind::Exchange, name)?;
-        if name.is_empty() {
-            return Ok(ShortStr::default());
+    /// Where a publish goes, if this client may send it there.
+    fn address(
+        &mut self,
+        publish: &basic::Publish,
+        store: &Store,
+    ) -> Result<Arc<Address>, Refusal> {
+        let basic::Publish { exchange, routing_key, .. } = publish;
+        let is_same =
+            |last: &Arc<Address>| last.exchange == *exchange && last.routing_key == *routing_key;
+        if !self.last_address.as_ref().is_some_and(is_same) {
+            self.last_address = None;
+            self.client.check(Right::Write, Kind::Exchange, exchange)?;
         }
-        match self.find_exchange(name, store)? {
-            exchange if exchange.internal => Err(Refusal::Internal(self.client.exchange(name))),
-            exchange => Ok(exchange.name.clone()),
+        let mut name = &ShortStr::default();
+        if !exchange.is_empty() {
+            let found = self.find_exchange(exchange, store)?;
+            if found.internal {
+                return Err(Refusal::Internal(self.client.exchange(exchange)));
+            }
+            name = &found.name;
         }
+        let new =
+            || Arc::new(Address { exchange: name.clone(), routing_key: routing_key.detached() });
+        Ok(Arc::clone(self.last_address.get_or_insert_with(new)))
     }
 
     /// Puts a letter in its queues. One that refuses it nacks it, though the others keep it.
@@ -69,12 +86,15 @@ impl Channel {
             store.memory.release(letter);
             return Verdict::Nack;
         }
-        if queues.is_empty() && mandatory {
+        // RabbitMQ does not return a reply whose requester has gone.
+        let is_reply =
+            || letter.address.exchange.is_empty() && is_reply_address(&letter.address.routing_key);
+        if queues.is_empty() && mandatory && !is_reply() {
             let returned = basic::Return {
                 reply_code: ReplyCode::NO_ROUTE,
                 reply_text: ShortStr::from_static("NO_ROUTE"),
-                exchange: letter.exchange.clone(),
-                routing_key: letter.routing_key.clone(),
+                exchange: letter.address.exchange.clone(),
+                routing_key: letter.address.routing_key.clone(),
             };
             outbox.message(self.number, &returned, &letter.message);
         }

@@ -2,6 +2,7 @@
 
 use leveret_codec::{ShortStr, queue};
 
+use super::reply_to::is_reply_name;
 use super::{Channel, check_unreserved, wire_count, without_line_breaks};
 use crate::machine::access::Right;
 use crate::machine::outbox::Outbox;
@@ -17,16 +18,12 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
         declare.queue = without_line_breaks(&declare.queue);
-        let id = if declare.passive {
-            self.find_queue(&declare.queue, store)?
+        let declared = if is_reply_name(&declare.queue) {
+            self.probe_reply_queue(declare.queue, store)?
+        } else if declare.passive {
+            describe(self.find_queue(&declare.queue, store)?, store)
         } else {
-            self.ensure_queue(&declare, store)?
-        };
-        let queue = store.queue(id);
-        let declared = queue::DeclareOk {
-            queue: queue.name.clone(),
-            message_count: wire_count(queue.state().ready()),
-            consumer_count: wire_count(queue.state().consumers()),
+            describe(self.ensure_queue(&declare, store)?, store)
         };
         self.reply(&declared, declare.no_wait, outbox);
         self.last_declared = Some(declared.queue);
@@ -53,6 +50,10 @@ impl Channel {
             return Ok(id);
         }
         let settings = Settings::new(declare, owner, &resource)?;
+        if let Some(target) = &settings.dead_letter_target {
+            client.check(Right::Read, Kind::Queue, &name)?;
+            client.check(Right::Write, Kind::Exchange, &target.exchange)?;
+        }
         Ok(store.create(client.vhost, name, settings))
     }
 
@@ -112,15 +113,24 @@ impl Channel {
 
     /// The queue called `name`, unless it is another connection's.
     pub(super) fn find_queue(&self, name: &ShortStr, store: &Store) -> Result<QueueId, Refusal> {
-        if name == "amq.rabbitmq.reply-to" {
-            return Err(Refusal::Unimplemented("direct reply-to"));
-        }
-        let Some(id) = store.vhost(self.client.vhost).queue(name.as_bytes()) else {
+        let found = store.vhost(self.client.vhost).queue(name.as_bytes());
+        let Some(id) = found.filter(|_| !is_reply_name(name)) else {
             return Err(Refusal::NotFound(self.client.queue(name)));
         };
         if store.queue(id).settings.owner.is_some_and(|owner| owner != self.client.connection) {
             return Err(Refusal::Locked(self.client.queue(name)));
         }
         Ok(id)
+    }
+}
+
+/// Answers a declaration, which counts as a use of the queue.
+fn describe(id: QueueId, store: &mut Store) -> queue::DeclareOk {
+    store.touch(id);
+    let queue = store.queue(id);
+    queue::DeclareOk {
+        queue: queue.name.clone(),
+        message_count: wire_count(queue.state().ready()),
+        consumer_count: wire_count(queue.state().consumers()),
     }
 }

@@ -1,12 +1,17 @@
 //! Deliveries that a client holds, and how it acks them or gives them back.
 
+use std::time::Duration;
+
 use leveret_codec::basic;
 
 use super::Channel;
 use crate::machine::Removal;
 use crate::machine::outbox::Outbox;
 use crate::machine::refusal::Refusal;
-use crate::machine::store::{Entry, Fate, QueueId, Store};
+use crate::machine::store::{Entry, Fate, Moment, QueueId, Store, Timer};
+
+/// How often a channel looks again while its oldest delivery has no time limit.
+const RECHECK: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct Unacked {
@@ -14,6 +19,7 @@ pub(super) struct Unacked {
     entry: Entry,
     /// The serial number of its consumer, unless it came by `basic.get`.
     consumer: Option<u64>,
+    sent: Moment,
 }
 
 impl Channel {
@@ -27,10 +33,41 @@ impl Channel {
         store: &mut Store,
     ) {
         if no_ack {
-            store.settle(queue, entry, Fate::Remove(Removal::SentNoAck));
-        } else {
-            self.unacked.insert(self.last_delivery_tag, Unacked { queue, entry, consumer });
+            return store.settle(queue, entry, Fate::Remove(Removal::SentNoAck));
         }
+        let sent = store.clock.now();
+        self.unacked.insert(self.last_delivery_tag, Unacked { queue, entry, consumer, sent });
+        if self.unacked_timer.is_none()
+            && let Some(timeout) = store.consumer_timeout(queue)
+        {
+            self.set_unacked_timer(Some(sent.saturating_add(timeout)), store);
+        }
+    }
+
+    /// Refuses to go on if the oldest delivery has been held for too long. RabbitMQ, too, looks
+    /// at no other.
+    pub(crate) fn check_unacked(&mut self, store: &mut Store) -> Result<(), Refusal> {
+        let now = store.clock.now();
+        let mut due = None;
+        if let Some((_, oldest)) = self.unacked.first_key_value() {
+            due = Some(match store.consumer_timeout(oldest.queue) {
+                Some(timeout) if now - oldest.sent >= timeout => {
+                    return Err(Refusal::AckTimeout {
+                        channel: self.number,
+                        millis: timeout.as_millis(),
+                    });
+                }
+                Some(timeout) => oldest.sent.saturating_add(timeout),
+                None => now + RECHECK,
+            });
+        }
+        self.set_unacked_timer(due, store);
+        Ok(())
+    }
+
+    pub(super) fn set_unacked_timer(&mut self, due: Option<Moment>, store: &mut Store) {
+        let timer = Timer::Unacked(self.client.connection, self.number);
+        store.clock.set(timer, &mut self.unacked_timer, due);
     }
 
     pub(super) fn settle(
@@ -91,10 +128,8 @@ impl Channel {
 
     pub(super) fn apply(&mut self, unacked: Unacked, fate: Fate, store: &mut Store) {
         store.settle(unacked.queue, unacked.entry, fate);
-        if let Some(serial) = unacked.consumer
-            && let Some(consumer) = self.consumers.get_mut(&serial)
-        {
-            consumer.add_credit(store);
+        if let Some(serial) = unacked.consumer {
+            self.release_window(serial, store);
         }
     }
 }

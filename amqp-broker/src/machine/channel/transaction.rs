@@ -4,20 +4,23 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::ControlFlow;
 
-use leveret_codec::tx;
+use leveret_codec::{ShortStr, tx};
 
 use super::Channel;
 use super::confirms::Verdict;
+use super::reply_to::is_reply_name;
 use super::settle::Unacked;
 use crate::machine::outbox::Outbox;
 use crate::machine::refusal::Refusal;
-use crate::machine::store::{Fate, Held, QueueId, Store};
+use crate::machine::store::{Fate, Held, QueueId, Store, cost};
 
 #[derive(Debug, Default)]
 pub(super) struct Transaction {
     publishes: VecDeque<Publish>,
     /// Each with its delivery tag.
     settlements: Vec<(u64, Unacked, Fate)>,
+    /// What `publishes` count for against the memory limit.
+    bytes: u64,
     commit: Option<Commit>,
 }
 
@@ -25,7 +28,7 @@ pub(super) struct Transaction {
 #[derive(Debug)]
 struct Publish {
     letter: Held,
-    queues: Box<[QueueId]>,
+    queues: Box<[(QueueId, ShortStr)]>,
     mandatory: bool,
 }
 
@@ -44,8 +47,12 @@ impl Transaction {
         mandatory: bool,
         store: &mut Store,
     ) {
-        store.memory.charge(size_of_val(queues) as u64);
-        self.publishes.push_back(Publish { letter, queues: queues.into(), mandatory });
+        let queues: Box<[_]> =
+            queues.iter().map(|&id| (id, store.queue(id).name.clone())).collect();
+        let list_bytes = size_of_val(&*queues) as u64;
+        store.memory.charge(list_bytes);
+        self.bytes += cost(&letter, 1) + list_bytes;
+        self.publishes.push_back(Publish { letter, queues, mandatory });
     }
 
     pub(super) fn settle(&mut self, tag: u64, unacked: Unacked, fate: Fate) {
@@ -60,6 +67,11 @@ impl Transaction {
 }
 
 impl Channel {
+    /// The memory that its uncommitted publishes take, if it has any.
+    pub(crate) fn uncommitted_bytes(&self) -> Option<u64> {
+        self.transaction.as_ref().map(|transaction| transaction.bytes).filter(|&bytes| bytes > 0)
+    }
+
     pub(super) fn select_transactions(&mut self, outbox: &mut Outbox) -> Result<(), Refusal> {
         if self.confirms.is_selected() {
             return Err(Refusal::ModeSwitch { from: "confirm", to: "tx" });
@@ -86,12 +98,16 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> ControlFlow<Result<(), Refusal>> {
         let mut transaction = self.transaction.take().unwrap_or_default();
-        if let Some(Publish { letter, queues, mandatory }) = transaction.next_publish(store) {
-            if self.post(letter, &queues, mandatory, store, outbox) == Verdict::Nack {
+        if let Some(publish) = transaction.next_publish(store) {
+            let posted = self.commit_publish(publish, store, outbox);
+            if matches!(posted, Ok(Verdict::Nack)) {
                 transaction.commit = Some(Commit::Partial);
             }
             self.transaction = Some(transaction);
-            return ControlFlow::Continue(());
+            return match posted {
+                Ok(_) => ControlFlow::Continue(()),
+                Err(refusal) => ControlFlow::Break(Err(refusal)),
+            };
         }
         self.transaction = Some(Transaction::default());
         for (_, unacked, fate) in transaction.settlements {
@@ -102,6 +118,27 @@ impl Channel {
         }
         outbox.method(self.number, &tx::CommitOk);
         ControlFlow::Break(Ok(()))
+    }
+
+    /// On RabbitMQ, a queue that has since been replaced refuses the message, and one that has
+    /// just been deleted ends the connection.
+    fn commit_publish(
+        &self,
+        Publish { letter, queues, mandatory }: Publish,
+        store: &mut Store,
+        outbox: &mut Outbox,
+    ) -> Result<Verdict, Refusal> {
+        let mut is_whole = true;
+        for (id, name) in queues.iter().filter(|(_, name)| !is_reply_name(name)) {
+            let Some(current) = store.vhost(self.client.vhost).queue(name.as_bytes()) else {
+                store.memory.release(letter);
+                return Err(Refusal::Vanished(self.client.queue(name)));
+            };
+            is_whole &= current == *id;
+        }
+        let queues: Vec<_> = queues.iter().map(|(id, _)| *id).collect();
+        let verdict = self.post(letter, &queues, mandatory, store, outbox);
+        Ok(if is_whole { verdict } else { Verdict::Nack })
     }
 
     pub(super) fn roll_back(

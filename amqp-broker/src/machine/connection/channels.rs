@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use leveret_codec::{Argument, Command, Frame, Method, ReplyCode, ShortStr, basic, channel};
 
-use super::{Connection, is_connection_class};
+use super::Connection;
 use crate::machine::channel::Channel;
 use crate::machine::refusal::{self, Culprit, Refusal};
 use crate::machine::store::{ConsumerKey, Store};
@@ -22,11 +22,6 @@ impl Connection {
         let Some(channel) = self.channels.get_mut(&number) else {
             return self.handle_without_channel(frame, store);
         };
-        if let Frame::Method { method, .. } = &frame
-            && (!method.spec().sent_by_client() || is_connection_class(method))
-        {
-            return Err(Refusal::UnexpectedMethod(method.spec().name()));
-        }
         let starts_message = matches!(frame, Frame::Method { method: Method::BasicPublish(_), .. });
         if let Some(command) = channel.assemble(frame)? {
             return self.handle_command(number, command, store);
@@ -57,8 +52,9 @@ impl Connection {
             return Ok(());
         }
         let Some(channel) = self.channels.get_mut(&number) else { return Ok(()) };
+        let owed_nothing = channel.confirms.is_empty();
         let handled = channel.handle(command, store, &mut self.outbox);
-        if !channel.confirms.is_empty() {
+        if owed_nothing && !channel.confirms.is_empty() {
             self.confirming.insert(number);
         }
         if channel.is_committing() {
@@ -91,7 +87,7 @@ impl Connection {
     ) -> Result<(), Refusal> {
         match handled {
             Err(refusal) if refusal.spares_connection() => {
-                self.close_channel(number, refusal.code(), refusal.text(), self.culprit, store);
+                self.refuse(number, &refusal, self.culprit, store);
                 Ok(())
             }
             handled => handled,
@@ -102,12 +98,9 @@ impl Connection {
         let number = frame.channel();
         let is_closing = self.closing_channels.contains(&number);
         let Frame::Method { method, .. } = frame else {
-            return if is_closing { Ok(()) } else { Err(Refusal::ChannelNotOpen) };
+            return if is_closing { Ok(()) } else { Err(Refusal::StrayFrame) };
         };
         match method {
-            _ if is_connection_class(&method) => {
-                return Err(Refusal::UnexpectedMethod(method.spec().name()));
-            }
             Method::ChannelOpen(_) if is_closing => return Err(Refusal::ChannelOpenedTwice),
             Method::ChannelOpen(_) => self.open_channel(number, store)?,
             _ if !is_closing => return Err(Refusal::ChannelNotOpen),
@@ -133,6 +126,28 @@ impl Connection {
         while let Some(&number) = self.channels.keys().next() {
             self.close_channel(number, code, text.clone(), None, store);
         }
+    }
+
+    pub(crate) fn check_unacked(&mut self, number: u16, store: &mut Store) {
+        if let Some(Err(refusal)) = self.channels.get_mut(&number).map(|it| it.check_unacked(store))
+        {
+            self.refuse(number, &refusal, None, store);
+        }
+    }
+
+    /// Each channel that has uncommitted publishes, and the memory that they take.
+    pub(crate) fn transactions(&self) -> impl Iterator<Item = (u16, u64)> {
+        self.channels
+            .iter()
+            .filter_map(|(&number, channel)| Some((number, channel.uncommitted_bytes()?)))
+    }
+
+    pub(crate) fn give_up_transaction(&mut self, number: u16, store: &mut Store) {
+        self.refuse(number, &Refusal::TransactionTooLarge, None, store);
+    }
+
+    fn refuse(&mut self, number: u16, refusal: &Refusal, culprit: Culprit, store: &mut Store) {
+        self.close_channel(number, refusal.code(), refusal.text(), culprit, store);
     }
 
     fn close_channel(

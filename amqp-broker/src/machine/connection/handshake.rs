@@ -19,7 +19,7 @@ use crate::machine::store::Store;
 
 /// What clients of AMQP 0-9 open with, Qpid's among them.
 const OLDER_HEADER: [u8; 8] = *b"AMQP\x01\x01\x00\x09";
-const MIN_FRAME_BYTES: u32 = 8192;
+pub(super) const MIN_FRAME_BYTES: u32 = 8192;
 const OFFER: connection::Tune =
     connection::Tune { channel_max: 2047, frame_max: DEFAULT_FRAME_BYTES, heartbeat: 60 };
 
@@ -82,7 +82,7 @@ impl Connection {
                 self.timers.opened(heartbeat, now);
                 Phase::Open
             }
-            (_, method) => return Err(Refusal::UnexpectedMethod(method.spec().name())),
+            (_, method) => return Err(Refusal::UnexpectedOnZero(method.spec().name())),
         };
         Ok(())
     }
@@ -132,7 +132,9 @@ fn server_properties() -> Result<FieldTable, EncodeError> {
         .entry("consumer_cancel_notify", true)
         .entry("connection.blocked", true)
         .entry("authentication_failure_close", true)
-        .entry("per_consumer_qos", true);
+        .entry("consumer_priorities", true)
+        .entry("per_consumer_qos", true)
+        .entry("direct_reply_to", true);
     FieldTable::builder()
         .entry("capabilities", capabilities.build()?)
         .entry("product", "Leveret")

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::BytesMut;
-use leveret_codec::{Frame, FrameDecoder, Method, ShortStr, WriteQueue, connection};
+use leveret_codec::{Frame, FrameDecoder, Malformed, Method, ShortStr, WriteQueue, connection};
 
-use self::handshake::{Capabilities, Step};
+use self::handshake::{Capabilities, MIN_FRAME_BYTES, Step};
 use self::timers::Timers;
 use super::access::Client;
 use super::channel::Channel;
-use super::outbox::Outbox;
+use super::outbox::{FRAMING_BYTES, Outbox};
 use super::refusal::{self, Culprit, Refusal};
 use super::store::{ConsumerKey, Store};
 use super::{ConnectionId, Event, Link};
@@ -66,6 +66,7 @@ impl Connection {
         let mut decoder = FrameDecoder::new();
         // A header from a client gets no more room than its other frames.
         decoder.set_header_max(0);
+        decoder.set_frame_max(MIN_FRAME_BYTES + FRAMING_BYTES);
         Self {
             id,
             phase: Phase::Opening(Step::Header),
@@ -128,7 +129,9 @@ impl Connection {
                 Ok(Some(frame)) => self.handle_frame(frame, store, now),
                 Err(_) if self.phase == Phase::Opening(Step::Header) => self.greet(None),
                 Err(error) => {
-                    self.close(&Refusal::Undecodable(error), None, store, now);
+                    let is_its_header = matches!(error.kind(), Malformed::HeaderClass(..));
+                    let culprit = self.culprit.filter(|_| is_its_header);
+                    self.close(&Refusal::Undecodable(error), culprit, store, now);
                     self.phase = Phase::Finished;
                     break;
                 }
@@ -171,10 +174,10 @@ impl Connection {
             (_, Frame::Method { channel: 0, method }) => self.handle_method(method, store, now),
             (Phase::Closing, _) => Ok(()),
             (Phase::Open, frame) if frame.channel() != 0 => self.handle_channel_frame(frame, store),
-            (_, Frame::Method { method, .. }) => {
-                Err(Refusal::UnexpectedMethod(method.spec().name()))
+            _ => {
+                self.culprit = None;
+                Err(Refusal::StrayFrame)
             }
-            _ => Err(Refusal::StrayContent),
         }
     }
 
@@ -199,10 +202,7 @@ impl Connection {
             (_, Method::ConnectionUpdateSecret(_)) => {
                 self.outbox.method(0, &connection::UpdateSecretOk);
             }
-            (_, method) if is_connection_class(&method) => {
-                return Err(Refusal::UnexpectedMethod(method.spec().name()));
-            }
-            (_, method) => return Err(Refusal::NeedsChannel(method.spec().name())),
+            (_, method) => return Err(Refusal::UnexpectedOnZero(method.spec().name())),
         }
         Ok(())
     }
@@ -300,17 +300,12 @@ impl Connection {
 
     /// The protocol has a broker hang up without a word on some failures of the handshake.
     fn may_explain(&self, refusal: &Refusal) -> bool {
-        match refusal {
-            Refusal::Login(_) => self.capabilities.login_failure,
-            Refusal::UnknownMechanism(_)
-            | Refusal::BadResponse(_)
-            | Refusal::Tuning { .. }
-            | Refusal::NotFinite => false,
-            _ => self.phase != Phase::Opening(Step::Header),
+        match (self.phase, refusal) {
+            (_, Refusal::Login(_)) => self.capabilities.login_failure,
+            (Phase::Opening(Step::Header), _) => false,
+            (_, Refusal::Shutdown) => true,
+            (Phase::Opening(Step::StartOk | Step::TuneOk), _) => false,
+            _ => !refusal.is_silent(),
         }
     }
-}
-
-fn is_connection_class(method: &Method) -> bool {
-    method.spec().class_id() == 10
 }

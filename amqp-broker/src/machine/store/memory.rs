@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use leveret_codec::ShortStr;
 
-use crate::machine::letter::Letter;
+use super::dead_letters::Death;
+use crate::machine::letter::{Copies, Letter};
 
-/// What a letter costs beside its bytes: itself, and the allocator's share of its parts.
-const LETTER_BYTES: u64 = 256;
+/// What a letter costs beside its bytes: itself, its address, and the allocator's share of its parts.
+const LETTER_BYTES: u64 = 320;
 /// What each holder of a letter costs: a slot in a collection that may be half empty.
 const SLOT_BYTES: u64 = 96;
-/// What a routing key from a header costs beside its bytes.
-const KEY_BYTES: usize = 64;
+
+/// Blocking publishers does not stop dead letters from multiplying. They are dropped once memory
+/// has reached this many times the limit, and the margin besides.
+const CEILING_FACTOR: u64 = 4;
+const CEILING_MARGIN_BYTES: u64 = 64 << 20;
 
 static LOW_ON_MEMORY: ShortStr = ShortStr::from_static("low on memory");
 
@@ -44,12 +48,22 @@ impl Memory {
         self.forced.as_ref().or(self.low.then_some(&LOW_ON_MEMORY))
     }
 
+    /// Whether the alarm would go on if all but `bytes` were freed.
+    pub(crate) fn stays_low_with(&self, bytes: u64) -> bool {
+        // Ending the alarm at the limit itself would block and unblock for every message.
+        self.low && bytes > self.limit - self.limit / 4
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.used > self.limit.saturating_mul(CEILING_FACTOR).saturating_add(CEILING_MARGIN_BYTES)
+    }
+
     pub(crate) fn force_alarm(&mut self, reason: Option<ShortStr>) {
         self.forced = reason;
     }
 
     pub(crate) fn admit(&mut self, letter: Letter) -> Held {
-        self.charge(cost(&letter) + SLOT_BYTES);
+        self.charge(cost(&letter, 1));
         Held(Arc::new(letter))
     }
 
@@ -58,9 +72,12 @@ impl Memory {
         Held(Arc::clone(&held.0))
     }
 
-    pub(crate) fn release(&mut self, held: Held) {
-        let is_last = Arc::strong_count(&held.0) == 1;
-        self.refund(SLOT_BYTES + if is_last { cost(&held) } else { 0 });
+    pub(crate) fn release(&mut self, mut held: Held) {
+        let Some(letter) = Arc::get_mut(&mut held.0) else { return self.refund(SLOT_BYTES) };
+        self.refund(cost(letter, 1));
+        if let Some(history) = letter.history.take() {
+            self.release(history.original);
+        }
     }
 
     pub(crate) fn charge(&mut self, bytes: u64) {
@@ -70,8 +87,7 @@ impl Memory {
 
     pub(crate) fn refund(&mut self, bytes: u64) {
         self.used -= bytes;
-        // Ending the alarm at the limit itself would block and unblock for every message.
-        self.low &= self.used > self.limit - self.limit / 4;
+        self.low = self.stays_low_with(self.used);
     }
 }
 
@@ -83,10 +99,15 @@ impl Deref for Held {
     }
 }
 
-fn cost(letter: &Letter) -> u64 {
-    let Letter { message, routing_key, copies, .. } = letter;
-    let copies = copies.iter().flat_map(|copies| copies.open.iter().chain(&copies.blind));
-    let keys =
-        routing_key.as_bytes().len() + copies.map(|key| key.len() + KEY_BYTES).sum::<usize>();
-    (message.body().len() + message.properties().encoded_len() + keys) as u64 + LETTER_BYTES
+/// What a letter with this many holders counts for.
+pub(crate) fn cost(letter: &Letter, holders: usize) -> u64 {
+    let Letter { address, message, copies, history, .. } = letter;
+    let keys = address.routing_key.as_bytes().len() + copies.as_deref().map_or(0, Copies::bytes);
+    let own = match history {
+        Some(history) => history.deaths.iter().map(Death::bytes).sum(),
+        None => message.body().len(),
+    };
+    (own + message.properties().encoded_len() + keys) as u64
+        + LETTER_BYTES
+        + SLOT_BYTES * holders as u64
 }

@@ -1,25 +1,34 @@
 //! What connections share: the vhosts, the queues, and every message from its arrival to its removal.
 
 mod backlog;
+mod clock;
+mod consumers;
+mod dead_letters;
 mod memory;
+mod messages;
 mod queue;
 mod settings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::mem;
+use std::time::Duration;
 
 use leveret_codec::ShortStr;
 
 use self::backlog::Backlog;
 pub(super) use self::backlog::Entry;
-pub(super) use self::memory::Held;
+use self::clock::Clock;
+pub(super) use self::clock::{Moment, Timer};
+pub(super) use self::consumers::ConsumerKey;
+pub(super) use self::dead_letters::History;
 use self::memory::Memory;
+pub(super) use self::memory::{Held, cost};
+pub(super) use self::messages::Fate;
 use self::queue::Queue;
 pub use self::queue::QueueState;
 pub(super) use self::settings::Settings;
 use super::events::Journal;
 use super::vhost::{Vhost, VhostId};
-use super::{Access, Config, ConnectionId, Event, Removal};
+use super::{Access, Config, ConnectionId};
 
 #[derive(Debug)]
 pub(super) struct Store {
@@ -31,8 +40,12 @@ pub(super) struct Store {
     serial: u64,
     /// Queues that may have a message to deliver or to drop.
     due: VecDeque<QueueId>,
+    /// Routed, and on their way into these queues.
+    dead_letters: VecDeque<(QueueId, Held)>,
     /// Consumers whose channels have yet to learn that they are cancelled.
     cancelled: VecDeque<ConsumerKey>,
+    consumer_timeout: Option<Duration>,
+    pub(super) clock: Clock,
     pub(super) access: Access,
     pub(super) message_limit: u64,
     pub(super) memory: Memory,
@@ -50,24 +63,9 @@ pub(super) struct Faults {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct QueueId(u64);
 
-/// Where a queue finds its consumer. The serial number is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ConsumerKey {
-    pub(super) serial: u64,
-    pub(super) connection: ConnectionId,
-    pub(super) channel: u16,
-}
-
-/// What becomes of a delivered message.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Fate {
-    Requeue,
-    Remove(Removal),
-}
-
 /// Queues.
 impl Store {
-    pub(super) fn new(Config { limits, access }: Config) -> Self {
+    pub(super) fn new(Config { limits, access, consumer_timeout, epoch }: Config) -> Self {
         let names = access.vhosts().into_iter().map(<[u8]>::to_vec);
         let vhost_ids: BTreeMap<_, _> = names.zip((0..).map(VhostId)).collect();
         Self {
@@ -77,7 +75,10 @@ impl Store {
             owned: BTreeMap::new(),
             serial: 0,
             due: VecDeque::new(),
+            dead_letters: VecDeque::new(),
             cancelled: VecDeque::new(),
+            consumer_timeout,
+            clock: Clock::new(epoch),
             access,
             message_limit: limits.message_bytes,
             memory: Memory::new(limits.memory_bytes),
@@ -127,11 +128,19 @@ impl Store {
         id
     }
 
-    /// Removes the ready messages, and counts them.
-    pub(super) fn purge(&mut self, id: QueueId) -> usize {
-        let count = self.queue(id).ready.len();
-        (0..count).for_each(|_| self.remove_head(id, Removal::Purged));
-        count
+    /// Notes that a queue was used. Without consumers, it has its `x-expires` to be used again.
+    pub(super) fn touch(&mut self, id: QueueId) {
+        if let Some(queue) = self.queues.get_mut(&id)
+            && let Some(expires) = queue.settings.expires
+        {
+            let due = (queue.consumers.len() == 0).then(|| self.clock.now() + expires);
+            self.clock.set(Timer::Unused(id), &mut queue.unused_timer, due);
+        }
+    }
+
+    /// How long a delivery from this queue may stay unacked.
+    pub(super) fn consumer_timeout(&self, id: QueueId) -> Option<Duration> {
+        self.queue(id).settings.consumer_timeout.or(self.consumer_timeout)
     }
 
     /// Deletes a queue, and counts the ready messages that went with it.
@@ -140,6 +149,8 @@ impl Store {
         self.cancel_consumers(id);
         if let Some(queue) = self.queues.get_mut(&id) {
             queue.is_deleted = true;
+            self.clock.set(Timer::Head(id), &mut queue.head_timer, None);
+            self.clock.set(Timer::Unused(id), &mut queue.unused_timer, None);
             self.vhosts[queue.vhost.0].remove_queue(&queue.name);
             if let Some(owned) = queue.settings.owner.and_then(|owner| self.owned.get_mut(&owner)) {
                 owned.remove(&id);
@@ -158,77 +169,6 @@ impl Store {
     }
 }
 
-/// Messages.
-impl Store {
-    /// Gives each queue a letter, and says whether none refused it.
-    pub(super) fn enqueue_all(&mut self, queues: &[QueueId], letter: Held) -> bool {
-        let Some((&last, others)) = queues.split_last() else {
-            self.memory.release(letter);
-            return true;
-        };
-        let mut is_accepted = true;
-        for &id in others {
-            let copy = self.memory.share(&letter);
-            is_accepted &= self.enqueue(id, copy);
-        }
-        self.enqueue(last, letter) && is_accepted
-    }
-
-    fn enqueue(&mut self, id: QueueId, letter: Held) -> bool {
-        let Some(queue) = self.queues.get_mut(&id).filter(|queue| !queue.is_deleted) else {
-            self.memory.release(letter);
-            return true;
-        };
-        if queue.settings.rejects_at(queue.ready.len()) {
-            self.memory.release(letter);
-            return false;
-        }
-        self.journal.record(|| Event::Enqueued {
-            queue: queue.name.clone(),
-            message: letter.message.clone(),
-        });
-        queue.ready.push(letter);
-        schedule(&mut self.due, id, queue);
-        true
-    }
-
-    /// Takes a queue's head, which counts as unacked until it is passed to `settle`.
-    pub(super) fn take(&mut self, id: QueueId) -> Option<Entry> {
-        let queue = self.queues.get_mut(&id)?;
-        let entry = queue.ready.pop()?;
-        queue.unacked += 1;
-        Some(entry)
-    }
-
-    pub(super) fn settle(&mut self, id: QueueId, entry: Entry, fate: Fate) {
-        let Some(queue) = self.queues.get_mut(&id) else { return };
-        queue.unacked -= 1;
-        let cause = match fate {
-            Fate::Remove(cause) => cause,
-            Fate::Requeue if queue.is_deleted => Removal::Purged,
-            Fate::Requeue => {
-                queue.ready.requeue(entry);
-                return schedule(&mut self.due, id, queue);
-            }
-        };
-        self.journal.record(|| Event::Removed {
-            queue: queue.name.clone(),
-            message: entry.letter.message.clone(),
-            cause,
-        });
-        self.memory.release(entry.letter);
-        if queue.is_deleted && queue.unacked == 0 {
-            self.queues.remove(&id);
-        }
-    }
-
-    fn remove_head(&mut self, id: QueueId, cause: Removal) {
-        if let Some(entry) = self.take(id) {
-            self.settle(id, entry, Fate::Remove(cause));
-        }
-    }
-}
-
 /// Consumers.
 impl Store {
     /// Adds a consumer, unless it or another wants the queue to itself.
@@ -240,71 +180,40 @@ impl Store {
         exclusive: bool,
     ) -> bool {
         let Some(queue) = self.queues.get_mut(&id) else { return false };
-        if !queue.consumers.is_empty() && (exclusive || queue.has_exclusive_consumer) {
-            return false;
-        }
-        queue.has_exclusive_consumer = exclusive;
-        queue.consumers.insert(consumer);
-        self.line_up(id, consumer);
-        true
+        let is_added = queue.consumers.add(consumer, exclusive);
+        queue.schedule(id, &mut self.due);
+        self.touch(id);
+        is_added
     }
 
     pub(super) fn unsubscribe(&mut self, id: QueueId, consumer: ConsumerKey) {
         let Some(queue) = self.queues.get_mut(&id).filter(|queue| !queue.is_deleted) else {
             return;
         };
-        queue.consumers.remove(&consumer);
-        queue.line.retain(|waiting| *waiting != consumer);
-        if queue.settings.auto_delete && queue.consumers.is_empty() {
+        queue.consumers.remove(consumer);
+        if queue.settings.auto_delete && queue.consumers.len() == 0 {
             self.delete(id);
+        } else {
+            queue.schedule(id, &mut self.due);
+            self.touch(id);
         }
     }
 
     pub(super) fn cancel_consumers(&mut self, id: QueueId) {
         if let Some(queue) = self.queues.get_mut(&id) {
-            queue.line.clear();
-            self.cancelled.extend(mem::take(&mut queue.consumers));
+            self.cancelled.extend(queue.consumers.remove_all());
         }
-    }
-
-    /// Puts a consumer at the back of its queue's line, for one message.
-    pub(super) fn line_up(&mut self, id: QueueId, consumer: ConsumerKey) {
-        if let Some(queue) = self.queues.get_mut(&id) {
-            queue.line.push_back(consumer);
-            schedule(&mut self.due, id, queue);
-        }
-    }
-
-    /// Whether `next_cancelled` or `next_turn` has anything to do.
-    pub(super) fn has_work(&self) -> bool {
-        !self.due.is_empty() || !self.cancelled.is_empty()
     }
 
     pub(super) fn next_cancelled(&mut self) -> Option<ConsumerKey> {
         self.cancelled.pop_front()
     }
 
-    /// Takes out of its line a consumer whose queue has a message. Queues take turns, and one
-    /// drops its excess only when no consumer will take it.
-    pub(super) fn next_turn(&mut self) -> Option<ConsumerKey> {
-        while let Some(id) = self.due.pop_front() {
-            let Some(queue) = self.queues.get_mut(&id) else { continue };
-            if queue.can_deliver() {
-                self.due.push_back(id);
-                return queue.line.pop_front();
-            }
-            queue.is_due = false;
-            while self.queue(id).must_drop_head() {
-                self.remove_head(id, Removal::Overflowed);
-            }
+    /// Puts a consumer in its queue's line, for one message.
+    pub(super) fn line_up(&mut self, id: QueueId, consumer: ConsumerKey) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            queue.consumers.line_up(consumer);
+            queue.schedule(id, &mut self.due);
         }
-        None
-    }
-}
-
-fn schedule(due: &mut VecDeque<QueueId>, id: QueueId, queue: &mut Queue) {
-    if !queue.is_due && (queue.can_deliver() || queue.must_drop_head()) {
-        queue.is_due = true;
-        due.push_back(id);
     }
 }

@@ -1,8 +1,13 @@
-use std::collections::{BTreeSet, VecDeque};
+//! One queue: its messages, its consumers, and what its limits allow.
+
+use std::collections::VecDeque;
 
 use leveret_codec::ShortStr;
 
-use super::{Backlog, ConsumerKey, Settings};
+use super::consumers::Consumers;
+use super::settings::Overflow;
+use super::{Backlog, Entry, Held, Moment, QueueId, Settings};
+use crate::machine::letter::Letter;
 use crate::machine::vhost::VhostId;
 
 #[derive(Debug)]
@@ -12,10 +17,11 @@ pub(crate) struct Queue {
     pub(crate) settings: Settings,
     pub(crate) ready: Backlog,
     pub(super) unacked: usize,
-    pub(super) consumers: BTreeSet<ConsumerKey>,
-    pub(super) has_exclusive_consumer: bool,
-    /// Consumers that want a message, next first. The others cost a publish nothing.
-    pub(super) line: VecDeque<ConsumerKey>,
+    pub(super) consumers: Consumers,
+    pub(super) head_timer: Option<Moment>,
+    pub(super) unused_timer: Option<Moment>,
+    /// Whether messages have come back since its limits were last applied.
+    pub(super) has_requeued: bool,
     /// Whether it is in the store's list of queues to attend to.
     pub(super) is_due: bool,
     /// A deleted queue stays, without its name, until its last delivery is settled.
@@ -27,12 +33,13 @@ impl Queue {
         Self {
             vhost,
             name,
+            consumers: Consumers::new(settings.single_active_consumer),
             settings,
             ready: Backlog::default(),
             unacked: 0,
-            consumers: BTreeSet::new(),
-            has_exclusive_consumer: false,
-            line: VecDeque::new(),
+            head_timer: None,
+            unused_timer: None,
+            has_requeued: false,
             is_due: false,
             is_deleted: false,
         }
@@ -46,12 +53,46 @@ impl Queue {
         }
     }
 
+    pub(super) fn refuses(&self, letter: &Letter) -> bool {
+        self.settings.overflow != Overflow::DropHead
+            && self.is_over_limit(1, letter.message.body().len())
+    }
+
+    pub(super) fn push(&mut self, letter: Held, now: Moment) {
+        let asked = || letter.message.properties().priority().unwrap_or_default();
+        let priority = self.settings.max_priority.map_or(0, |max| max.min(asked()));
+        let ttl = letter.ttl().into_iter().chain(self.settings.message_ttl).min();
+        self.ready.push(letter, priority, ttl.map(|ttl| now + ttl));
+    }
+
+    pub(super) fn take(&mut self) -> Option<Entry> {
+        self.ready.pop().inspect(|_| self.unacked += 1)
+    }
+
+    /// Adds it to the queues to attend to, if there is anything to do.
+    pub(super) fn schedule(&mut self, id: QueueId, due: &mut VecDeque<QueueId>) {
+        if !self.is_due && (self.has_requeued || self.can_deliver() || self.may_lose_head()) {
+            self.is_due = true;
+            due.push_back(id);
+        }
+    }
+
     pub(super) fn can_deliver(&self) -> bool {
-        !self.line.is_empty() && !self.ready.is_empty()
+        self.consumers.are_waiting() && self.ready.len() > 0
+    }
+
+    pub(super) fn may_lose_head(&self) -> bool {
+        self.must_drop_head() || self.ready.head_expiry().is_some()
     }
 
     pub(super) fn must_drop_head(&self) -> bool {
-        self.settings.drops_at(self.ready.len())
+        self.settings.overflow == Overflow::DropHead && self.is_over_limit(0, 0)
+    }
+
+    fn is_over_limit(&self, more: usize, more_bytes: usize) -> bool {
+        let Settings { max_length, max_body_bytes, .. } = self.settings;
+        max_length.is_some_and(|max| self.ready.len() + more > max)
+            || max_body_bytes.is_some_and(|max| self.ready.body_bytes() + more_bytes > max)
     }
 }
 

@@ -1,36 +1,72 @@
 //! What a queue is declared with.
 
+use std::time::Duration;
+
 use leveret_codec::{FieldValue, ShortStr, queue};
 
 use crate::machine::ConnectionId;
 use crate::machine::arguments::{Arguments, Declaration};
+use crate::machine::letter::MAX_TTL_MILLIS;
 use crate::machine::refusal::{Refusal, Resource};
 
-/// The arguments of a classic queue, in the order in which RabbitMQ compares them. The last four
-/// choose how and where it stores a queue, which no client can observe.
-const ARGUMENTS: [&str; 6] = [
+/// The arguments that a declaration must repeat, in the order in which RabbitMQ compares them.
+const COMPARED: [&str; 13] = [
+    "x-expires",
+    "x-message-ttl",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
     "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
     "x-overflow",
     "x-queue-mode",
     "x-queue-version",
+    "x-single-active-consumer",
     "x-queue-master-locator",
     "x-queue-leader-locator",
 ];
 
-#[derive(Debug)]
+/// The arguments of quorum queues and streams, which RabbitMQ refuses on a classic queue.
+const FOREIGN: [&str; 8] = [
+    "x-dead-letter-strategy",
+    "x-delivery-limit",
+    "x-max-in-memory-length",
+    "x-max-in-memory-bytes",
+    "x-quorum-initial-group-size",
+    "x-max-age",
+    "x-stream-max-segment-size-bytes",
+    "x-initial-cluster-size",
+];
+
+#[derive(Debug, Default)]
 pub(crate) struct Settings {
     /// The only connection that may use an exclusive queue.
     pub(crate) owner: Option<ConnectionId>,
+    pub(crate) dead_letter_target: Option<Target>,
     pub(super) auto_delete: bool,
-    max_length: Option<usize>,
-    overflow: Overflow,
+    pub(super) expires: Option<Duration>,
+    pub(super) message_ttl: Option<Duration>,
+    pub(super) consumer_timeout: Option<Duration>,
+    pub(super) max_length: Option<usize>,
+    pub(super) max_body_bytes: Option<usize>,
+    pub(super) overflow: Overflow,
+    pub(super) max_priority: Option<u8>,
+    pub(super) single_active_consumer: bool,
     declaration: Declaration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Overflow {
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub(crate) exchange: ShortStr,
+    pub(super) routing_key: Option<ShortStr>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Overflow {
+    #[default]
     DropHead,
     RejectPublish,
+    RejectPublishToDeadLetters,
 }
 
 impl Settings {
@@ -40,27 +76,38 @@ impl Settings {
         resource: &Resource,
     ) -> Result<Self, Refusal> {
         let arguments = Arguments { table: &declare.arguments, resource };
-        let types = ["classic", "quorum", "stream"].map(|name| (name, name));
-        if let Some(name @ ("quorum" | "stream")) = arguments.choice("x-queue-type", &types)? {
-            return Err(Refusal::UnimplementedName("queue type", ShortStr::from_static(name)));
-        }
-        let is_unknown = |name: &ShortStr| {
-            name.as_bytes().starts_with(b"x-")
-                && name != "x-queue-type"
-                && !ARGUMENTS.iter().any(|known| name == known)
+        check_storage(&arguments)?;
+        let millis = |name, least| {
+            arguments
+                .integer(name, least..=MAX_TTL_MILLIS)
+                .map(|time| time.map(Duration::from_millis))
         };
-        if let Some(name) = declare.arguments.iter().map(|(name, _)| name).find(is_unknown) {
-            return Err(Refusal::UnimplementedName("queue argument", name));
-        }
-        let overflows =
-            [("drop-head", Overflow::DropHead), ("reject-publish", Overflow::RejectPublish)];
+        let overflows = [
+            ("drop-head", Overflow::DropHead),
+            ("reject-publish", Overflow::RejectPublish),
+            ("reject-publish-dlx", Overflow::RejectPublishToDeadLetters),
+        ];
         Ok(Self {
             owner,
             auto_delete: declare.auto_delete,
+            expires: millis("x-expires", 1)?,
+            message_ttl: millis("x-message-ttl", 0)?,
+            dead_letter_target: dead_letter_target(&arguments)?,
+            // RabbitMQ does not check this one.
+            consumer_timeout: millis("x-consumer-timeout", 0).unwrap_or_default(),
             max_length: arguments.integer("x-max-length", 0..=i64::MAX)?,
-            overflow: arguments.choice("x-overflow", &overflows)?.unwrap_or(Overflow::DropHead),
+            max_body_bytes: arguments.integer("x-max-length-bytes", 0..=i64::MAX)?,
+            // RabbitMQ gives any priority queue at least two levels.
+            max_priority: arguments.integer("x-max-priority", 0..=255)?.map(|max: u8| max.max(1)),
+            overflow: arguments.choice("x-overflow", &overflows)?.unwrap_or_default(),
+            single_active_consumer: arguments.flag("x-single-active-consumer")?,
             declaration: declaration(declare),
         })
+    }
+
+    /// For a queue that lasts as long as its one consumer.
+    pub(crate) fn for_replies() -> Self {
+        Self { auto_delete: true, ..Self::default() }
     }
 
     /// Checks that a queue with these settings may be declared again like this.
@@ -75,19 +122,27 @@ impl Settings {
         }
         self.declaration.check_repeated(&declaration(declare), resource)
     }
+}
 
-    /// Whether a queue of this length refuses another message.
-    pub(super) fn rejects_at(&self, length: usize) -> bool {
-        self.overflow == Overflow::RejectPublish && self.is_too_long(length + 1)
+/// Checks the queue's type, and the hints on how and where RabbitMQ should store it.
+fn check_storage(arguments: &Arguments) -> Result<(), Refusal> {
+    let kind = arguments.word("x-queue-type", &["classic", "quorum", "stream", "undefined"])?;
+    if let Some(kind @ ("quorum" | "stream")) = kind {
+        return Err(Refusal::UnimplementedName("queue type", ShortStr::from_static(kind)));
     }
+    let locators = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
+    arguments.word("x-queue-leader-locator", &locators)?;
+    arguments.word("x-queue-mode", &["default", "lazy"])?;
+    arguments.integer::<u8>("x-queue-version", 1..=2)?;
+    arguments.forbid(&FOREIGN)
+}
 
-    /// Whether a queue of this length must lose its oldest message.
-    pub(super) fn drops_at(&self, length: usize) -> bool {
-        self.overflow == Overflow::DropHead && self.is_too_long(length)
-    }
-
-    fn is_too_long(&self, length: usize) -> bool {
-        self.max_length.is_some_and(|max| length > max)
+fn dead_letter_target(arguments: &Arguments) -> Result<Option<Target>, Refusal> {
+    const KEY: &str = "x-dead-letter-routing-key";
+    match (arguments.name("x-dead-letter-exchange")?, arguments.name(KEY)?) {
+        (Some(exchange), routing_key) => Ok(Some(Target { exchange, routing_key })),
+        (None, Some(_)) => Err(arguments.invalid(KEY, "x-dead-letter-exchange beside it")),
+        (None, None) => Ok(None),
     }
 }
 
@@ -97,6 +152,6 @@ fn declaration(declare: &queue::Declare) -> Declaration {
     Declaration::default()
         .field("durable", declare.durable && !declare.exclusive)
         .field("auto_delete", declare.auto_delete)
-        .arguments(&ARGUMENTS, &declare.arguments)
+        .arguments(&COMPARED, &declare.arguments)
         .field("x-queue-type", kind.as_ref().and_then(FieldValue::as_str).unwrap_or("classic"))
 }

@@ -28,14 +28,15 @@ fn a_channel_cannot_be_reopened_before_close_ok() {
 #[test]
 fn a_method_in_the_wrong_place_closes_the_connection() {
     let mut rig = Rig::new(Limits::default());
-    let cases: [(u16, Method, _); 7] = [
+    let cases: [(u16, Method, _); 8] = [
         (1, channel::Open::default().into(), "connection 504"),
         (2, qos(1).into(), "connection 504"),
         (0, qos(1).into(), "connection 504"),
         (1, basic::QosOk.into(), "connection 503"),
         (1, channel::CloseOk.into(), "connection 503"),
         (1, connection::Close::default().into(), "connection 503"),
-        (0, tuning().into(), "connection 503"),
+        (0, tuning().into(), "connection 504"),
+        (2, connection::Close::default().into(), "connection 504"),
     ];
     for (channel, method, expected) in cases {
         let id = rig.connect();
@@ -65,14 +66,12 @@ fn channel_max_limits_the_count_and_not_the_numbers() {
 fn what_is_not_implemented_is_refused() {
     let (mut rig, _) = Rig::with_queue();
     let with = |key, value| queue::Declare { arguments: table([(key, value)]), ..declare("new") };
-    let methods: [Method; 8] = [
+    let methods: [Method; 6] = [
         channel::Flow { active: false }.into(),
         basic::Recover { requeue: false }.into(),
-        basic::Qos { global: true, ..qos(1) }.into(),
         basic::Qos { prefetch_size: 1, ..qos(1) }.into(),
-        basic::Consume { arguments: table([("x-priority", 1.into())]), ..consume("q") }.into(),
-        consume("amq.rabbitmq.reply-to").into(),
-        with("x-message-ttl", 1.into()).into(),
+        exchange("x", "x-local-random").into(),
+        with("x-queue-type", "stream".into()).into(),
         with("x-queue-type", "quorum".into()).into(),
     ];
     for method in methods {

@@ -109,11 +109,12 @@ fn closes_may_cross() {
 fn bad_framing_closes_the_connection() {
     let mut rig = Rig::new(Limits::default());
     let body = encode(&Frame::Body { channel: 1, chunk: "x".into() });
-    let cases: [(&[u8], _); 4] = [
+    let cases: [(&[u8], _); 5] = [
         (b"\x08\0\0\0\0\0\0\xff", "connection 501"),
         (b"\x03\0\x01\xff\xff\xff\xff", "connection 501"),
         (b"\x08\0\x01\0\0\0\0\xce", "connection 505"),
         (&body, "connection 505"),
+        (&encode(&Frame::Body { channel: 2, chunk: "x".into() }), "connection 505"),
     ];
     for (bytes, expected) in cases {
         let id = rig.connect();
@@ -133,4 +134,48 @@ fn a_silent_broker_does_nothing_until_it_wakes() {
     assert_eq!(rig.names(id), ["queue.declare-ok"]);
     rig.wait(id, 29);
     assert_eq!(rig.machine.link(id), Link::Open);
+}
+
+#[test]
+fn the_header_of_amqp_0_9_is_accepted() {
+    let mut rig = Rig::new(Limits::default());
+    let id = rig.machine.accept(rig.now);
+    rig.send_bytes(id, b"AMQP\x01\x01\x00\x09");
+    assert_eq!(rig.names(id), ["connection.start"]);
+}
+
+#[test]
+fn a_method_that_cannot_be_parsed_ends_the_connection_without_a_word() {
+    let mut rig = Rig::new(Limits::default());
+    let method = declare_with("q", [("a", f32::from_be_bytes(*b"@@@@").into())]).into();
+    let declared = encode(&Frame::Method { channel: 1, method });
+    let cases = [
+        b"\x01\0\x01\0\0\0\x04\0\x3c\0\xff\xce".to_vec(),
+        patched(declared.clone(), b"f@", b"Z@"),
+        patched(declared, b"f@@", b"f\x7f\xc0"),
+    ];
+    for bytes in cases {
+        let id = rig.connect();
+        rig.send_bytes(id, &bytes);
+        assert_eq!((rig.frames(id), rig.machine.link(id)), (vec![], Link::Finishing));
+    }
+}
+
+#[test]
+fn a_login_out_of_turn_or_over_the_smallest_frame_ends_without_a_word() {
+    let mut rig = Rig::new(Limits::default());
+    let client_properties = table([("padding", "p".repeat(8192).into())]);
+    let long = connection::StartOk { client_properties, ..login("ANONYMOUS", b"") };
+    for method in [Method::from(tuning()), long.into()] {
+        let id = rig.greet();
+        rig.send_on(id, 0, method);
+        assert_eq!((rig.frames(id), rig.machine.link(id)), (vec![], Link::Finishing));
+    }
+}
+
+#[test]
+fn any_new_secret_is_accepted() {
+    let (mut rig, id) = Rig::with_queue();
+    rig.send_on(id, 0, connection::UpdateSecret::default());
+    assert_eq!(rig.names(id), ["connection.update-secret-ok"]);
 }

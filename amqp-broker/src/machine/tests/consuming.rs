@@ -128,3 +128,33 @@ fn a_cancelled_consumer_gets_no_more_but_can_ack() {
     ];
     assert_eq!(rig.events(), events);
 }
+
+#[test]
+fn a_global_prefetch_is_shared_and_applies_at_once() {
+    let (mut rig, id) = holding("a");
+    let global = |count| basic::Qos { global: true, ..qos(count) };
+    rig.set_up(id, [Method::from(declare("r")), consume("r").into(), global(2).into()]);
+    rig.publish(id, "r", "bcd");
+    rig.publish(id, "q", "ef");
+    assert_eq!(rig.received(id), "b");
+    let steps = [
+        (ack(1, false), "c"),
+        (global(3).into(), "e"),
+        (global(1).into(), ""),
+        (qos(9).into(), "df"),
+    ];
+    for (method, expected) in steps {
+        rig.send(id, method);
+        assert_eq!(rig.received(id), expected);
+    }
+}
+
+#[test]
+fn only_a_client_that_asked_is_told_of_a_cancel() {
+    let (mut rig, other) = Rig::with_queue();
+    let start = connection::StartOk { client_properties: table([]), ..login("ANONYMOUS", b"") };
+    let id = rig.connect_with(start, tuning());
+    rig.set_up(id, [consume("q")]);
+    rig.set_up(other, [delete("q")]);
+    assert_eq!(rig.methods(id), []);
+}

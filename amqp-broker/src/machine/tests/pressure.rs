@@ -71,3 +71,61 @@ fn a_client_that_never_reads_is_no_longer_read() {
     assert_eq!(rig.names(id).len(), 500 - first_batch);
     assert_eq!(rig.machine.link(id), Link::Open);
 }
+
+#[test]
+fn a_message_counts_once_however_many_queues_hold_it_and_until_the_last_lets_go() {
+    let (mut rig, id) = Rig::with_queue();
+    let dying = [("x-dead-letter-exchange", "amq.direct".into()), ("x-message-ttl", 0.into())];
+    rig.set_up(id, [declare_with("r", dying), declare("dead")]);
+    rig.set_up(
+        id,
+        [bind("amq.fanout", "", "q"), bind("amq.fanout", "", "r"), bind("amq.direct", "", "dead")],
+    );
+    rig.post(id, via("amq.fanout", ""), Message::new(vec![0; 100_000]));
+    for queue in ["q", "dead"] {
+        assert!((100_000..105_000).contains(&rig.machine.memory_used()));
+        rig.set_up(id, [delete(queue)]);
+    }
+    assert_eq!(rig.machine.memory_used(), 0);
+}
+
+#[test]
+fn expiry_unblocks_publishers() {
+    let mut rig = Rig::new(Limits { memory_bytes: 100_000, ..Limits::default() });
+    let id = rig.connect();
+    rig.set_up(id, [declare_with("q", [("x-message-ttl", 10.into())])]);
+    publish_large(&mut rig, id, "q", 12, 10_000);
+    rig.pass(10);
+    assert_eq!(rig.names(id), ["connection.blocked", "connection.unblocked"]);
+    assert_eq!(rig.machine.messages("q").len(), 2);
+}
+
+#[test]
+fn transactions_block_publishers_and_are_given_up_if_nothing_else_could_end_that() {
+    let mut rig = Rig::new(Limits { memory_bytes: 100_000, ..Limits::default() });
+    let [small, large] = [(); 2].map(|()| rig.connect());
+    for (id, count) in [(small, 2), (large, 20), (small, 1)] {
+        rig.set_up(id, [Method::from(declare("q")), tx::Select.into()]);
+        publish_large(&mut rig, id, "q", count, 10_000);
+    }
+    rig.send(small, tx::Commit);
+    rig.pass(9999);
+    assert_eq!([rig.names(small), rig.names(large)], [["connection.blocked"]; 2]);
+    assert!(rig.machine.memory_used() < 110_000);
+    rig.pass(1);
+    assert_eq!(rig.names(large), ["channel.close", "connection.unblocked"]);
+    assert_eq!(rig.names(small), ["connection.unblocked", "tx.commit-ok"]);
+    assert_eq!(rig.machine.messages("q").len(), 3);
+}
+
+#[test]
+fn a_blocked_transaction_waits_while_consumers_could_make_room() {
+    let mut rig = Rig::new(Limits { memory_bytes: 100_000, ..Limits::default() });
+    let id = rig.connect();
+    rig.set_up(id, [declare("q")]);
+    publish_large(&mut rig, id, "q", 5, 10_000);
+    rig.set_up(id, [tx::Select]);
+    publish_large(&mut rig, id, "q", 6, 10_000);
+    rig.pass(3_600_000);
+    assert_eq!(rig.names(id), ["connection.blocked"]);
+}

@@ -48,7 +48,7 @@ fn a_bad_publish_is_refused_and_not_enqueued() {
         (basic::Publish { immediate: true, ..to("q") }, Message::new("a"), "connection 540"),
         (to("q"), Message::new("12345"), "channel 406 PRECONDITION_FAILED - message size 5"),
         (to("q"), with(Properties::builder().user_id("root")), "channel 406"),
-        (to("q"), with(Properties::builder().expiration("10")), "connection 540"),
+        (to("q"), with(Properties::builder().expiration("soon")), "channel 406"),
         (to("q"), with(Properties::builder().headers(copied)), "channel 406"),
     ];
     for (publish, message, expected) in cases {
@@ -96,4 +96,30 @@ fn held_confirms_are_released_in_any_order_and_form() {
     assert_eq!(rig.methods(id), [ack(2, false), ack(3, true), nack(4, true, false), ack(5, true)]);
     rig.machine.hold_confirms(false, rig.now);
     assert_eq!(rig.methods(id), [ack(6, false)]);
+}
+
+#[test]
+fn headers_are_passed_on_sorted_and_without_repeats() {
+    let (mut rig, id) = Rig::with_queue();
+    let nested = || ("n", table([("z", 7_i64.into()), ("y", FieldValue::Void)]).into());
+    let sent = with_headers("", [nested(), ("a", 1.into()), ("a", 2.into())]);
+    rig.send_bytes(id, &patched(publication(&to("q"), &sent), b"zl", b"zL"));
+    assert_eq!(rig.machine.messages("q"), [with_headers("", [("a", 1.into()), nested()])]);
+}
+
+#[test]
+fn a_header_that_rabbitmq_cannot_parse_closes_the_connection() {
+    let (mut rig, _) = Rig::with_queue();
+    let number = || FieldValue::F32(f32::from_be_bytes(*b"@@@@"));
+    let plain = with_headers("", [("a", number())]);
+    let nested = with_headers("", [("a", FieldArray::new([number()]).unwrap().into())]);
+    let repeated = with_headers("", [("a", 1.into()), ("a", number())]);
+    for message in [plain, nested, repeated] {
+        for value in [b"f\x7f\xc0\0\0", b"f\xff\x80\0\0", b"U@@@@"] {
+            let id = rig.connect();
+            rig.send_bytes(id, &patched(publication(&to("q"), &message), b"f@@@@", value));
+            rig.assert_closed(id, "connection 541");
+        }
+    }
+    assert_eq!(rig.ready("q"), "");
 }

@@ -115,3 +115,42 @@ fn a_full_queue_drops_only_what_no_consumer_takes() {
     rig.publish(id, "short", "abcdefg");
     assert_eq!((rig.received(id), rig.ready("short")), ("abc".into(), "fg".into()));
 }
+
+#[test]
+fn a_requeued_message_is_dropped_from_a_full_queue_before_any_consumer_sees_it() {
+    let (mut rig, id) = Rig::with_queue();
+    rig.set_up(id, [Method::from(bounded(1.into())), qos(1).into(), consume("short").into()]);
+    rig.publish(id, "short", "ab");
+    rig.send(id, nack(1, false, true));
+    assert_eq!((rig.received(id), rig.ready("short")), ("ab".into(), String::new()));
+}
+
+#[test]
+fn known_arguments_are_checked_and_others_are_ignored() {
+    let (mut rig, id) = Rig::with_queue();
+    let invalid: [(_, FieldValue); 11] = [
+        ("x-expires", 0.into()),
+        ("x-message-ttl", i64::MAX.into()),
+        ("x-max-length-bytes", "1".into()),
+        ("x-max-priority", 256.into()),
+        ("x-dead-letter-exchange", 1.into()),
+        ("x-dead-letter-routing-key", "alone".into()),
+        ("x-overflow", "spill".into()),
+        ("x-single-active-consumer", 1.into()),
+        ("x-queue-mode", "eager".into()),
+        ("x-queue-type", "novel".into()),
+        ("x-delivery-limit", 1.into()),
+    ];
+    for argument in invalid {
+        let start = format!("channel 406 PRECONDITION_FAILED - invalid arg '{}'", argument.0);
+        rig.assert_refuses(declare_with("new", [argument]), &start);
+    }
+    for argument in [("x-priority", "high".into()), ("x-stream-offset", 0.into())] {
+        rig.assert_refuses(
+            basic::Consume { arguments: table([argument]), ..consume("q") },
+            "channel 406",
+        );
+    }
+    let ignored = [("x-mine", 1.into()), ("x-queue-type", "classic".into())];
+    rig.set_up(id, ["q", "new"].map(|queue| declare_with(queue, ignored.clone())));
+}

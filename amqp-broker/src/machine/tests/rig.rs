@@ -179,6 +179,12 @@ impl Rig {
         iter::from_fn(|| self.machine.poll_event()).collect()
     }
 
+    /// Lets time pass for messages and queues.
+    pub(super) fn pass(&mut self, millis: u64) {
+        self.now += Duration::from_millis(millis);
+        self.machine.handle_expiry(self.now);
+    }
+
     /// Lets time pass for one connection, and returns what it is sent meanwhile.
     pub(super) fn wait(&mut self, id: ConnectionId, seconds: u64) -> Vec<Frame> {
         let end = self.now + Duration::from_secs(seconds);
@@ -313,4 +319,11 @@ pub(super) fn with_headers<const N: usize>(
 
 pub(super) fn array<const N: usize>(texts: [&str; N]) -> FieldValue {
     FieldArray::new(texts).unwrap().into()
+}
+
+/// `bytes` with the one occurrence of `old` replaced, to make what the codec would not write.
+pub(super) fn patched(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
+    let start = bytes.windows(old.len()).position(|window| window == old).unwrap();
+    bytes[start..][..old.len()].copy_from_slice(new);
+    bytes
 }

@@ -83,3 +83,15 @@ fn a_channel_has_transactions_or_confirms() {
     rig.assert_refuses(tx::Commit, "channel 406");
     rig.assert_refuses(tx::Rollback, "channel 406");
 }
+
+#[test]
+fn a_commit_fails_if_its_queue_was_replaced_or_deleted() {
+    for (declared, expected) in [("q", "channel 406"), ("other", "connection 506")] {
+        let (mut rig, id) = transactional("");
+        rig.publish(id, "q", "ab");
+        rig.set_up(id, [Method::from(delete("q")), declare(declared).into()]);
+        rig.send(id, tx::Commit);
+        rig.assert_closed(id, expected);
+        assert_eq!(rig.machine.memory_used(), 0);
+    }
+}

@@ -48,6 +48,9 @@ impl ExchangeType {
             b"fanout" => Self::Fanout,
             b"topic" => Self::Topic,
             b"headers" => Self::Headers,
+            b"x-local-random" => {
+                return Err(Refusal::UnimplementedName("exchange type", name.clone()));
+            }
             _ => return Err(Refusal::UnknownExchangeType(name.clone())),
         })
     }
@@ -78,6 +81,7 @@ impl Exchange {
             ("amq.topic", "topic", false),
             ("amq.headers", "headers", false),
             ("amq.match", "headers", false),
+            ("amq.rabbitmq.log", "topic", true),
             ("amq.rabbitmq.trace", "topic", true),
         ];
         exchanges.into_iter().map(|(name, kind, internal)| {

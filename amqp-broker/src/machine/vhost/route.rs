@@ -24,7 +24,7 @@ impl Vhost {
     /// Fills `queues` with those that get a copy of `letter`, each once, oldest first.
     pub(crate) fn route(&self, letter: &Letter, queues: &mut Vec<QueueId>) {
         queues.clear();
-        if letter.exchange.is_empty() {
+        if letter.address.exchange.is_empty() {
             letter.routing_keys().for_each(|key| queues.extend(self.queue(key)));
         } else {
             self.follow_bindings(letter, queues);
@@ -37,10 +37,10 @@ impl Vhost {
     fn follow_bindings(&self, letter: &Letter, queues: &mut Vec<QueueId>) {
         let subject = Subject { letter, headers: OnceCell::new() };
         let (mut seen, mut waiting) = (BTreeSet::new(), Vec::new());
-        let mut next = Some(&letter.exchange);
+        let mut next = Some(&letter.address.exchange);
         while let Some(name) = next {
             let mut visit = |name| {
-                if name != &letter.exchange && seen.insert(name) {
+                if name != &letter.address.exchange && seen.insert(name) {
                     waiting.push(name);
                 }
             };

@@ -1,0 +1,86 @@
+//! `basic.qos`: how many deliveries a consumer, or a whole channel, may hold.
+
+use std::mem;
+
+use leveret_codec::basic;
+
+use super::Channel;
+use crate::machine::outbox::Outbox;
+use crate::machine::refusal::Refusal;
+use crate::machine::store::{ConsumerKey, Store};
+
+/// A limit on unacked deliveries, and the consumers whose turn came while it was reached.
+#[derive(Debug, Default)]
+pub(super) struct Window {
+    /// 0 is no limit.
+    limit: u16,
+    held: usize,
+    waiting: Vec<ConsumerKey>,
+}
+
+impl Window {
+    pub(super) fn new(limit: u16) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// Whether a consumer may have a message now. If not, it waits here.
+    pub(super) fn admits(&mut self, consumer: ConsumerKey) -> bool {
+        let is_full = self.is_full();
+        if is_full {
+            self.waiting.push(consumer);
+        }
+        !is_full
+    }
+
+    pub(super) fn hold(&mut self) {
+        self.held += 1;
+    }
+
+    /// Notes that a delivery was settled, and returns the consumers that need wait no longer.
+    fn release(&mut self) -> Vec<ConsumerKey> {
+        self.held = self.held.saturating_sub(1);
+        self.freed()
+    }
+
+    fn freed(&mut self) -> Vec<ConsumerKey> {
+        if self.is_full() { Vec::new() } else { mem::take(&mut self.waiting) }
+    }
+
+    fn is_full(&self) -> bool {
+        self.limit != 0 && self.held >= self.limit.into()
+    }
+}
+
+impl Channel {
+    pub(super) fn qos(
+        &mut self,
+        qos: &basic::Qos,
+        store: &mut Store,
+        outbox: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        if qos.prefetch_size != 0 {
+            return Err(Refusal::Unimplemented("prefetch_size!=0"));
+        }
+        // Two oddities of RabbitMQ's: a new global limit starts from all that is unacked, even by
+        // `basic.get`, and a limit for each consumer ends the global one.
+        if self.window.limit == 0 {
+            self.window.held = self.unacked.len();
+        }
+        if qos.global {
+            self.window.limit = qos.prefetch_count;
+        } else {
+            (self.window.limit, self.prefetch) = (0, qos.prefetch_count);
+        }
+        self.window.freed().into_iter().for_each(|consumer| self.resume(consumer, store));
+        outbox.method(self.number, &basic::QosOk);
+        Ok(())
+    }
+
+    /// Makes room for another delivery, after one to the consumer with this serial number.
+    pub(super) fn release_window(&mut self, serial: u64, store: &mut Store) {
+        let own = self.consumers.get_mut(&serial).map(|consumer| consumer.window.release());
+        for freed in [own.unwrap_or_default(), self.window.release()] {
+            freed.into_iter().for_each(|consumer| self.resume(consumer, store));
+        }
+    }
+}
