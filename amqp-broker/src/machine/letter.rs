@@ -66,12 +66,8 @@ impl Letter {
 
     /// Its own time to live.
     pub(super) fn ttl(&self) -> Option<Duration> {
-        self.message
-            .properties()
-            .expiration()
-            .as_ref()
-            .and_then(parse_millis)
-            .map(Duration::from_millis)
+        let properties = Some(self.message.properties()).filter(|some| !some.is_empty())?;
+        parse_millis(&properties.expiration()?).map(Duration::from_millis)
     }
 
     pub(super) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
@@ -96,6 +92,12 @@ impl Letter {
 
     pub(super) fn headers(&self) -> FieldTable {
         self.message.properties().headers().ok().flatten().unwrap_or_default()
+    }
+}
+
+impl Address {
+    pub(super) fn is(&self, exchange: &ShortStr, routing_key: &ShortStr) -> bool {
+        self.exchange == *exchange && self.routing_key == *routing_key
     }
 }
 

@@ -22,8 +22,9 @@ const STREAM_ARGUMENTS: [&str; 3] =
 #[derive(Debug)]
 pub(super) struct Consumer {
     key: ConsumerKey,
-    tag: ShortStr,
-    queue: QueueId,
+    /// The last one sent, whose strings the next can usually reuse.
+    deliver: basic::Deliver,
+    pub(super) queue: QueueId,
     no_ack: bool,
     pub(super) window: Window,
 }
@@ -61,7 +62,8 @@ impl Channel {
         self.reply(&basic::ConsumeOk { consumer_tag: tag.clone() }, consume.no_wait, outbox);
         let (no_ack, window) = (consume.no_ack, Window::new(self.prefetch));
         self.consumer_tags.insert(tag.clone(), key);
-        self.consumers.insert(serial, Consumer { key, tag, queue, no_ack, window });
+        let deliver = basic::Deliver { consumer_tag: tag, ..Default::default() };
+        self.consumers.insert(serial, Consumer { key, deliver, queue, no_ack, window });
         Ok(())
     }
 
@@ -85,10 +87,10 @@ impl Channel {
         store: &mut Store,
     ) -> Option<ShortStr> {
         let consumer = self.consumers.remove(&key.serial)?;
-        self.consumer_tags.remove(&consumer.tag);
+        self.consumer_tags.remove(&consumer.deliver.consumer_tag);
         self.reply_queue.take_if(|queue| queue.id == consumer.queue);
         store.unsubscribe(consumer.queue, key);
-        Some(consumer.tag)
+        Some(consumer.deliver.consumer_tag)
     }
 
     /// Puts back in line a consumer that was waiting for room.
@@ -114,14 +116,13 @@ impl Channel {
             self.window.hold();
         }
         self.last_delivery_tag += 1;
-        let deliver = basic::Deliver {
-            consumer_tag: consumer.tag.clone(),
-            delivery_tag: self.last_delivery_tag,
-            redelivered: entry.redelivered,
-            exchange: entry.letter.address.exchange.clone(),
-            routing_key: entry.letter.address.routing_key.clone(),
-        };
-        outbox.delivery(self.number, &deliver, &entry.letter.message);
+        let (deliver, address) = (&mut consumer.deliver, &entry.letter.address);
+        (deliver.delivery_tag, deliver.redelivered) = (self.last_delivery_tag, entry.redelivered);
+        if !address.is(&deliver.exchange, &deliver.routing_key) {
+            deliver.exchange = address.exchange.clone();
+            deliver.routing_key = address.routing_key.clone();
+        }
+        outbox.delivery(self.number, &*deliver, &entry.letter.message);
         self.note_sent(queue, entry, Some(key.serial), no_ack, store);
     }
 

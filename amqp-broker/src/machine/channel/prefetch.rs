@@ -1,6 +1,6 @@
 //! `basic.qos`: how many deliveries a consumer, or a whole channel, may hold.
 
-use std::mem;
+use std::collections::VecDeque;
 
 use leveret_codec::basic;
 
@@ -15,7 +15,7 @@ pub(super) struct Window {
     /// 0 is no limit.
     limit: u16,
     held: usize,
-    waiting: Vec<ConsumerKey>,
+    waiting: VecDeque<ConsumerKey>,
 }
 
 impl Window {
@@ -27,7 +27,7 @@ impl Window {
     pub(super) fn admits(&mut self, consumer: ConsumerKey) -> bool {
         let is_full = self.is_full();
         if is_full {
-            self.waiting.push(consumer);
+            self.waiting.push_back(consumer);
         }
         !is_full
     }
@@ -36,14 +36,13 @@ impl Window {
         self.held += 1;
     }
 
-    /// Notes that a delivery was settled, and returns the consumers that need wait no longer.
-    fn release(&mut self) -> Vec<ConsumerKey> {
+    fn release(&mut self) {
         self.held = self.held.saturating_sub(1);
-        self.freed()
     }
 
-    fn freed(&mut self) -> Vec<ConsumerKey> {
-        if self.is_full() { Vec::new() } else { mem::take(&mut self.waiting) }
+    /// A consumer that need wait no longer.
+    fn next_freed(&mut self) -> Option<ConsumerKey> {
+        if self.is_full() { None } else { self.waiting.pop_front() }
     }
 
     fn is_full(&self) -> bool {
@@ -71,16 +70,26 @@ impl Channel {
         } else {
             (self.window.limit, self.prefetch) = (0, qos.prefetch_count);
         }
-        self.window.freed().into_iter().for_each(|consumer| self.resume(consumer, store));
+        self.resume_waiting(store);
         outbox.method(self.number, &basic::QosOk);
         Ok(())
     }
 
     /// Makes room for another delivery, after one to the consumer with this serial number.
     pub(super) fn release_window(&mut self, serial: u64, store: &mut Store) {
-        let own = self.consumers.get_mut(&serial).map(|consumer| consumer.window.release());
-        for freed in [own.unwrap_or_default(), self.window.release()] {
-            freed.into_iter().for_each(|consumer| self.resume(consumer, store));
+        if let Some(consumer) = self.consumers.get_mut(&serial) {
+            consumer.window.release();
+            while let Some(waiting) = consumer.window.next_freed() {
+                store.line_up(consumer.queue, waiting);
+            }
+        }
+        self.window.release();
+        self.resume_waiting(store);
+    }
+
+    fn resume_waiting(&mut self, store: &mut Store) {
+        while let Some(consumer) = self.window.next_freed() {
+            self.resume(consumer, store);
         }
     }
 }

@@ -29,7 +29,8 @@ impl Channel {
         let address = self.address(publish, store)?;
         let reply_queue = self.reply_queue.as_ref().map(|queue| &queue.name);
         let letter = Letter::new(address, message, reply_queue)?;
-        if let Some(claimed) = message.properties().user_id()
+        if !message.properties().is_empty()
+            && let Some(claimed) = message.properties().user_id()
             && claimed.as_bytes() != self.client.user
         {
             return Err(Refusal::WrongUser { claimed, user: self.client.user.clone() });
@@ -54,9 +55,7 @@ impl Channel {
         store: &Store,
     ) -> Result<Arc<Address>, Refusal> {
         let basic::Publish { exchange, routing_key, .. } = publish;
-        let is_same =
-            |last: &Arc<Address>| last.exchange == *exchange && last.routing_key == *routing_key;
-        if !self.last_address.as_ref().is_some_and(is_same) {
+        if !self.last_address.as_ref().is_some_and(|last| last.is(exchange, routing_key)) {
             self.last_address = None;
             self.client.check(Right::Write, Kind::Exchange, exchange)?;
         }

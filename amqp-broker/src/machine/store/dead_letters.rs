@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use leveret_codec::{
-    Argument, EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue, Properties,
-    ShortStr,
+    EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue, Properties, ShortStr,
 };
 
 use super::{Held, QueueId, Store, memory};
@@ -128,30 +127,9 @@ fn record(
         headers.extend(facts.iter().map(|(fact, value)| (key(fact), value.clone())));
     }
     let headers = tables::sorted(headers.into_iter().chain(letter.headers().iter()))?;
-    Ok((deaths, without_expiration(letter.message.properties(), headers)?))
-}
-
-/// Left in, the expiration would kill the letter again in its next queue.
-fn without_expiration(old: &Properties, headers: FieldTable) -> Result<Properties, EncodeError> {
-    let mut new = Properties::builder().headers(headers);
-    for (name, value) in old.iter() {
-        new = match (name, value) {
-            ("content-type", Ok(Argument::Text(text))) => new.content_type(text),
-            ("content-encoding", Ok(Argument::Text(text))) => new.content_encoding(text),
-            ("delivery-mode", Ok(Argument::Number(mode))) => new.delivery_mode(mode as u8),
-            ("priority", Ok(Argument::Number(priority))) => new.priority(priority as u8),
-            ("correlation-id", Ok(Argument::Text(text))) => new.correlation_id(text),
-            ("reply-to", Ok(Argument::Text(text))) => new.reply_to(text),
-            ("message-id", Ok(Argument::Text(text))) => new.message_id(text),
-            ("timestamp", Ok(Argument::Number(seconds))) => new.timestamp(seconds),
-            ("type", Ok(Argument::Text(text))) => new.kind(text),
-            ("user-id", Ok(Argument::Text(text))) => new.user_id(text),
-            ("app-id", Ok(Argument::Text(text))) => new.app_id(text),
-            ("reserved", Ok(Argument::Text(text))) => new.cluster_id(text),
-            _ => new,
-        };
-    }
-    new.build()
+    // Left in, the expiration would kill the letter again in its next queue.
+    let properties = letter.message.properties().to_builder().without_expiration();
+    Ok((deaths, properties.headers(headers).build()?))
 }
 
 impl Death {

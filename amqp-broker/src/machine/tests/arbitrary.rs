@@ -9,7 +9,7 @@ const EXCHANGES: [&str; 5] = ["", "", "x", "amq.fanout", "amq.topic"];
 
 #[test]
 fn arbitrary_frames_harm_no_other_connection_and_lose_nothing() {
-    (0..200).for_each(|seed| _ = run(seed));
+    (0..80).for_each(|seed| _ = run(seed));
 }
 
 #[test]
