@@ -49,6 +49,13 @@ pub enum FieldValue {
 }
 
 impl FieldValue {
+    /// A whole number, `true` or `false` if the text is one, and otherwise a string: how a broker
+    /// wants the arguments that people type.
+    pub fn infer(text: &str) -> Self {
+        let typed = text.parse().map(Self::I64).or_else(|_| text.parse().map(Self::Bool));
+        typed.unwrap_or_else(|_| text.into())
+    }
+
     /// The value of an integer of any width.
     pub fn as_i64(&self) -> Option<i64> {
         Some(match *self {

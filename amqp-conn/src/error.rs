@@ -170,6 +170,12 @@ impl Error {
         }
     }
 
+    /// For the connector, which keeps deadlines of its own.
+    #[doc(hidden)]
+    pub fn timeout(waiting_for: &'static str, after: Duration, obstacle: Option<Self>) -> Self {
+        Self::Timeout { waiting_for, after, obstacle: obstacle.map(Box::new) }
+    }
+
     pub(crate) fn undelivered(count: u64, cause: PublishError) -> Self {
         Self::Undelivered { count, cause: Box::new(cause) }
     }

@@ -46,6 +46,7 @@ pub mod machine;
 #[allow(dead_code, unreachable_pub, reason = "it is public with the feature")]
 mod machine;
 mod route;
+mod stream_offset;
 mod tls;
 mod topology;
 mod url;
@@ -60,12 +61,12 @@ pub use tokio_rustls::rustls;
 pub use crate::client::{
     Acker, BatchConfirm, BatchOutcome, Channel, Confirm, Connection, ConnectionBuilder, Consumer,
     ConsumerBuilder, Delivery, Event, Events, Publisher, PublisherBuilder, Recovery, Status,
-    StreamOffset,
 };
 pub use crate::credentials::{Credentials, Mechanism};
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};
 pub use crate::machine::Receipt;
 pub use crate::route::{Envelope, Route};
+pub use crate::stream_offset::StreamOffset;
 pub use crate::tls::TlsOptions;
 pub use crate::topology::{Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo};
 pub use crate::url::{BindingUrl, Url, UrlError};

@@ -3,21 +3,32 @@
 // These macros panic when their stream is closed.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod args;
 mod commands;
+mod failure;
+mod job;
+mod logging;
+mod maybe;
+mod progress;
+mod report;
 mod signals;
 mod stderr;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::commands::Command;
+use crate::report::Report;
 
 const AFTER_HELP: &str = "\
 Examples:
-  leveret broker             Start a broker to try things on
-  leveret decode client.bin  Show the frames of a recorded connection
+  leveret roundtrip orders.jsonl                    See it work, with no broker
+  leveret broker                                    Start a broker to try things on
+  leveret publish orders.jsonl -q orders --declare  Send a file, a message a line
+  leveret consume -q orders --until-empty           Take the messages back
 
 Exit status:
   0  All done, and nothing lost
@@ -29,24 +40,46 @@ Exit status:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Write the summary to this file as JSON, whether or not the command succeeds
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Monitoring")]
+    report: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            stderr::print(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
+    logging::install();
+    let Err(error) = run_and_report(cli) else { return ExitCode::SUCCESS };
+    stderr::print(format_args!("error: {}", failure::describe(&error)));
+    if let Some(hint) = failure::hint(&error) {
+        stderr::print(format_args!("hint: {hint}"));
     }
+    failure::exit_status(&error).into()
 }
 
-fn run(command: Command) -> Result<()> {
+/// clap quotes what it could not parse, which may hold a password or control characters.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    stderr::print(error.render());
+    std::process::exit(error.exit_code())
+}
+
+fn run_and_report(cli: Cli) -> Result<()> {
+    let mut report = Report::new(cli.report)?;
+    let outcome = run(cli.command, &mut report);
+    let cause =
+        outcome.as_ref().err().map(|error| stderr::without_passwords(&failure::describe(error)));
+    outcome.and(report.write(cause.as_deref()))
+}
+
+fn run(command: Command, report: &mut Report) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .context("cannot start the async runtime")?;
-    let result = runtime.block_on(command.run());
+    let result = runtime.block_on(command.run(report));
     // Dropping the runtime would wait for blocking work, such as a read of an idle stdin.
     runtime.shutdown_background();
     result

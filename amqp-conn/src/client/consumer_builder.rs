@@ -1,10 +1,8 @@
-use std::time::Duration;
-
 use leveret_codec::{FieldValue, ShortStr, basic};
 
 use super::state::{Mode, STREAM_OFFSET, Subscription};
-use crate::topology::{Arguments, age, queue_name, saturated};
-use crate::{Channel, Consumer, Result};
+use crate::topology::{Arguments, queue_name};
+use crate::{Channel, Consumer, Result, StreamOffset};
 
 const DEFAULT_BUFFER_BYTES: usize = 64 << 20;
 
@@ -103,36 +101,5 @@ impl ConsumerBuilder {
             false => self.channel,
         };
         Consumer::start(channel, subscription).await
-    }
-}
-
-/// A place in a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StreamOffset {
-    /// The oldest message that is still there.
-    First,
-    /// The last chunk that was written, which may hold several messages.
-    Last,
-    /// The next message to be written.
-    Next,
-    /// The message with this offset, counted from 0. RabbitMQ waits for one that is past the end.
-    At(u64),
-    /// About this many seconds after 1970.
-    Timestamp(u64),
-    /// About this long ago, in whole seconds.
-    Age(Duration),
-}
-
-impl StreamOffset {
-    pub(super) fn to_value(self) -> FieldValue {
-        match self {
-            Self::First => "first".into(),
-            Self::Last => "last".into(),
-            Self::Next => "next".into(),
-            Self::At(offset) => saturated(offset).into(),
-            Self::Timestamp(seconds) => FieldValue::Timestamp(seconds),
-            Self::Age(duration) => age(duration).into(),
-        }
     }
 }

@@ -24,7 +24,7 @@ pub use self::channel::Channel;
 pub use self::confirm::{BatchConfirm, BatchOutcome, Confirm};
 pub use self::connection::Connection;
 pub use self::consumer::Consumer;
-pub use self::consumer_builder::{ConsumerBuilder, StreamOffset};
+pub use self::consumer_builder::ConsumerBuilder;
 pub use self::delivery::{Acker, Delivery};
 pub use self::events::{Event, Events, Status};
 pub use self::publisher::{Publisher, PublisherBuilder};

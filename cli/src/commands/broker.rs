@@ -1,11 +1,10 @@
 use std::io::{self, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use bytesize::ByteSize;
 use leveret_broker::Broker;
 
-use crate::{signals, stderr};
+use crate::{args, signals, stderr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,12 +20,12 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Where to listen. Whoever can reach this address can log in
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672", value_parser = resolve)]
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672", value_parser = args::socket_address)]
     listen: SocketAddr,
 
     /// Block publishers while messages take more memory than this
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_size)]
-    memory_limit: ByteSize,
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size)]
+    memory_limit: usize,
 }
 
 pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
@@ -34,10 +33,12 @@ pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
     let stop = signals::stop_requested()?;
     let broker = Broker::builder()
         .listen(listen)
-        .memory_limit(memory_limit.as_u64())
+        .memory_limit(memory_limit as u64)
         .start()
         .await
-        .with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
+        .with_context(|| {
+        format!("cannot listen on {listen} (--listen sets another address)")
+    })?;
 
     stderr::print("This broker keeps nothing on disk and is not for production. Ctrl-C stops it.");
     writeln!(io::stdout(), "{}", broker.url()).context("cannot write the URL to stdout")?;
@@ -45,16 +46,4 @@ pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
     stop.await;
     broker.shutdown().await;
     Ok(())
-}
-
-fn resolve(address: &str) -> Result<SocketAddr, String> {
-    let hint = |error| format!("{error}; expected HOST:PORT, such as 127.0.0.1:5672");
-    let found = address.to_socket_addrs().map_err(hint)?;
-    // Of the addresses of `localhost`, every client tries the IPv4 one.
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
-}
-
-fn parse_size(size: &str) -> Result<ByteSize, &'static str> {
-    let size = size.parse().ok().filter(|&size| size > ByteSize(0));
-    size.ok_or("expected a size above zero, such as 65536, 500MB or 2GiB")
 }

@@ -2,23 +2,48 @@
 
 mod broker;
 mod conformance;
+mod consume;
 mod decode;
+mod exchange;
+mod peek;
+mod publish;
+mod queue;
+mod roundtrip;
 
 use anyhow::Result;
+use leveret_conn::ReplyCode;
+
+use crate::report::Report;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    Roundtrip(roundtrip::Args),
+    Publish(publish::Args),
+    Consume(consume::Args),
+    Peek(peek::Args),
+    Queue(queue::Args),
+    Exchange(exchange::Args),
     Conformance(conformance::Args),
     Decode(decode::Args),
     Broker(broker::Args),
 }
 
 impl Command {
-    pub(crate) async fn run(self) -> Result<()> {
+    pub(crate) async fn run(self, report: &mut Report) -> Result<()> {
         match self {
+            Self::Roundtrip(args) => roundtrip::run(args, report).await,
+            Self::Publish(args) => publish::run(args, report).await,
+            Self::Consume(args) => consume::run(args, report).await,
+            Self::Peek(args) => peek::run(args, report).await,
+            Self::Queue(args) => queue::run(args, report).await,
+            Self::Exchange(args) => exchange::run(args).await,
             Self::Conformance(args) => conformance::run(args).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,
         }
     }
+}
+
+fn is_missing<T>(inspected: leveret_conn::Result<T>) -> bool {
+    inspected.is_err_and(|error| error.code() == Some(ReplyCode::NOT_FOUND))
 }

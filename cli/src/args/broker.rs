@@ -1,0 +1,126 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use leveret_conn::{Connection, ConnectionBuilder, Mechanism, TlsOptions, Url};
+
+use crate::failure::Usage;
+use crate::maybe::Maybe;
+
+const DEFAULT_URL: &str = "amqp://localhost";
+
+/// The broker of a command that has one.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct BrokerArgs {
+    /// The broker: amqp[s]://USER:PASSWORD@HOST:PORT/VHOST. Repeat it for failover [default: amqp://localhost]
+    #[arg(short, long, env = "AMQP_URL", hide_env_values = true, global = true)]
+    url: Vec<String>,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+/// How to connect, wherever to. A URL stays a string here, since clap would quote a bad one.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct ConnectArgs {
+    /// Keep trying while the broker cannot be reached, for ever or for this long
+    #[arg(long, value_name = "SECONDS", require_equals = true, value_parser = super::seconds, global = true)]
+    wait: Option<Option<Duration>>,
+
+    /// Trust the CA certificates in this PEM file, in place of the system's
+    #[arg(long, value_name = "FILE", global = true)]
+    tls_ca: Option<PathBuf>,
+
+    /// Present the client certificate in this PEM file
+    #[arg(long, value_name = "FILE", global = true)]
+    tls_cert: Option<PathBuf>,
+
+    /// The client certificate's key, unless its file holds that too
+    #[arg(long, value_name = "FILE", requires = "tls_cert", global = true)]
+    tls_key: Option<PathBuf>,
+
+    /// The password of an encrypted key
+    #[arg(
+        long,
+        value_name = "TEXT",
+        env = "AMQP_TLS_KEY_PASSWORD",
+        hide_env_values = true,
+        global = true
+    )]
+    tls_key_password: Option<String>,
+
+    /// Expect this name in the broker's certificate, in place of the URL's host
+    #[arg(long, value_name = "NAME", global = true)]
+    tls_server_name: Option<String>,
+
+    /// Accept any certificate, so that anyone on the path can pose as the broker
+    #[arg(long, conflicts_with = "tls_ca", global = true)]
+    tls_insecure: bool,
+
+    /// How to log in; external uses the client certificate
+    #[arg(long, value_name = "NAME", ignore_case = true, global = true)]
+    auth_mechanism: Option<MechanismArg>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum MechanismArg {
+    Plain,
+    Amqplain,
+    External,
+}
+
+impl BrokerArgs {
+    /// `purpose` is part of the name that the broker shows for the connection.
+    pub(crate) fn builder(&self, purpose: &str) -> Result<ConnectionBuilder> {
+        self.connect.builder(&self.url, purpose)
+    }
+
+    pub(crate) async fn connect(&self, purpose: &str) -> Result<Connection> {
+        Ok(self.builder(purpose)?.connect().await?)
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        !self.url.is_empty()
+    }
+
+    pub(crate) fn first_url(&self) -> Result<Url> {
+        Ok(parse(&self.url)?.0)
+    }
+}
+
+impl ConnectArgs {
+    pub(crate) fn builder(&self, urls: &[String], purpose: &str) -> Result<ConnectionBuilder> {
+        let (first, others) = parse(urls)?;
+        let mut builder =
+            others.into_iter().fold(Connection::builder(first), ConnectionBuilder::fallback);
+        if let Some(patience) = self.wait {
+            builder = builder.wait_for_broker(patience.unwrap_or(Duration::MAX));
+        }
+        if let Some(mechanism) = self.auth_mechanism {
+            builder = builder.mechanism(match mechanism {
+                MechanismArg::Plain => Mechanism::Plain,
+                MechanismArg::Amqplain => Mechanism::AmqPlain,
+                MechanismArg::External => Mechanism::External,
+            });
+        }
+        Ok(builder.name(format!("leveret {purpose}")).tls(self.tls()))
+    }
+
+    fn tls(&self) -> TlsOptions {
+        TlsOptions::new()
+            .maybe(self.tls_ca.as_ref(), TlsOptions::ca_file)
+            .maybe(self.tls_cert.as_ref(), TlsOptions::certificate_file)
+            .maybe(self.tls_key.as_ref(), TlsOptions::key_file)
+            .maybe(self.tls_key_password.as_ref(), TlsOptions::key_password)
+            .maybe(self.tls_server_name.as_ref(), TlsOptions::server_name)
+            .maybe(self.tls_insecure.then_some(false), TlsOptions::verify)
+    }
+}
+
+fn parse(urls: &[String]) -> Result<(Url, Vec<Url>), Usage> {
+    let mut urls = urls.iter().map(String::as_str);
+    let parse = |url: &str| url.parse::<Url>().map_err(Usage::new);
+    Ok((parse(urls.next().unwrap_or(DEFAULT_URL))?, urls.map(parse).collect::<Result<_, _>>()?))
+}

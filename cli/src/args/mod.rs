@@ -1,0 +1,13 @@
+//! Groups of flags that several commands share, and parsers of values.
+
+mod binding;
+mod broker;
+mod policy;
+mod values;
+
+pub(crate) use self::binding::BindingArgs;
+pub(crate) use self::broker::BrokerArgs;
+pub(crate) use self::policy::PolicyArgs;
+pub(crate) use self::values::{
+    FormatArg, QueueTypeArg, pair, queue_name, seconds, size, socket_address,
+};

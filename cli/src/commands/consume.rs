@@ -1,0 +1,155 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use leveret_conn::StreamOffset;
+use leveret_connector::{AckMode, DedupeBy, Ending, FileSink, Meter, Pipeline, RabbitSource};
+
+use crate::args::{self, BrokerArgs, FormatArg, QueueTypeArg};
+use crate::failure::Usage;
+use crate::job::{Job, MetricsArgs};
+use crate::maybe::Maybe;
+use crate::progress::Goal;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  leveret consume -q orders                                  Print messages until Ctrl-C
+  leveret consume -q orders -c 10                            Take exactly ten
+  leveret consume -q orders -f dump -o backup --until-empty  Move a queue into a file
+  leveret consume -q orders -o out --checkpoint-dir state    Write each message once, through crashes";
+
+/// Take messages from a queue into a file or stdout
+///
+/// A message leaves the queue only after it has been written, and synced if the output is a file.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The queue, or a Qpid binding URL to declare and bind; may be repeated
+    #[arg(short, long, required = true)]
+    queue: Vec<String>,
+
+    /// Append to this file [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// How the output is laid out
+    #[arg(short, long, default_value = "lines")]
+    format: FormatArg,
+
+    /// Stop after this many messages. No other is delivered
+    #[arg(short, long, value_name = "N")]
+    count: Option<u64>,
+
+    /// Stop when the queue is empty
+    #[arg(long)]
+    until_empty: bool,
+
+    /// The most unacked messages that each reader holds [default: 256]
+    #[arg(long, value_name = "N")]
+    prefetch: Option<u16>,
+
+    /// How many readers compete for each queue
+    #[arg(long, value_name = "N", default_value = "1")]
+    parallelism: usize,
+
+    /// Ack each message by itself, and not each checkpoint's together
+    #[arg(long)]
+    individual_acks: bool,
+
+    /// Create the queue, durable, if it is missing
+    #[arg(long)]
+    declare: bool,
+
+    /// The type of a queue that is created [default: the broker's]
+    #[arg(long, value_name = "TYPE", requires = "declare")]
+    queue_type: Option<QueueTypeArg>,
+
+    /// Where a stream with no checkpoint starts: first, last, next, an offset, @SECONDS since 1970, or an age such as 2h [default: first]
+    #[arg(long, value_name = "OFFSET")]
+    stream_offset: Option<StreamOffset>,
+
+    /// The largest message to accept
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size)]
+    max_message_bytes: usize,
+
+    /// Record progress here, and resume from it. What `publish --checkpoint-dir` loaded is then written exactly once
+    #[arg(long, value_name = "DIR", requires = "output")]
+    checkpoint_dir: Option<PathBuf>,
+
+    /// Also drop a message if this property equals that of a recent one
+    #[arg(long, value_name = "PROPERTY")]
+    dedupe_by: Option<DedupeArg>,
+
+    /// How many of the latest ids count as recent [default: 1000000]
+    #[arg(long, value_name = "N", requires = "dedupe_by")]
+    dedupe_window: Option<usize>,
+
+    #[command(flatten)]
+    broker: BrokerArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum DedupeArg {
+    #[value(alias = "message-id")]
+    MessageId,
+    #[value(alias = "correlation-id")]
+    CorrelationId,
+}
+
+pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    let (source, sink) = (args.source()?, args.sink());
+    args.metrics.serve()?;
+    let job = Job {
+        meter: Meter::new("consume"),
+        verb: "Consumed",
+        goal: args.count.map_or(Goal::Unknown, Goal::Messages),
+        fate_of_the_rest: "Received and not written, so still in the queue",
+    };
+    let pipeline = Pipeline::new(source, sink)
+        .meter(job.meter.clone())
+        .maybe(args.checkpoint_dir, Pipeline::checkpoint_dir);
+    let ending = job.watch(report, |stop| pipeline.run_until(stop)).await?;
+    let has_an_end = args.count.is_some() || args.until_empty;
+    ensure!(
+        ending == Ending::Finished || !has_an_end,
+        "stopped early; the rest is still in the queue"
+    );
+    Ok(())
+}
+
+impl Args {
+    fn source(&self) -> Result<RabbitSource> {
+        if self.count.is_some() && self.queue.len() > 1 {
+            return Err(Usage::new("--count cannot be shared among several queues").into());
+        }
+        let broker =
+            self.broker.builder("consume")?.max_message_bytes(self.max_message_bytes as u64);
+        let source = RabbitSource::new(broker, &self.queue[0]);
+        Ok(self.queue[1..]
+            .iter()
+            .fold(source, RabbitSource::and_queue)
+            .maybe(self.count, RabbitSource::limit)
+            .maybe(self.stream_offset, RabbitSource::stream_offset)
+            .maybe(self.queue_type.map(Into::into), RabbitSource::queue_type)
+            .maybe(self.prefetch.or(self.broker.first_url()?.prefetch()), RabbitSource::prefetch)
+            .ack_mode(if self.individual_acks { AckMode::Individual } else { AckMode::Cumulative })
+            .declare_queue(self.declare)
+            .parallelism(self.parallelism)
+            .until_empty(self.until_empty))
+    }
+
+    fn sink(&self) -> FileSink {
+        let path = self.output.as_ref().filter(|&path| path != "-");
+        let dedupe_by = self.dedupe_by.map(|property| match property {
+            DedupeArg::MessageId => DedupeBy::MessageId,
+            DedupeArg::CorrelationId => DedupeBy::CorrelationId,
+        });
+        path.map_or_else(FileSink::stdout, FileSink::path)
+            .format(self.format.into())
+            .maybe(dedupe_by, FileSink::dedupe_by)
+            .maybe(self.dedupe_window, FileSink::dedupe_window)
+    }
+}

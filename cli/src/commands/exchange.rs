@@ -1,0 +1,122 @@
+use anyhow::Result;
+use leveret_conn::{Binding, Exchange, FieldValue};
+
+use crate::args::{self, BindingArgs, BrokerArgs};
+use crate::maybe::Maybe;
+use crate::stderr;
+
+const EXAMPLES: &str = "\
+Examples:
+  leveret exchange declare events --type topic
+  leveret exchange bind audit -e events -r '#'    Pass all of events on to the exchange audit";
+
+/// Declare, bind or delete an exchange
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Create an exchange, unless it exists with the same settings
+    Declare(Declaration),
+    /// Route another exchange's messages to an exchange
+    Bind(Bound),
+    /// Remove a binding between exchanges
+    Unbind(Bound),
+    /// Delete an exchange and its bindings
+    Delete {
+        /// The exchange
+        name: String,
+        /// Only if nothing is bound to it
+        #[arg(long)]
+        if_unused: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+struct Bound {
+    /// The exchange that gets the messages
+    name: String,
+    #[command(flatten)]
+    binding: BindingArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct Declaration {
+    /// The exchange
+    name: String,
+    /// direct, fanout, topic, headers, or a plugin's type
+    #[arg(short = 't', long = "type", value_name = "TYPE", default_value = "direct")]
+    kind: String,
+    /// Let it go when the broker restarts
+    #[arg(long)]
+    transient: bool,
+    /// Delete it when its last binding is removed
+    #[arg(long)]
+    auto_delete: bool,
+    /// Let only other exchanges send to it
+    #[arg(long)]
+    internal: bool,
+    /// Pass what it cannot route to this exchange
+    #[arg(long, value_name = "EXCHANGE")]
+    alternate_exchange: Option<String>,
+    /// Any other argument; a whole number, true or false is sent as such. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair)]
+    arg: Vec<(String, String)>,
+}
+
+pub(crate) async fn run(Args { action, broker }: Args) -> Result<()> {
+    let connection = broker.connect("exchange").await?;
+    let summary = match action {
+        Action::Declare(declaration) => {
+            let summary = format!("Declared exchange {:?}", declaration.name);
+            connection.declare_exchange(declaration.into_exchange()).await?;
+            summary
+        }
+        Action::Bind(Bound { name, binding }) => {
+            connection
+                .bind(binding.complete(Binding::between_exchanges(&binding.exchange, &name)))
+                .await?;
+            format!("Bound exchange {name:?} to {binding}")
+        }
+        Action::Unbind(Bound { name, binding }) => {
+            connection
+                .unbind(binding.complete(Binding::between_exchanges(&binding.exchange, &name)))
+                .await?;
+            format!("Exchange {name:?} is not bound to {binding}")
+        }
+        Action::Delete { name, .. }
+            if super::is_missing(connection.inspect_exchange(&name).await) =>
+        {
+            format!("There is no exchange {name:?} to delete")
+        }
+        Action::Delete { name, if_unused } => {
+            match if_unused {
+                true => connection.delete_exchange_if_unused(&name).await?,
+                false => connection.delete_exchange(&name).await?,
+            }
+            format!("Deleted exchange {name:?}")
+        }
+    };
+    stderr::print(summary);
+    Ok(connection.close().await?)
+}
+
+impl Declaration {
+    fn into_exchange(self) -> Exchange {
+        let exchange = Exchange::new(self.name, self.kind)
+            .durable(!self.transient)
+            .auto_delete(self.auto_delete)
+            .internal(self.internal)
+            .maybe(self.alternate_exchange, Exchange::alternate_exchange);
+        self.arg.into_iter().fold(exchange, |exchange, (key, value)| {
+            exchange.argument(key, FieldValue::infer(&value))
+        })
+    }
+}

@@ -1,0 +1,159 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use leveret_broker::Broker;
+use leveret_conn::{Connection, ConnectionBuilder, Queue};
+use leveret_connector::{
+    Batch, Condition, Count, Ending, FileSink, FileSource, Meter, Pipeline, RabbitSink,
+    RabbitSource,
+};
+use sha2::{Digest as _, Sha256};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use crate::args::{BrokerArgs, FormatArg};
+use crate::progress;
+use crate::report::Report;
+use crate::{signals, stderr};
+
+const EXAMPLES: &str = "\
+Examples:
+  leveret roundtrip orders.jsonl                      Through the embedded broker
+  leveret roundtrip orders.jsonl -u amqp://localhost  Through a RabbitMQ of yours";
+
+/// Publishers are blocked above this, so that memory does not grow with the file.
+const EMBEDDED_BACKLOG_BYTES: u64 = 32 << 20;
+/// The queue removes itself if this command is killed.
+const QUEUE_EXPIRY: Duration = Duration::from_secs(10 * 60);
+/// A confirmed message that has not come back after this much silence is not coming.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Send a file's lines through a broker and back, and check that they are the same
+///
+/// The lines go through a temporary queue, and their SHA-256 digests are compared. Without --url or
+/// AMQP_URL it uses an embedded broker, and needs nothing else.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("url", |url| url.help("The broker [default: an embedded one]")))]
+pub(crate) struct Args {
+    /// The input [default: stdin]
+    file: Option<PathBuf>,
+
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+/// One direction of the trip.
+#[derive(Clone, Default)]
+struct Leg {
+    meter: Meter,
+    digest: Arc<Mutex<Sha256>>,
+}
+
+pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    let (source, goal) = super::publish::input(args.file.as_deref(), FormatArg::Lines)?;
+    let (broker, place, _embedded) = if args.broker.is_given() {
+        (args.broker.builder("roundtrip")?, args.broker.first_url()?.to_string(), None)
+    } else {
+        let embedded = Broker::builder().memory_limit(EMBEDDED_BACKLOG_BYTES).start().await;
+        let embedded = embedded.context("cannot start the embedded broker")?;
+        (Connection::builder(embedded.url()), "the embedded broker".to_owned(), Some(embedded))
+    };
+    let queue = format!("leveret.roundtrip.{:016x}", fastrand::u64(..));
+    let admin = broker.clone().connect().await?;
+    admin.declare_queue(Queue::classic(&queue).expires(QUEUE_EXPIRY)).await?;
+
+    let (out, back, started) = (Leg::default(), Leg::default(), Instant::now());
+    let ending = tokio::select! {
+        biased;
+        ending = travel(source, &broker, &queue, &out, &back) => ending,
+        never = progress::show("Sent", &out.meter, goal) => match never {},
+        never = progress::show("Received", &back.meter, goal) => match never {},
+    };
+    let seconds = started.elapsed().as_secs_f64();
+    let cleared = async { admin.delete_queue(&queue).await.and(admin.close().await) };
+    if let Err(error) = cleared.await {
+        stderr::print(format_args!("warning: queue {queue} is left to expire: {error}"));
+    }
+
+    let (sent, received) = (out.sum_up("sent", report)?, back.sum_up("received", report)?);
+    ensure!(ending? == Ending::Finished, "stopped before the end of the input");
+    let resent = out.meter.get(Count::Resent) + back.meter.get(Count::Redelivered);
+    ensure!(
+        sent == received || resent == 0,
+        "the digests differ, after a failure made {resent} messages travel again"
+    );
+    ensure!(
+        sent == received,
+        "the digests differ: what came back from {place} is not what was sent"
+    );
+    stderr::print(format_args!(
+        "The digests are equal, after a round trip through {place} in {seconds:.2} s"
+    ));
+    Ok(())
+}
+
+async fn travel(
+    source: FileSource,
+    broker: &ConnectionBuilder,
+    queue: &str,
+    out: &Leg,
+    back: &Leg,
+) -> Result<Ending> {
+    let stop = signals::stop_then_exit()?;
+    let (all_sent, when_all_sent) = oneshot::channel::<()>();
+    let sending = Pipeline::new(source, RabbitSink::new(broker.clone()).queue(queue));
+    let send = async {
+        let ending = sending.transform(out.hasher()).meter(out.meter.clone()).run_until(stop).await;
+        drop(all_sent);
+        ending
+    };
+    let source = RabbitSource::new(broker.clone(), queue).declare_queue(false);
+    let receiving = Pipeline::new(source, FileSink::stream("the digest", io::sink()));
+    let receive = receiving.transform(back.hasher()).meter(back.meter.clone()).run_until(async {
+        _ = when_all_sent.await;
+        back.reach(out.meter.get(Count::RecordsOut)).await;
+    });
+    Ok(tokio::try_join!(send, receive)?.0)
+}
+
+impl Leg {
+    /// A body and a line end, so that a plain file's digest is the one that `sha256sum` gives.
+    fn hasher(&self) -> impl FnMut(&mut Batch) -> leveret_connector::Result<()> + use<> {
+        let digest = Arc::clone(&self.digest);
+        move |batch| {
+            let mut digest = digest.lock().unwrap_or_else(PoisonError::into_inner);
+            for record in &batch.records {
+                digest.update(record.body());
+                digest.update(b"\n");
+            }
+            Ok(())
+        }
+    }
+
+    /// Waits until this many messages have come, or none is coming any more.
+    async fn reach(&self, messages: u64) {
+        let (mut seen, mut since) = (0, Instant::now());
+        while seen < messages && since.elapsed() < SILENCE {
+            sleep(Duration::from_millis(10)).await;
+            let count = self.meter.get(Count::RecordsIn);
+            if count > seen || self.meter.condition() != Condition::Flowing {
+                (seen, since) = (count, Instant::now());
+            }
+        }
+    }
+
+    fn sum_up(&self, name: &str, report: &mut Report) -> Result<String> {
+        let digest = hex::encode(
+            self.digest.lock().unwrap_or_else(PoisonError::into_inner).clone().finalize(),
+        );
+        let count = self.meter.get(Count::RecordsOut);
+        report.set(name, count);
+        report.set(&format!("{name}_sha256"), digest.as_str());
+        writeln!(io::stdout(), "{name:<8}  {digest}  {}", stderr::messages(count))
+            .context("cannot write to stdout")?;
+        Ok(digest)
+    }
+}

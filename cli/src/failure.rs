@@ -1,0 +1,93 @@
+//! What a failure means for the exit status, and what to try next.
+
+use std::fmt::Display;
+use std::io::ErrorKind;
+
+use leveret_conn::{Error as BrokerError, PublishError, ReplyCode};
+use leveret_connector::Error as JobError;
+
+/// A mistake on the command line that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(String);
+
+impl Usage {
+    pub(crate) fn new(problem: impl Display) -> Self {
+        Self(problem.to_string())
+    }
+}
+
+pub(crate) fn exit_status(error: &anyhow::Error) -> u8 {
+    let is_bad_value =
+        matches!(broker_error(error), Some(BrokerError::Invalid(_) | BrokerError::Encode(_)));
+    let is_bad_option = matches!(error.downcast_ref(), Some(JobError::Option { .. }));
+    if error.is::<Usage>() || is_bad_value || is_bad_option { 2 } else { 1 }
+}
+
+/// The cause, with a library's option spelt as its flag.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(JobError::Option { name, problem, .. }) => {
+            format!("--{}: {problem}", name.replace('_', "-"))
+        }
+        _ => format!("{error:#}"),
+    }
+}
+
+pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
+    if let Some(error) = broker_error(error) {
+        return broker_hint(error);
+    }
+    Some(match error.downcast_ref()? {
+        JobError::Undelivered { cause, .. } => match &**cause {
+            PublishError::Returned(_) => {
+                "check the routing key and the bindings; --on-unroutable sets such messages aside"
+            }
+            PublishError::Nacked => {
+                "drain the queue or raise its limit; --confirm-timeout waits longer for room"
+            }
+            PublishError::InDoubt(cause) | PublishError::NotSent(cause) => {
+                return broker_hint(cause);
+            }
+            _ => return None,
+        },
+        JobError::BadRecord(_) => "--on-error skips such messages, or sets them aside",
+        JobError::Checkpoint(_) => {
+            "give the same files and flags as before, or start again with a new --checkpoint-dir"
+        }
+        JobError::Io { cause, .. } if cause.kind() == ErrorKind::StorageFull => {
+            "free some space, and run it again"
+        }
+        _ => return None,
+    })
+}
+
+fn broker_hint(error: &BrokerError) -> Option<&'static str> {
+    Some(match (error, error.code()) {
+        (BrokerError::Connect { .. } | BrokerError::AllBrokersFailed(_), _) => {
+            "check the URL; --wait waits for a broker that is starting, and `leveret broker` starts one to try things on"
+        }
+        (BrokerError::LoginRefused(_), _) => {
+            "check the URL's user name and password; guest works only on the broker's own host"
+        }
+        (BrokerError::Tls(_), _) => {
+            "--tls-ca names a private CA, and --tls-cert a client certificate"
+        }
+        (BrokerError::MessageTooLarge { .. }, _) => "--max-message-bytes raises the limit",
+        (BrokerError::Timeout { obstacle: Some(obstacle), .. }, _) => return broker_hint(obstacle),
+        (BrokerError::Blocked(_), _) => {
+            "the broker is short of memory or disk; run it again once its alarm has cleared"
+        }
+        (_, Some(ReplyCode::NOT_FOUND)) => {
+            "check the name and the URL's virtual host, or create it with `leveret queue declare` or `leveret exchange declare`"
+        }
+        _ => return None,
+    })
+}
+
+fn broker_error(error: &anyhow::Error) -> Option<&BrokerError> {
+    match error.downcast_ref() {
+        Some(JobError::Broker(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}

@@ -1,0 +1,84 @@
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Error, Flush, Record, Result, State, Writer};
+
+/// Enough to keep the worker busy, and little enough to bound memory.
+const QUEUED_ORDERS: usize = 4;
+
+/// The [`Writer`] of this crate's sinks, which hands its work to a task or a thread. Dropping it
+/// abandons what has not been flushed.
+#[derive(Debug)]
+pub struct BackgroundWriter {
+    orders: mpsc::Sender<Order>,
+    failure: Failure,
+    _presence: oneshot::Sender<Infallible>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Order {
+    Write(Vec<Record>),
+    Flush(u64, Reply),
+    Close(Reply),
+}
+
+pub(crate) type Reply = oneshot::Sender<State>;
+
+/// The worker's end. Whoever finds it gone looks for a failure, so that is set first.
+pub(crate) struct Desk {
+    pub(crate) orders: mpsc::Receiver<Order>,
+    pub(crate) failure: Failure,
+    /// Ends when the writer is dropped.
+    pub(crate) writer_gone: oneshot::Receiver<Infallible>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Failure(Arc<OnceLock<Error>>);
+
+impl BackgroundWriter {
+    pub(crate) fn new() -> (Self, Desk) {
+        let (sender, orders) = mpsc::channel(QUEUED_ORDERS);
+        let (presence, writer_gone) = oneshot::channel();
+        let failure = Failure::default();
+        let writer = Self { orders: sender, failure: failure.clone(), _presence: presence };
+        (writer, Desk { orders, failure, writer_gone })
+    }
+
+    async fn order(&self, order: Order) -> Result<()> {
+        self.orders.send(order).await.map_err(|_| self.failure.get())
+    }
+
+    async fn ask(&self, order: impl FnOnce(Reply) -> Order) -> Result<Flush> {
+        let (reply, answer) = oneshot::channel();
+        self.order(order(reply)).await?;
+        let failure = self.failure.clone();
+        Ok(Flush::new(async move { answer.await.map_err(|_| failure.get()) }))
+    }
+}
+
+impl Writer for BackgroundWriter {
+    async fn write(&mut self, records: Vec<Record>) -> Result<()> {
+        self.order(Order::Write(records)).await
+    }
+
+    async fn barrier(&mut self, id: u64) -> Result<Flush> {
+        self.ask(|reply| Order::Flush(id, reply)).await
+    }
+
+    async fn close(self) -> Result<State> {
+        self.ask(Order::Close).await?.await
+    }
+}
+
+impl Failure {
+    pub(crate) fn set(&self, error: Error) {
+        self.0.get_or_init(|| error);
+    }
+
+    fn get(&self) -> Error {
+        let dropped = || Error::other("the sink was dropped before it had flushed");
+        self.0.get().cloned().unwrap_or_else(dropped)
+    }
+}

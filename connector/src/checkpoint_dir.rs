@@ -1,0 +1,128 @@
+//! The folder that holds a pipeline's latest checkpoint.
+//!
+//! `checkpoint` is one line with the format's version and a SHA-256, and one line of JSON that the
+//! hash covers. It is replaced atomically. `lock` keeps a second process out, and is empty until a
+//! checkpoint has been saved, so that a lost checkpoint cannot pass for a fresh start.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::disk::{lock_file, sync_parent};
+use crate::{Error, Result, State};
+
+const MAGIC: &str = "leveret-checkpoint";
+const VERSION: &str = "1";
+
+#[derive(Debug)]
+pub(crate) struct CheckpointDir {
+    files: SideFiles,
+    lock: File,
+}
+
+/// Lets a sink keep files of its own beside the checkpoint, for state that is too large to rewrite.
+#[derive(Clone, Debug)]
+pub(crate) struct SideFiles {
+    pub(crate) folder: PathBuf,
+    saved: Arc<AtomicU64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Checkpoint {
+    pub(crate) source: State,
+    pub(crate) sink: State,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    source: String,
+    sink: String,
+}
+
+impl CheckpointDir {
+    /// Creates and locks the folder, and reads its checkpoint if it has one.
+    pub(crate) fn open(folder: &Path) -> Result<(Self, Option<Checkpoint>)> {
+        let name = folder.display();
+        fs::create_dir_all(folder)
+            .and_then(|()| sync_parent(folder))
+            .map_err(Error::io("create", &name))?;
+        let lock = File::options().create(true).append(true).open(folder.join("lock"));
+        let lock = lock.and_then(lock_file).map_err(Error::io("use the checkpoints in", &name))?;
+        let was_used = lock.metadata().map_err(Error::io("read", &name))?.len() > 0;
+
+        let path = folder.join("checkpoint");
+        let refuse = |problem| Error::Checkpoint(format!("{} {problem}", path.display()));
+        let checkpoint = match fs::read(&path) {
+            Ok(bytes) => Some(parse(&bytes).map_err(refuse)?),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(Error::io("read", path.display())(error));
+            }
+            Err(_) if was_used => {
+                return Err(refuse("is missing; to start again, remove its folder"));
+            }
+            Err(_) => None,
+        };
+        let files = SideFiles { folder: folder.to_owned(), saved: Arc::default() };
+        Ok((Self { files, lock }, checkpoint))
+    }
+
+    pub(crate) fn side_files(&self) -> SideFiles {
+        self.files.clone()
+    }
+
+    /// Blocks until the checkpoint is on the disk.
+    pub(crate) fn save(&self, id: u64, checkpoint: &Checkpoint) -> Result<()> {
+        let folder = &self.files.folder;
+        self.replace(&render(checkpoint))
+            .map_err(Error::io("save a checkpoint in", folder.display()))?;
+        self.files.saved.store(id, Ordering::Release);
+        Ok(())
+    }
+
+    fn replace(&self, contents: &str) -> io::Result<()> {
+        let folder = &self.files.folder;
+        let (draft, path) = (folder.join("checkpoint.new"), folder.join("checkpoint"));
+        let mut file = File::create(&draft)?;
+        file.write_all(contents.as_bytes())?;
+        file.sync_data()?;
+        fs::rename(&draft, &path)?;
+        sync_parent(&path)?;
+        if self.lock.metadata()?.len() == 0 {
+            writeln!(&self.lock, "{MAGIC}")?;
+        }
+        Ok(())
+    }
+}
+
+impl SideFiles {
+    /// The id of the latest checkpoint of this run that is on the disk.
+    pub(crate) fn saved(&self) -> u64 {
+        self.saved.load(Ordering::Acquire)
+    }
+}
+
+fn render(Checkpoint { source, sink }: &Checkpoint) -> String {
+    let body = Body { source: source.as_str().to_owned(), sink: sink.as_str().to_owned() };
+    let body = serde_json::to_string(&body).expect("it is two strings") + "\n";
+    format!("{MAGIC} {VERSION} {}\n{body}", hex::encode(Sha256::digest(&body)))
+}
+
+fn parse(bytes: &[u8]) -> Result<Checkpoint, &'static str> {
+    const DAMAGED: &str = "is damaged";
+    let text = str::from_utf8(bytes).map_err(|_| DAMAGED)?;
+    let (header, body) = text.split_once('\n').ok_or(DAMAGED)?;
+    match header.split(' ').collect::<Vec<_>>()[..] {
+        [MAGIC, VERSION, hash] if hash == hex::encode(Sha256::digest(body)) => {}
+        [MAGIC, version, ..] if version != VERSION => {
+            return Err("is damaged, or was written by a newer Leveret");
+        }
+        _ => return Err(DAMAGED),
+    }
+    let Body { source, sink } = serde_json::from_str(body).map_err(|_| DAMAGED)?;
+    Ok(Checkpoint { source: State::new(source), sink: State::new(sink) })
+}

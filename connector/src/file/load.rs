@@ -1,0 +1,27 @@
+//! The ids that a checkpointed load gives its messages: `leveret-load-<SHA-256>:<record number>`.
+
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
+
+const PREFIX: &str = "leveret-load-";
+const HASH_DIGITS: usize = 64;
+
+/// An id that no other load has, even of the same file.
+pub(super) fn new_load_id() -> Result<String> {
+    let mut entropy = [0; 32];
+    getrandom::fill(&mut entropy).map_err(|error| Error::other(error.to_string()))?;
+    Ok(format!("{PREFIX}{}", hex::encode(Sha256::digest(entropy))))
+}
+
+pub(super) fn message_id(load: &str, record: u64) -> String {
+    format!("{load}:{record}")
+}
+
+/// The load and the record number, if the id is one of ours.
+pub(super) fn parse_message_id(id: &str) -> Option<(&str, u64)> {
+    let (load, record) = id.split_once(':')?;
+    let hash = load.strip_prefix(PREFIX)?;
+    let is_ours = hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+    Some((load, record.parse().ok()?)).filter(|_| is_ours && !record.starts_with(['0', '+']))
+}

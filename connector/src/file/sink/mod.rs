@@ -1,0 +1,125 @@
+//! The file sink. A thread formats and writes, so that a stalled pipe holds up nothing else.
+
+mod loads;
+mod output;
+mod recent;
+mod scribe;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::{fmt, thread};
+
+use serde::{Deserialize, Serialize};
+
+use self::scribe::Scribe;
+use super::Format;
+use crate::disk::unblock;
+use crate::{BackgroundWriter, Context, Error, Result, Sink};
+
+/// Writes records to a file or a stream. A flush syncs a file to its disk.
+///
+/// With stored checkpoints, what a [`FileSource`](crate::FileSource) loaded with checkpoints is
+/// written **exactly once**: on resuming, the file is cut back to the checkpoint's length, and a
+/// message whose id has been seen is settled without being written.
+#[derive(Debug)]
+#[must_use]
+pub struct FileSink {
+    target: Target,
+    format: Format,
+    escapes: bool,
+    dedupe_by: Option<DedupeBy>,
+    dedupe_window: usize,
+}
+
+enum Target {
+    Path(PathBuf),
+    Stdout,
+    Stream(String, Box<dyn Write + Send>),
+}
+
+/// The property that tells one of another producer's messages from the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DedupeBy {
+    /// `message-id`
+    MessageId,
+    /// `correlation-id`
+    CorrelationId,
+}
+
+impl FileSink {
+    /// Appends to the file at `path`, which is created if it is missing, and locked.
+    pub fn path(path: impl Into<PathBuf>) -> Self {
+        Self::of(Target::Path(path.into()))
+    }
+
+    /// Writes to standard output. On a terminal, control characters are escaped. A pipe has taken
+    /// a record once it is in the pipe's buffer, whether or not anything goes on to read it.
+    pub fn stdout() -> Self {
+        Self { escapes: io::stdout().is_terminal(), ..Self::of(Target::Stdout) }
+    }
+
+    /// Writes to a stream, which has taken a record once it is flushed. Errors call it by `name`.
+    pub fn stream(name: impl Into<String>, stream: impl Write + Send + 'static) -> Self {
+        Self::of(Target::Stream(name.into(), Box::new(stream)))
+    }
+
+    /// How the output is laid out. The default is a body a line.
+    pub fn format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    /// Also drops a message if this property equals that of a recent one. It is off by default,
+    /// since some producers reuse ids. A message without the property is always written.
+    pub fn dedupe_by(self, property: DedupeBy) -> Self {
+        Self { dedupe_by: Some(property), ..self }
+    }
+
+    /// How many of the latest ids [`dedupe_by`](Self::dedupe_by) remembers, at about 50 bytes each.
+    /// A pipeline's checkpoint folder keeps them across restarts. The default is 1,000,000.
+    pub fn dedupe_window(self, ids: usize) -> Self {
+        Self { dedupe_window: ids, ..self }
+    }
+
+    fn of(target: Target) -> Self {
+        Self {
+            target,
+            format: Format::Lines,
+            escapes: false,
+            dedupe_by: None,
+            dedupe_window: 1_000_000,
+        }
+    }
+}
+
+impl Sink for FileSink {
+    type Writer = BackgroundWriter;
+
+    async fn open(self, context: Context) -> Result<BackgroundWriter> {
+        if self.dedupe_window == 0 {
+            return Err(Error::option("dedupe_window", "it must be at least 1"));
+        }
+        let scribe = unblock(move || Scribe::open(self, context)).await?;
+        let (writer, desk) = BackgroundWriter::new();
+        let thread = thread::Builder::new().name("leveret-write".to_owned());
+        thread.spawn(move || scribe.run(desk)).map_err(Error::io("start", "a thread"))?;
+        Ok(writer)
+    }
+}
+
+impl Target {
+    fn name(&self) -> String {
+        match self {
+            Self::Path(path) => path.display().to_string(),
+            Self::Stdout => "stdout".to_owned(),
+            Self::Stream(name, _) => name.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
+    }
+}

@@ -1,0 +1,224 @@
+//! The file or stream itself: appending, syncing, and cutting back what was never settled.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Target;
+use crate::disk::{hash_into, lock_file, sync_parent};
+use crate::{Error, Result};
+
+pub(super) struct Output {
+    pub(super) name: String,
+    kind: Kind,
+}
+
+enum Kind {
+    File(OwnFile),
+    /// A regular file that someone else has opened, which is synced and never cut.
+    Redirected(File),
+    Stream(Box<dyn Write + Send>),
+}
+
+struct OwnFile {
+    file: File,
+    length: u64,
+    synced: u64,
+    /// Of all of it, if checkpoints are stored.
+    hash: Option<Sha256>,
+}
+
+/// The output as of a checkpoint.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Mark {
+    length: u64,
+    sha256: String,
+    /// Only the very same file may be cut back: any file at all starts like an empty one.
+    identity: String,
+    /// The job ended in order, so anything after `length` is someone else's.
+    closed: bool,
+}
+
+impl Output {
+    pub(super) fn open(target: Target) -> Result<Self> {
+        let name = target.name();
+        let kind = match target {
+            Target::Path(path) if is_special(&path) => {
+                File::options().append(true).open(path).map(|file| Kind::Stream(Box::new(file)))
+            }
+            Target::Path(path) => OwnFile::open(&path, true).map(Kind::File),
+            Target::Stdout => stdout(),
+            Target::Stream(_, stream) => Ok(Kind::Stream(stream)),
+        };
+        Ok(Self { kind: kind.map_err(Error::io("open", &name))?, name })
+    }
+
+    /// Opens an output that can be marked, and cuts it back to `mark` if that is its own.
+    pub(super) fn open_durable(target: Target, mark: Option<&Mark>) -> Result<Self> {
+        let name = target.name();
+        let path = match target {
+            Target::Path(path) if !is_special(&path) => path,
+            _ => {
+                let problem =
+                    format!("{name} is not a regular file, so it cannot be cut back to resume");
+                return Err(Error::option("checkpoint_dir", problem));
+            }
+        };
+        let foreign =
+            || Error::Checkpoint(format!("{name} is not its output, or has been changed"));
+        let may_create = mark.is_none_or(|mark| mark.length == 0);
+        let mut own = match OwnFile::open(&path, may_create) {
+            Err(error) if !may_create && error.kind() == io::ErrorKind::NotFound => {
+                return Err(foreign());
+            }
+            opened => opened.map_err(Error::io("open", &name))?,
+        };
+        let length = mark.map_or(own.length, |mark| mark.length);
+        let mut hash = Sha256::new();
+        hash_into(&mut hash, (&own.file).take(length)).map_err(Error::io("read", &name))?;
+        own.hash = Some(hash);
+        if let Some(mark) = mark {
+            let found = own.mark(false).map_err(Error::io("read", &name))?;
+            let is_own_tail = !mark.closed && found.identity == mark.identity;
+            if found.sha256 != mark.sha256 || own.length > length && !is_own_tail {
+                return Err(foreign());
+            }
+            own.cut(length).map_err(Error::io("cut back", &name))?;
+        }
+        Ok(Self { name, kind: Kind::File(own) })
+    }
+
+    /// Whether it holds a last line with no end, which the next would be joined to.
+    pub(super) fn has_open_line(&mut self) -> Result<bool> {
+        let Kind::File(OwnFile { file, length: 1.., .. }) = &mut self.kind else {
+            return Ok(false);
+        };
+        let mut last = [0];
+        let read = file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last));
+        read.map(|()| last != *b"\n").map_err(Error::io("read", &self.name))
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = match &mut self.kind {
+            Kind::File(own) => own.write_all(bytes),
+            Kind::Redirected(file) => file.write_all(bytes),
+            Kind::Stream(stream) => stream.write_all(bytes).and_then(|()| stream.flush()),
+        };
+        written.map_err(Error::io("write to", &self.name))
+    }
+
+    /// Makes all that is written durable, and marks the place if checkpoints are stored.
+    pub(super) fn sync(&mut self, closing: bool) -> Result<Option<Mark>> {
+        let synced = match &mut self.kind {
+            Kind::File(own) => own.sync(closing),
+            Kind::Redirected(file) => file.sync_data().map(|()| None),
+            Kind::Stream(_) => Ok(None),
+        };
+        synced.map_err(Error::io("write to", &self.name))
+    }
+
+    /// Removes what a failure has left half written, if nothing else has written after it.
+    pub(super) fn discard_unsynced(&mut self) {
+        if let Kind::File(own) = &mut self.kind
+            && own.file.metadata().is_ok_and(|metadata| metadata.len() == own.length)
+        {
+            // If this fails too, the first failure is still the one to report.
+            let _ = own.cut(own.synced);
+        }
+    }
+}
+
+impl OwnFile {
+    fn open(path: &Path, create: bool) -> io::Result<Self> {
+        let file = lock_file(File::options().read(true).append(true).create(create).open(path)?)?;
+        file.sync_all()?;
+        sync_parent(path)?;
+        let length = file.metadata()?.len();
+        Ok(Self { file, length, synced: length, hash: None })
+    }
+
+    fn sync(&mut self, closing: bool) -> io::Result<Option<Mark>> {
+        if self.synced < self.length {
+            self.file.sync_data()?;
+        }
+        let metadata = self.file.metadata()?;
+        if is_deleted(&metadata) {
+            return Err(io::Error::other("it has been deleted"));
+        }
+        if self.hash.is_some() && metadata.len() != self.length {
+            return Err(io::Error::other("something else has written to it"));
+        }
+        self.synced = self.length;
+        self.hash.is_some().then(|| self.mark(closing)).transpose()
+    }
+
+    fn mark(&self, closed: bool) -> io::Result<Mark> {
+        let sha256 = hex::encode(self.hash.clone().unwrap_or_default().finalize());
+        Ok(Mark { length: self.length, sha256, identity: identity(&self.file.metadata()?), closed })
+    }
+
+    fn cut(&mut self, length: u64) -> io::Result<()> {
+        if length < self.length {
+            self.file.set_len(length)?;
+            (self.length, self.synced) = (length, length);
+            self.file.sync_all()?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for OwnFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.length += count as u64;
+        self.hash.iter_mut().for_each(|hash| hash.update(&bytes[..count]));
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Whether it is a device, a named pipe, or anything else that is there and is no regular file.
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// Rust's own stdout would split writes at line ends, and take a bad descriptor for success.
+#[cfg(unix)]
+fn stdout() -> io::Result<Kind> {
+    let file = File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
+    Ok(if file.metadata()?.is_file() {
+        Kind::Redirected(file)
+    } else {
+        Kind::Stream(Box::new(file))
+    })
+}
+
+#[cfg(not(unix))]
+fn stdout() -> io::Result<Kind> {
+    Ok(Kind::Stream(Box::new(io::stdout())))
+}
+
+/// A new file can get an old one's inode, but not its time of birth.
+fn identity(metadata: &Metadata) -> String {
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(metadata);
+    #[cfg(not(unix))]
+    let inode = 0;
+    let born =
+        metadata.created().ok().and_then(|born| born.duration_since(SystemTime::UNIX_EPOCH).ok());
+    format!("{inode}:{}", born.unwrap_or_default().as_nanos())
+}
+
+fn is_deleted(metadata: &Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::nlink(metadata) == 0;
+    #[cfg(not(unix))]
+    return !metadata.is_file();
+}

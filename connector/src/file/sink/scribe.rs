@@ -1,0 +1,208 @@
+//! The file sink's thread.
+
+use std::io::Write;
+
+use leveret_codec::Escaped;
+use serde::{Deserialize, Serialize};
+
+use super::loads::Loads;
+use super::output::{Mark, Output};
+use super::recent::{RecentIds, Segment};
+use super::{DedupeBy, FileSink};
+use crate::background::{Desk, Order, Reply};
+use crate::file::{dump, load};
+use crate::{BadRecord, Context, Count, Error, Format, Meter, Record, Result, State};
+
+const KIND: &str = "file sink";
+/// A batch of large bodies is written in pieces of about this size.
+const WRITE_BYTES: usize = 256 << 10;
+
+pub(super) struct Scribe {
+    output: Output,
+    format: Format,
+    escapes: bool,
+    /// Present if checkpoints are stored.
+    loads: Option<Loads>,
+    recent: Option<(DedupeBy, RecentIds)>,
+    meter: Meter,
+
+    buffer: Vec<u8>,
+    /// The file ends in the middle of a line that was there before.
+    has_open_line: bool,
+    /// The records and the bytes of bodies that are written and not yet synced.
+    unsynced: (u64, u64),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved<L> {
+    output: Mark,
+    format: String,
+    loads: L,
+    dedupe_by: Option<DedupeBy>,
+    recent_ids: Vec<Segment>,
+}
+
+impl Scribe {
+    pub(super) fn open(sink: FileSink, context: Context) -> Result<Self> {
+        let FileSink { target, format, escapes, dedupe_by, dedupe_window } = sink;
+        let saved: Option<Saved<Loads>> =
+            context.restored().map(|state| state.decode(KIND)).transpose()?;
+        let (mark, loads, segments) = match saved {
+            Some(saved) if saved.format != format.name() => {
+                return Err(Error::Checkpoint(
+                    "its output was being written in another format".to_owned(),
+                ));
+            }
+            Some(saved) if saved.dedupe_by.is_some() && saved.dedupe_by != dedupe_by => {
+                return Err(Error::Checkpoint("it was made with another dedupe_by".to_owned()));
+            }
+            Some(saved) => (Some(saved.output), saved.loads, saved.recent_ids),
+            None => Default::default(),
+        };
+        // Everything is checked before the output is touched.
+        let restore = |by| {
+            Ok::<_, Error>((
+                by,
+                RecentIds::restore(dedupe_window, context.side_files.clone(), segments)?,
+            ))
+        };
+        let recent = dedupe_by.map(restore).transpose()?;
+        let mut output = match context.is_durable() {
+            true => Output::open_durable(target, mark.as_ref())?,
+            false => Output::open(target)?,
+        };
+        Ok(Self {
+            has_open_line: format != Format::Raw && output.has_open_line()?,
+            output,
+            format,
+            escapes,
+            loads: context.is_durable().then_some(loads),
+            recent,
+            meter: context.meter().clone(),
+            buffer: Vec::new(),
+            unsynced: (0, 0),
+        })
+    }
+
+    pub(super) fn run(mut self, mut desk: Desk) {
+        let mut asker = None;
+        let ended = self.serve(&mut desk, &mut asker);
+        if ended.is_err() {
+            self.output.discard_unsynced();
+        }
+        // Whoever hears of the end may open the file at once, and needs its lock.
+        drop(self);
+        match (ended, asker) {
+            (Ok(state), Some(closer)) => _ = closer.send(state),
+            (Ok(_), None) => {}
+            (Err(error), _asker) => desk.failure.set(error),
+        }
+    }
+
+    /// Whoever waits for the sync under way is kept in `asker`, to be told only of its end.
+    fn serve(&mut self, desk: &mut Desk, asker: &mut Option<Reply>) -> Result<State> {
+        while let Some(order) = desk.orders.blocking_recv() {
+            match order {
+                Order::Write(records) => self.write(&records)?,
+                Order::Flush(checkpoint, reply) => {
+                    *asker = Some(reply);
+                    let state = self.sync(Some(checkpoint))?;
+                    asker.take().map(|reply| reply.send(state));
+                }
+                Order::Close(reply) => {
+                    *asker = Some(reply);
+                    return self.sync(None);
+                }
+            }
+        }
+        Ok(State::default())
+    }
+
+    fn write(&mut self, records: &[Record]) -> Result<()> {
+        for record in records {
+            if self.is_repeat(record) {
+                self.meter.add(Count::Duplicates, 1);
+                continue;
+            }
+            self.format(record)?;
+            self.unsynced.0 += 1;
+            self.unsynced.1 += record.body().len() as u64;
+            if self.buffer.len() >= WRITE_BYTES {
+                self.write_buffer()?;
+            }
+        }
+        self.write_buffer()
+    }
+
+    fn is_repeat(&mut self, record: &Record) -> bool {
+        let properties = record.properties();
+        if let Some(loads) = &mut self.loads
+            && let Some(id) = properties.message_id()
+            && let Some((load, number)) = id.to_str().and_then(load::parse_message_id)
+        {
+            return !loads.insert(load, number);
+        }
+        let Some((property, recent)) = &mut self.recent else { return false };
+        let id = match property {
+            DedupeBy::MessageId => properties.message_id(),
+            DedupeBy::CorrelationId => properties.correlation_id(),
+        };
+        id.is_some_and(|id| !id.is_empty() && !recent.insert(id.as_bytes()))
+    }
+
+    fn format(&mut self, record: &Record) -> Result<()> {
+        if std::mem::take(&mut self.has_open_line) {
+            self.buffer.push(b'\n');
+        }
+        let (start, body) = (self.buffer.len(), record.body());
+        match self.format {
+            Format::Raw => self.buffer.extend_from_slice(body),
+            Format::Lines => {
+                let line = body.strip_suffix(b"\n").unwrap_or(body);
+                if line.is_empty() || memchr::memchr(b'\n', line).is_some() {
+                    self.meter.add(Count::NotOneLine, 1);
+                }
+                self.buffer.extend_from_slice(line);
+            }
+            Format::Dump => {
+                dump::write(record, &mut self.buffer)
+                    .map_err(|reason| BadRecord::new(record.clone(), reason))?;
+            }
+        }
+        if self.escapes {
+            let text = self.buffer.split_off(start);
+            write!(self.buffer, "{}", Escaped::new(&text)).expect("a vector takes any write");
+        }
+        if self.format != Format::Raw {
+            self.buffer.push(b'\n');
+        }
+        Ok(())
+    }
+
+    fn write_buffer(&mut self) -> Result<()> {
+        self.output.write(&self.buffer)?;
+        self.buffer.clear();
+        self.buffer.shrink_to(2 * WRITE_BYTES);
+        Ok(())
+    }
+
+    /// Syncs for a checkpoint, or else for the close.
+    fn sync(&mut self, checkpoint: Option<u64>) -> Result<State> {
+        // Before the output, whose sync marks the point behind which a failure cuts nothing.
+        let recent_ids = match &mut self.recent {
+            Some((_, recent)) => recent.sync(checkpoint.unwrap_or(u64::MAX))?,
+            None => Vec::new(),
+        };
+        let mark = self.output.sync(checkpoint.is_none())?;
+        let (records, bytes) = std::mem::take(&mut self.unsynced);
+        self.meter.add(Count::RecordsOut, records);
+        self.meter.add(Count::BytesOut, bytes);
+        let Some(output) = mark else { return Ok(State::default()) };
+        let (format, dedupe_by) =
+            (self.format.name().to_owned(), self.recent.as_ref().map(|(by, _)| *by));
+        Ok(State::encode(
+            KIND,
+            &Saved { output, format, loads: &self.loads, dedupe_by, recent_ids },
+        ))
+    }
+}

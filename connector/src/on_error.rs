@@ -1,0 +1,112 @@
+use std::pin::Pin;
+
+use leveret_conn::FieldTable;
+
+use crate::{
+    BackgroundWriter, BadRecord, Context, Count, Meter, RabbitSink, Record, Result, Sink, Writer,
+};
+
+const REASON_HEADER: &str = "x-leveret-error";
+/// A reason may quote its record, and the headers must fit one frame.
+const REASON_BYTES: usize = 1024;
+/// How many diverted records are logged one by one.
+const WARNINGS: usize = 10;
+
+/// What becomes of a record that cannot be handled. Each is counted.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum OnError {
+    /// The job fails, saying which record and why. The record stays at the source.
+    #[default]
+    Fail,
+    /// The record is dropped.
+    Skip,
+    /// The record is published to this sink, with the reason in the header `x-leveret-error`. It is
+    /// settled only once it has been confirmed there.
+    DeadLetter(Box<RabbitSink>),
+}
+
+impl OnError {
+    /// [`DeadLetter`](Self::DeadLetter), to this sink.
+    pub fn dead_letter(sink: RabbitSink) -> Self {
+        Self::DeadLetter(Box::new(sink))
+    }
+
+    /// Boxed, since a sink has policies and a policy may have a sink.
+    pub(crate) fn open(
+        self,
+        meter: &Meter,
+    ) -> Pin<Box<dyn Future<Output = Result<Diverter>> + Send>> {
+        let meter = meter.clone();
+        Box::pin(async move {
+            let outlet = match self {
+                Self::Fail => Outlet::None,
+                Self::Skip => Outlet::Drop,
+                Self::DeadLetter(sink) => Outlet::Publish(sink.open(Context::default()).await?),
+            };
+            Ok(Diverter { outlet, meter, warnings: 0 })
+        })
+    }
+}
+
+/// Carries out an [`OnError`].
+#[derive(Debug)]
+pub(crate) struct Diverter {
+    outlet: Outlet,
+    meter: Meter,
+    warnings: usize,
+}
+
+#[derive(Debug)]
+enum Outlet {
+    None,
+    Drop,
+    Publish(BackgroundWriter),
+}
+
+impl Diverter {
+    pub(crate) fn fails(&self) -> bool {
+        matches!(self.outlet, Outlet::None)
+    }
+
+    /// Once this succeeds, the records may be settled.
+    pub(crate) async fn divert(&mut self, bad: Vec<BadRecord>) -> Result<()> {
+        let Some(first) = bad.first() else { return Ok(()) };
+        let (count, fate) = match &mut self.outlet {
+            Outlet::None => return Err(first.clone().into()),
+            Outlet::Drop => (Count::Skipped, "skipped"),
+            Outlet::Publish(writer) => {
+                writer.write(bad.iter().map(dead_letter).collect::<Result<_>>()?).await?;
+                writer.barrier(0).await?.await?;
+                (Count::DeadLettered, "dead-lettered")
+            }
+        };
+        self.meter.add(count, bad.len() as u64);
+        for record in bad.iter().take(WARNINGS - self.warnings) {
+            self.warnings += 1;
+            let rest =
+                if self.warnings == WARNINGS { ", and others will only be counted" } else { "" };
+            tracing::warn!("{record}; it was {fate}{rest}");
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn close(self) -> Result<()> {
+        match self.outlet {
+            Outlet::Publish(writer) => writer.close().await.map(drop),
+            Outlet::None | Outlet::Drop => Ok(()),
+        }
+    }
+}
+
+fn dead_letter(bad: &BadRecord) -> Result<Record> {
+    let mut record = bad.record.clone();
+    let reason = &bad.reason()[..bad.reason().floor_char_boundary(REASON_BYTES)];
+    let headers: FieldTable = record.properties().headers().ok().flatten().unwrap_or_default();
+    let headers =
+        headers.to_builder().remove(REASON_HEADER).entry(REASON_HEADER, reason).build()?;
+    // As the broker does for its own dead letters, or this one would expire unread.
+    let properties = record.properties().to_builder().headers(headers).without_expiration();
+    record.set_properties(properties.build()?);
+    Ok(record)
+}

@@ -1,0 +1,208 @@
+//! The one runner of every job.
+
+mod commit;
+mod pump;
+
+use std::fmt;
+use std::future::pending;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use self::commit::Commits;
+use self::pump::Pump;
+use crate::checkpoint_dir::CheckpointDir;
+use crate::disk::unblock;
+use crate::on_error::Diverter;
+use crate::{Batch, Context, Error, Meter, OnError, Reader, Result, Sink, Source, Writer};
+
+/// How many checkpoints may wait behind the one that is being committed.
+const QUEUED_CHECKPOINTS: usize = 2;
+
+type Transform = Box<dyn FnMut(&mut Batch) -> Result<()> + Send>;
+
+/// Moves records from a [`Source`] to a [`Sink`], and settles each only once it is durable there.
+///
+/// It takes a checkpoint when the source asks for one, when the input goes quiet, and otherwise at
+/// an interval. Reading goes on while a checkpoint completes.
+#[must_use]
+pub struct Pipeline<I, O> {
+    source: I,
+    sink: O,
+    on_error: OnError,
+    checkpoint_dir: Option<PathBuf>,
+    stop_timeout: Duration,
+    settings: Settings,
+}
+
+struct Settings {
+    transforms: Vec<Transform>,
+    meter: Meter,
+    interval: Duration,
+    max_rate: Option<f64>,
+}
+
+/// How a job or a source has come to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The input ended, or reached its limit.
+    Finished,
+    /// It was asked to stop first.
+    Stopped,
+}
+
+/// A pipeline whose ends are open.
+struct Job<R, W> {
+    reader: R,
+    writer: W,
+    diverter: Diverter,
+    store: Option<Arc<CheckpointDir>>,
+    settings: Settings,
+}
+
+impl<I: Source, O: Sink> Pipeline<I, O> {
+    /// A job that passes every record on as it is.
+    pub fn new(source: I, sink: O) -> Self {
+        Self {
+            source,
+            sink,
+            on_error: OnError::Fail,
+            checkpoint_dir: None,
+            stop_timeout: Duration::from_secs(30),
+            settings: Settings {
+                transforms: Vec::new(),
+                meter: Meter::default(),
+                interval: Duration::from_secs(1),
+                max_rate: None,
+            },
+        }
+    }
+
+    /// Passes each batch through `transform`, after those added earlier. An error ends the job and
+    /// leaves the whole batch at the source; to fault one record, move it to [`Batch::bad`].
+    pub fn transform(
+        mut self,
+        transform: impl FnMut(&mut Batch) -> Result<()> + Send + 'static,
+    ) -> Self {
+        self.settings.transforms.push(Box::new(transform));
+        self
+    }
+
+    /// What becomes of the records that the source or a transform finds bad.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Saves each checkpoint in this folder before anything is settled, and resumes from the one
+    /// that is there. One job at a time can use a folder.
+    pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { checkpoint_dir: Some(folder.into()), ..self }
+    }
+
+    /// The longest that a record waits for a checkpoint to start. The default is a second.
+    pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
+        self.settings.interval = interval;
+        self
+    }
+
+    /// Holds the average rate to this many records a second, by pausing after each batch.
+    pub fn max_rate(mut self, records_per_second: f64) -> Self {
+        self.settings.max_rate = Some(records_per_second);
+        self
+    }
+
+    /// How long the last checkpoint may take after a request to stop. The default is 30 s.
+    pub fn stop_timeout(self, stop_timeout: Duration) -> Self {
+        Self { stop_timeout, ..self }
+    }
+
+    /// Counts on this meter, which can be read while the job runs and after it has failed.
+    pub fn meter(mut self, meter: Meter) -> Self {
+        self.settings.meter = meter;
+        self
+    }
+
+    /// Runs until the input ends. Dropping it is like a crash: records repeat, and none is lost.
+    pub async fn run(self) -> Result<()> {
+        self.run_until(pending()).await.map(drop)
+    }
+
+    /// Runs until the input ends or `stop` completes, and then takes a last checkpoint.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Ending> {
+        let (mut stop, stop_timeout) = (pin!(stop), self.stop_timeout);
+        let job = tokio::select! {
+            biased;
+            job = self.open() => job?,
+            () = &mut stop => return Ok(Ending::Stopped),
+        };
+        let stopping = AtomicBool::new(false);
+        let overdue = async {
+            stop.await;
+            stopping.store(true, Ordering::Relaxed);
+            sleep(stop_timeout).await;
+        };
+        tokio::select! {
+            biased;
+            () = overdue => Err(Error::StopTimeout(stop_timeout)),
+            ending = job.run(&stopping) => ending,
+        }
+    }
+
+    async fn open(self) -> Result<Job<I::Reader, O::Writer>> {
+        let Self { source, sink, on_error, checkpoint_dir, settings, .. } = self;
+        if settings.max_rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0) {
+            return Err(Error::option("max_rate", "it must be above 0"));
+        }
+        let mut for_source = Context::default().with_meter(settings.meter.clone());
+        let (mut for_sink, mut store) = (for_source.clone(), None);
+        if let Some(folder) = checkpoint_dir {
+            let (folder, restored) = unblock(move || CheckpointDir::open(&folder)).await?;
+            let (source, sink) = restored.map(|found| (found.source, found.sink)).unzip();
+            (for_source, for_sink) = (for_source.durable(source), for_sink.durable(sink));
+            for_sink.side_files = Some(folder.side_files());
+            store = Some(Arc::new(folder));
+        }
+        // The source comes last, since a delivery that is not handled counts towards its limit.
+        let diverter = on_error.open(&settings.meter).await?;
+        let writer = sink.open(for_sink).await?;
+        let reader = source.open(for_source).await?;
+        Ok(Job { reader, writer, diverter, store, settings })
+    }
+}
+
+impl<R: Reader, W: Writer> Job<R, W> {
+    async fn run(self, stopping: &AtomicBool) -> Result<Ending> {
+        let Self { mut reader, mut writer, mut diverter, store, settings } = self;
+        let (barriers, queued) = mpsc::channel(QUEUED_CHECKPOINTS);
+        let mut commits = Commits::new(reader.committer(), store, settings.meter.clone());
+        let mut pump = Pump::new(&mut reader, &mut writer, &mut diverter, settings, barriers);
+        let moved = async {
+            // A load's id, or a file's length, must be on the disk before any record moves.
+            commits.commit(pump.barrier().await?).await?;
+            // A failed commit stops the pump, but a failed pump lets earlier commits finish.
+            let pumped = async { Ok(pump.run(stopping).await) };
+            let (pumped, ()) = tokio::try_join!(biased; pumped, commits.commit_each(queued))?;
+
+            pumped
+        };
+        let moved = moved.await;
+        let source_closed = reader.close().await;
+        let ending = moved?;
+        commits.save(writer.close().await?).await?;
+        diverter.close().await?;
+        ending.and_then(|ending| source_closed.map(|()| ending))
+    }
+}
+
+impl<I: fmt::Debug, O: fmt::Debug> fmt::Debug for Pipeline<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut pipeline = f.debug_struct("Pipeline");
+        pipeline.field("source", &self.source).field("sink", &self.sink).finish_non_exhaustive()
+    }
+}

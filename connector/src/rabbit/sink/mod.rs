@@ -1,0 +1,209 @@
+//! The exchange sink. Its courier task addresses records, publishes them, and repairs failures.
+
+mod address;
+mod courier;
+mod parcel;
+mod repair;
+
+use std::time::Duration;
+
+use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue};
+use serde::{Deserialize, Serialize};
+
+use self::address::Addresser;
+use self::courier::Courier;
+use super::{connect, ensure_queue, persist};
+use crate::{BackgroundWriter, Context, Error, OnError, Result, Sink, State};
+
+const KIND: &str = "exchange sink";
+
+/// Publishes records, at least once: a flush succeeds only if the broker has confirmed every
+/// earlier record and returned none.
+///
+/// The sink has a connection of its own. It sends a record again, with backoff, if that was nacked
+/// or is in doubt, which can duplicate and reorder; [`max_unconfirmed`](Self::max_unconfirmed) of 1
+/// keeps the order. RabbitMQ has no key by which a producer could have repeats dropped.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RabbitSink {
+    broker: ConnectionBuilder,
+    destination: Destination,
+    declaration: Option<Queue>,
+    must_exist: bool,
+
+    persistent: Option<bool>,
+    content_type: Option<String>,
+    headers: Vec<(String, FieldValue)>,
+    keep_user_id: bool,
+
+    confirm_timeout: Option<Duration>,
+    max_unconfirmed: usize,
+    max_unconfirmed_bytes: usize,
+    max_message_bytes: usize,
+    on_error: OnError,
+    on_unroutable: OnError,
+}
+
+/// Where a part is missing, each record's own is used.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Destination {
+    exchange: Option<String>,
+    routing_key: Option<String>,
+}
+
+impl RabbitSink {
+    /// Publishes each record to its own exchange with its own routing key, until told otherwise.
+    pub fn new(broker: ConnectionBuilder) -> Self {
+        Self {
+            broker,
+            destination: Destination::default(),
+            declaration: None,
+            must_exist: false,
+            persistent: Some(true),
+            content_type: Some("application/json".to_owned()),
+            headers: Vec::new(),
+            keep_user_id: false,
+            confirm_timeout: Some(Duration::from_secs(30)),
+            max_unconfirmed: 1000,
+            max_unconfirmed_bytes: 32 << 20,
+            max_message_bytes: 128 << 20,
+            on_error: OnError::Fail,
+            on_unroutable: OnError::Fail,
+        }
+    }
+
+    /// Publishes straight to this queue, and to no other.
+    pub fn queue(self, queue: impl Into<String>) -> Self {
+        self.exchange("").routing_key(queue)
+    }
+
+    /// Publishes to this exchange. The empty name is the default exchange, where a routing key is
+    /// a queue's name.
+    pub fn exchange(mut self, exchange: impl Into<String>) -> Self {
+        self.destination.exchange = Some(exchange.into());
+        self
+    }
+
+    /// Publishes with this key, to the default exchange unless one is named. A record's `CC` and
+    /// `BCC` headers would add keys, so they become `x-leveret-cc` and `x-leveret-bcc`.
+    pub fn routing_key(mut self, routing_key: impl Into<String>) -> Self {
+        self.destination.routing_key = Some(routing_key.into());
+        self
+    }
+
+    /// Creates this queue on opening, unless it exists.
+    pub fn declare(self, queue: Queue) -> Self {
+        Self { declaration: Some(queue), ..self }
+    }
+
+    /// Whether opening fails if the queue or exchange does not exist. By default that shows only
+    /// when a record is sent.
+    pub fn must_exist(self, must_exist: bool) -> Self {
+        Self { must_exist, ..self }
+    }
+
+    /// The delivery mode of a record that has none: 2 for `true`, which is the default, or 1.
+    pub fn persistent(self, persistent: bool) -> Self {
+        Self { persistent: Some(persistent), ..self }
+    }
+
+    /// The content type of a record that has none. The default is `application/json`, and the
+    /// empty string adds none.
+    pub fn content_type(self, content_type: impl Into<String>) -> Self {
+        Self { content_type: Some(content_type.into()).filter(|name| !name.is_empty()), ..self }
+    }
+
+    /// Adds neither a delivery mode nor a content type, as a sink that forwards messages must not.
+    pub fn keep_properties(self) -> Self {
+        Self { persistent: None, content_type: None, ..self }
+    }
+
+    /// Sets this header on every record.
+    pub fn header(mut self, key: impl Into<String>, value: impl Into<FieldValue>) -> Self {
+        self.headers.push((key.into(), value.into()));
+        self
+    }
+
+    /// Whether to keep another user's `user-id`, which the broker accepts only from an account that
+    /// may impersonate. By default it is cleared.
+    pub fn keep_user_id(self, keep_user_id: bool) -> Self {
+        Self { keep_user_id, ..self }
+    }
+
+    /// How long a record may stay unconfirmed, resends included, before the sink fails. The default
+    /// is 30 s, and `None` is no limit.
+    pub fn confirm_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        Self { confirm_timeout: timeout.into(), ..self }
+    }
+
+    /// The most records that await a confirm. The default is 1,000.
+    pub fn max_unconfirmed(self, max_unconfirmed: usize) -> Self {
+        Self { max_unconfirmed, ..self }
+    }
+
+    /// No more is sent while this many bytes await a confirm. The default is 32 MiB.
+    pub fn max_unconfirmed_bytes(self, max_unconfirmed_bytes: usize) -> Self {
+        Self { max_unconfirmed_bytes, ..self }
+    }
+
+    /// A larger body is a bad record, as is one over the broker's own limit, which may be lower.
+    /// The default is 128 MiB.
+    pub fn max_message_bytes(self, max_message_bytes: usize) -> Self {
+        Self { max_message_bytes, ..self }
+    }
+
+    /// What becomes of a record that cannot be sent, or that the broker refuses for what it is.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// What becomes of a record that matches no queue, or whose exchange does not exist.
+    pub fn on_unroutable(self, on_unroutable: OnError) -> Self {
+        Self { on_unroutable, ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let sizes = [
+            ("max_unconfirmed", self.max_unconfirmed),
+            ("max_unconfirmed_bytes", self.max_unconfirmed_bytes),
+        ];
+        if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
+            return Err(Error::option(name, "it must be at least 1"));
+        }
+        Addresser::new(self).map(drop)
+    }
+
+    async fn check_destination(&self, connection: &Connection) -> Result<(), leveret_conn::Error> {
+        if let Some(queue) = &self.declaration {
+            ensure_queue(connection, queue.name().unwrap_or_default(), Some(queue)).await?;
+        }
+        let Destination { exchange, routing_key } = &self.destination;
+        match (exchange.as_deref().unwrap_or_default(), routing_key) {
+            _ if !self.must_exist => Ok(()),
+            ("", None) => Ok(()),
+            ("", Some(queue)) => ensure_queue(connection, queue.as_bytes(), None).await,
+            (exchange, _) => persist(connection, || connection.inspect_exchange(exchange)).await,
+        }
+    }
+}
+
+impl Sink for RabbitSink {
+    type Writer = BackgroundWriter;
+
+    async fn open(self, context: Context) -> Result<BackgroundWriter> {
+        self.validate()?;
+        if let Some(state) = context.restored()
+            && state.decode::<Destination>(KIND)? != self.destination
+        {
+            let problem = "it is of a job that published to another queue or exchange";
+            return Err(Error::Checkpoint(problem.to_owned()));
+        }
+        let connection = connect(self.broker.clone(), context.meter()).await?;
+        self.check_destination(&connection).await?;
+        let state = State::encode(KIND, &self.destination);
+        let courier = Courier::open(self, connection, state, context.meter().clone()).await?;
+        let (writer, desk) = BackgroundWriter::new();
+        tokio::spawn(courier.run(desk));
+        Ok(writer)
+    }
+}

@@ -1,0 +1,138 @@
+//! The options of the source and of the sink.
+
+use std::time::Duration;
+
+use leveret_conn::{ConnectionBuilder, FieldValue, StreamOffset};
+
+use super::broker::broker;
+use super::options::{Maybe, Options};
+use crate::{AckMode, OnError, QueueType, RabbitSink, RabbitSource};
+
+const AT_LEAST_ONCE: &str = "RabbitMQ has no producer dedup key, so delivery is at-least-once";
+
+pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
+    let broker = broker(options)
+        .maybe(options.number("max_message_bytes"), ConnectionBuilder::max_message_bytes);
+    let on_error = DeadLetters::read(options, &broker).policy(options, "on_error");
+
+    let mut queues: Vec<_> = options.text("queue").into_iter().collect();
+    queues.extend(
+        options
+            .text("queues")
+            .iter()
+            .flat_map(|list| list.split(',').map(|name| name.trim().to_owned())),
+    );
+    let mut queues = queues.into_iter();
+    let first = queues.next().unwrap_or_else(|| {
+        options.refuse("queue", "it is required");
+        String::new()
+    });
+    let mut source = queues.fold(RabbitSource::new(broker, first), RabbitSource::and_queue);
+
+    for (key, value) in options.family("queue_argument.NAME") {
+        source = source.queue_argument(key, FieldValue::infer(&value));
+    }
+    for (exchange, keys) in options.family("binding.EXCHANGE") {
+        source = keys.split(',').fold(source, |source, key| source.bind(&exchange, key.trim()));
+    }
+    let queue_types =
+        [QueueType::Classic, QueueType::Quorum, QueueType::Stream].map(|kind| (kind.name(), kind));
+    let ack_modes = [("cumulative", AckMode::Cumulative), ("individual", AckMode::Individual)];
+    let offset = options.text("stream_offset").and_then(|text| {
+        text.parse::<StreamOffset>()
+            .inspect_err(|error| options.refuse("stream_offset", error.to_string()))
+            .ok()
+    });
+    let source = source
+        .maybe(options.text("consumer_tag"), RabbitSource::consumer_tag)
+        .maybe(options.flag("declare_queue"), RabbitSource::declare_queue)
+        .maybe(options.number("prefetch"), RabbitSource::prefetch)
+        .maybe(milliseconds(options, "poll_timeout_ms"), RabbitSource::poll_timeout)
+        .maybe(options.number("batch_size"), RabbitSource::batch_size)
+        .maybe(options.choice("queue_type", &queue_types), RabbitSource::queue_type)
+        .maybe(options.number("parallelism"), RabbitSource::parallelism)
+        .maybe(options.number("priority"), RabbitSource::priority)
+        .maybe(options.choice("ack_mode", &ack_modes), RabbitSource::ack_mode)
+        .maybe(offset, RabbitSource::stream_offset)
+        .maybe(options.number("delivery_limit"), RabbitSource::delivery_limit)
+        .maybe(milliseconds(options, "ack_timeout_ms"), RabbitSource::ack_timeout);
+    (source, on_error)
+}
+
+pub(super) fn sink(options: &mut Options, records_have_keys: bool) -> RabbitSink {
+    if options.choice("mode", &[("append", false), ("upsert", true)]) == Some(true) {
+        options.refuse("mode", format!("upsert is not possible: {AT_LEAST_ONCE}"));
+    }
+    if options.choice("delivery_guarantee", &[("at_least_once", false), ("exactly_once", true)])
+        == Some(true)
+    {
+        options
+            .refuse("delivery_guarantee", format!("exactly_once is not possible: {AT_LEAST_ONCE}"));
+    }
+    let (exchange, routing_key) =
+        (options.text("exchange").unwrap_or_default(), options.text("routing_key"));
+    if exchange.is_empty() && routing_key.is_none() && !records_have_keys {
+        options.refuse("routing_key", "it is required, unless an exchange is named");
+    }
+    let broker = broker(options);
+    let dead_letters = DeadLetters::read(options, &broker);
+    let headers = options.family("header.NAME").into_iter();
+    headers
+        .fold(RabbitSink::new(broker), |sink, (key, value)| sink.header(key, value))
+        .exchange(exchange)
+        .maybe(routing_key, RabbitSink::routing_key)
+        .maybe(options.flag("persistent"), RabbitSink::persistent)
+        .maybe(options.text("content_type"), RabbitSink::content_type)
+        .maybe(milliseconds(options, "confirm_timeout_ms"), RabbitSink::confirm_timeout)
+        .maybe(options.number("max_unconfirmed"), RabbitSink::max_unconfirmed)
+        .maybe(options.number("max_unconfirmed_bytes"), RabbitSink::max_unconfirmed_bytes)
+        .maybe(options.number("max_message_bytes"), RabbitSink::max_message_bytes)
+        .maybe(options.flag("keep_user_id"), RabbitSink::keep_user_id)
+        .on_error(dead_letters.policy(options, "on_error"))
+        .on_unroutable(dead_letters.policy(options, "on_unroutable"))
+}
+
+struct DeadLetters(Option<RabbitSink>);
+
+impl DeadLetters {
+    fn read(options: &mut Options, broker: &ConnectionBuilder) -> Self {
+        let sink = RabbitSink::new(broker.clone()).content_type("").must_exist(true);
+        let (exchange, key) =
+            (options.text("dead_letter_exchange"), options.text("dead_letter_routing_key"));
+        Self(match (options.text("dead_letter_queue"), exchange, key) {
+            (Some(queue), None, None) => Some(sink.queue(queue)),
+            (None, Some(exchange), key) => {
+                Some(sink.exchange(exchange).maybe(key, RabbitSink::routing_key))
+            }
+            (None, None, None) => None,
+            (Some(_), ..) => {
+                options.refuse(
+                    "dead_letter_queue",
+                    "it cannot be given together with an exchange or a key",
+                );
+                None
+            }
+            (None, None, Some(_)) => {
+                options.refuse("dead_letter_routing_key", "it needs dead_letter_exchange");
+                None
+            }
+        })
+    }
+
+    fn policy(&self, options: &mut Options, name: &'static str) -> OnError {
+        let choices = ["fail", "skip", "dead_letter"].map(|choice| (choice, choice));
+        match (options.choice(name, &choices), &self.0) {
+            (Some("skip"), _) => OnError::Skip,
+            (Some("dead_letter"), Some(sink)) => OnError::dead_letter(sink.clone()),
+            (Some("dead_letter"), None) => {
+                options.refuse(name, "dead_letter needs dead_letter_queue or dead_letter_exchange");
+                OnError::Fail
+            }
+            _ => OnError::Fail,
+        }
+    }
+}
+
+fn milliseconds(options: &mut Options, name: &'static str) -> Option<Duration> {
+    options.number(name).map(Duration::from_millis)
+}

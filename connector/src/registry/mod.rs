@@ -1,0 +1,80 @@
+//! Sources and sinks by name, from string options, as an engine's configuration gives them.
+//!
+//! ```
+//! use leveret_connector::registry::{self, AnySource};
+//!
+//! let source = registry::source("rabbitmq_source_string", [("queue", "orders"), ("prefetch", "500")])?;
+//! assert!(matches!(source, AnySource::Strings(_)));
+//!
+//! let misspelt = registry::sink("rabbitmq_sink", [("routing_ky", "orders")]).unwrap_err();
+//! assert_eq!(misspelt.to_string(), "option routing_ky: there is no such option; did you mean routing_key?");
+//! # Ok::<(), leveret_connector::Error>(())
+//! ```
+//!
+//! `docs/connector.md` lists the options. Nothing connects until an end is opened.
+
+mod broker;
+mod ends;
+mod options;
+mod strings;
+
+use self::options::{Options, nearest};
+pub use self::strings::{StringReader, StringSink, StringSource, StringWriter};
+use crate::{Error, OnError, RabbitSink, RabbitSource, Result};
+
+const SOURCES: [&str; 2] = ["rabbitmq_source", "rabbitmq_source_string"];
+const SINKS: [&str; 2] = ["rabbitmq_sink", "rabbitmq_sink_string"];
+
+/// What a source's factory builds.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum AnySource {
+    /// From `rabbitmq_source`: records of bytes, with their routes and properties. None is bad in
+    /// itself, so the policy is for those that the job cannot handle.
+    Bytes(RabbitSource, OnError),
+    /// From `rabbitmq_source_string`.
+    Strings(StringSource),
+}
+
+/// What a sink's factory builds.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum AnySink {
+    /// From `rabbitmq_sink`: records of bytes, which may have their own keys and properties.
+    Bytes(RabbitSink),
+    /// From `rabbitmq_sink_string`.
+    Strings(StringSink),
+}
+
+/// Builds a source with the factory `rabbitmq_source` or `rabbitmq_source_string`.
+pub fn source(
+    factory: &str,
+    options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+) -> Result<AnySource> {
+    let of_strings = is_of_strings(factory, SOURCES)?;
+    let (source, on_error) = Options::read(options, ends::source)?;
+    source.validate()?;
+    Ok(match of_strings {
+        true => AnySource::Strings(StringSource::new(source).on_error(on_error)),
+        false => AnySource::Bytes(source, on_error),
+    })
+}
+
+/// Builds a sink with the factory `rabbitmq_sink` or `rabbitmq_sink_string`.
+pub fn sink(
+    factory: &str,
+    options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+) -> Result<AnySink> {
+    let of_strings = is_of_strings(factory, SINKS)?;
+    let sink = Options::read(options, |options| ends::sink(options, !of_strings))?;
+    sink.validate()?;
+    Ok(if of_strings { AnySink::Strings(StringSink::new(sink)) } else { AnySink::Bytes(sink) })
+}
+
+fn is_of_strings(factory: &str, names: [&str; 2]) -> Result<bool> {
+    if names.contains(&factory) {
+        return Ok(factory == names[1]);
+    }
+    let (factory, nearest) = (factory.escape_debug(), nearest(factory, &names));
+    Err(Error::option("factory", format!("there is no \"{factory}\"; did you mean {nearest}?")))
+}

@@ -1,0 +1,109 @@
+//! Reading typed values out of string pairs. No error here quotes a value, which may be a password.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// A factory reads every option that it knows, so the names that it has asked for are the valid
+/// ones. Mistakes are collected, so that a misspelt name is reported before the option that it
+/// leaves missing.
+pub(super) struct Options {
+    unread: BTreeMap<String, String>,
+    known: Vec<&'static str>,
+    mistake: Option<Error>,
+}
+
+impl Options {
+    pub(super) fn read<T>(
+        pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        build: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T> {
+        let mut options = Self { unread: BTreeMap::new(), known: Vec::new(), mistake: None };
+        for (name, value) in pairs {
+            let name = name.into();
+            if options.unread.insert(name.clone(), value.into()).is_some() {
+                return Err(Error::option(&name, "it is given twice"));
+            }
+        }
+        let built = build(&mut options);
+        if let Some(name) = options.unread.keys().next() {
+            let nearest = nearest(name, &options.known);
+            return Err(Error::option(
+                name,
+                format!("there is no such option; did you mean {nearest}?"),
+            ));
+        }
+        options.mistake.map_or(Ok(built), Err)
+    }
+
+    pub(super) fn refuse(&mut self, name: &str, problem: impl Into<String>) {
+        self.mistake.get_or_insert_with(|| Error::option(name, problem));
+    }
+
+    pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
+        self.known.push(name);
+        self.unread.remove(name)
+    }
+
+    /// The options that start as `pattern` does up to its dot, by the rest of their names.
+    pub(super) fn family(&mut self, pattern: &'static str) -> Vec<(String, String)> {
+        self.known.push(pattern);
+        let prefix = pattern.split_inclusive('.').next().unwrap_or(pattern);
+        let members = self.unread.extract_if(.., |name, _| name.starts_with(prefix));
+        members.map(|(name, value)| (name[prefix.len()..].to_owned(), value)).collect()
+    }
+
+    pub(super) fn parsed<T>(
+        &mut self,
+        name: &'static str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let parsed = parse(self.text(name)?.trim());
+        if parsed.is_none() {
+            self.refuse(name, format!("it must be {expected}"));
+        }
+        parsed
+    }
+
+    pub(super) fn number<T: FromStr>(&mut self, name: &'static str) -> Option<T> {
+        self.parsed(name, "a whole number in range", |text| text.parse().ok())
+    }
+
+    pub(super) fn flag(&mut self, name: &'static str) -> Option<bool> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub(super) fn choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Option<T> {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        self.parsed(name, &names.join(" or "), |text| {
+            choices
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(text))
+                .map(|(_, value)| *value)
+        })
+    }
+}
+
+/// Calls a builder's method only if there is a value for it.
+pub(super) trait Maybe: Sized {
+    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<B> Maybe for B {}
+
+pub(super) fn nearest<'a>(name: &str, known: &[&'a str]) -> &'a str {
+    let name: String = name.chars().take(64).flat_map(char::to_lowercase).collect();
+    let likeness = |known: &&&str| (strsim::jaro_winkler(&name, known) * 1e6) as u32;
+    known.iter().max_by_key(likeness).unwrap_or(&"")
+}

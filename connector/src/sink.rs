@@ -1,0 +1,51 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{self, Poll};
+
+use crate::{Context, Record, Result, State};
+
+/// The settings of a job's output.
+pub trait Sink: Send {
+    /// The open output.
+    type Writer: Writer;
+
+    /// Opens the output, from where the context's checkpoint left it.
+    fn open(self, context: Context) -> impl Future<Output = Result<Self::Writer>> + Send;
+}
+
+/// An open output. After any error it is of no further use.
+pub trait Writer: Send {
+    /// Takes records, as soon as there is room. They are not safe until a later flush succeeds.
+    fn write(&mut self, records: Vec<Record>) -> impl Future<Output = Result<()>> + Send;
+
+    /// Starts the flush for checkpoint `id`. Writing may go on while that completes.
+    fn barrier(&mut self, id: u64) -> impl Future<Output = Result<Flush>> + Send;
+
+    /// Flushes and closes, and gives the last state.
+    fn close(self) -> impl Future<Output = Result<State>> + Send;
+}
+
+/// Succeeds, with the writer's state, once every record before its barrier is durable.
+#[must_use = "records are not safe until their flush has succeeded"]
+pub struct Flush(Pin<Box<dyn Future<Output = Result<State>> + Send>>);
+
+impl Flush {
+    /// Wraps the wait for a flush.
+    pub fn new(flushed: impl Future<Output = Result<State>> + Send + 'static) -> Self {
+        Self(Box::pin(flushed))
+    }
+}
+
+impl Future for Flush {
+    type Output = Result<State>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Flush {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Flush").finish_non_exhaustive()
+    }
+}

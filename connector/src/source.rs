@@ -1,0 +1,69 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Batch, Context, Ending, Origin, Result, State};
+
+/// The settings of a job's input.
+pub trait Source: Send {
+    /// The open input.
+    type Reader: Reader;
+
+    /// Opens the input, from where the context's checkpoint left it.
+    fn open(self, context: Context) -> impl Future<Output = Result<Self::Reader>> + Send;
+}
+
+/// An open input. It settles a record only when a checkpoint that covers the record is committed.
+pub trait Reader: Send {
+    /// Adds what has come to `batch`. If nothing has, it waits a short while, and never waits to
+    /// fill the batch. `Some` says that there will be no more. Dropping it loses no record.
+    fn poll(&mut self, batch: &mut Batch) -> impl Future<Output = Result<Option<Ending>>> + Send;
+
+    /// Makes checkpoint `id` cover every record handed out so far. It settles nothing.
+    fn barrier(&mut self, id: u64) -> State;
+
+    /// The handle that hears how checkpoints end.
+    fn committer(&self) -> Committer;
+
+    /// Whether it will soon run dry unless a checkpoint is taken.
+    fn wants_checkpoint(&self) -> bool {
+        false
+    }
+
+    /// Keeps this record and all later ones out of every later checkpoint, so that they stay at
+    /// the source. The record is one that no barrier has covered yet.
+    fn withhold(&mut self, from: Origin);
+
+    /// Stops taking in records. Polls hand out those that are under way, and then end.
+    fn stop(&mut self);
+
+    /// Settles what is committed, and leaves the rest to be read again.
+    fn close(self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// Tells a [`Reader`] how its checkpoints end: from any thread, late, twice or out of order.
+/// The default is for a reader that has nothing to settle.
+#[derive(Clone, Default)]
+pub struct Committer(Option<Arc<dyn Fn(u64, bool) + Send + Sync>>);
+
+impl Committer {
+    /// Calls `notify` with a checkpoint's id, and whether it was committed or else aborted.
+    pub fn new(notify: impl Fn(u64, bool) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(notify)))
+    }
+
+    /// Settles every record that checkpoint `id` covers, those of earlier checkpoints included.
+    pub fn commit(&self, id: u64) {
+        self.0.iter().for_each(|notify| notify(id, true));
+    }
+
+    /// Forgets checkpoint `id`. A later one covers its records, or a crash brings them back.
+    pub fn abort(&self, id: u64) {
+        self.0.iter().for_each(|notify| notify(id, false));
+    }
+}
+
+impl fmt::Debug for Committer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Committer").finish_non_exhaustive()
+    }
+}
