@@ -4,8 +4,6 @@
 use leveret_codec::{Assembler, Command, Frame};
 use leveret_fuzz::{assert_printable, decode, encode};
 
-const MESSAGE_MAX: u64 = 64;
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let whole = decode(bytes, usize::MAX);
     assert_eq!(decode(bytes, 1 + bytes.len() % 23), whole, "the split matters");
@@ -22,12 +20,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     assert_eq!(decode(&encoded, usize::MAX), (frames.clone(), None));
     assert_printable(&format!("{frames:?}"));
-    assemble(frames);
+    assemble(frames, bytes.len() as u64 % 32);
 });
 
 /// A body is kept if it is within the limit, and is then exactly the chunks since its header.
-fn assemble(frames: Vec<Frame>) {
-    let (mut assembler, mut announced, mut body) = (Assembler::new(MESSAGE_MAX), 0, Vec::new());
+fn assemble(frames: Vec<Frame>, limit: u64) {
+    let (mut assembler, mut announced, mut body) = (Assembler::new(limit), 0, Vec::new());
     for frame in frames {
         match &frame {
             Frame::Header { body_size, properties, .. } => {
@@ -39,11 +37,11 @@ fn assemble(frames: Vec<Frame>) {
         }
         match assembler.push(frame) {
             Ok(Some(Command::Message(_, message))) => {
-                assert!(announced <= MESSAGE_MAX && announced == body.len() as u64);
+                assert!(announced <= limit && announced == body.len() as u64);
                 assert_eq!(message.body(), &body);
             }
             Ok(Some(Command::Oversized(_, size))) => {
-                assert!(size > MESSAGE_MAX && size == announced && size == body.len() as u64);
+                assert!(size > limit && size == announced && size == body.len() as u64);
             }
             Ok(_) => {}
             Err(_) => return,

@@ -3,11 +3,24 @@
 mod owner;
 mod reader;
 
+use arbitrary::{Arbitrary, Unstructured};
 use bytes::{BufMut, BytesMut};
 use leveret_codec::{DecodeError, Frame, FrameDecoder, WriteQueue};
 
 pub use crate::owner::Owner;
 pub use crate::reader::Reader;
+
+/// As many steps as the input holds. A `Vec` would end at random, and so be short.
+#[derive(Debug)]
+pub struct Steps<T>(pub Vec<T>);
+
+impl<'a, T: Arbitrary<'a>> Arbitrary<'a> for Steps<T> {
+    fn arbitrary(input: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
+        const MOST: usize = 200;
+        let steps = std::iter::from_fn(|| (!input.is_empty()).then(|| input.arbitrary()));
+        steps.take(MOST).collect::<Result<_, _>>().map(Self)
+    }
+}
 
 /// The frames before the first error, and that error, when the bytes come `piece` at a time.
 pub fn decode(bytes: &[u8], piece: usize) -> (Vec<Frame>, Option<DecodeError>) {

@@ -16,7 +16,7 @@ use leveret_codec::{
     Command, FieldTable, Frame, Method, PROTOCOL_HEADER, ReplyCode, Secret, ShortStr, WriteQueue,
     basic, channel, connection, queue,
 };
-use leveret_fuzz::{Reader, encode};
+use leveret_fuzz::{Reader, Steps, encode};
 
 use crate::request::{Name, Publish, Request};
 
@@ -64,13 +64,17 @@ struct Tags {
     confirmed: BTreeSet<u64>,
 }
 
-libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
+libfuzzer_sys::fuzz_target!(|steps: Steps<Step>| {
     let machine = Machine::new(Limits { memory_bytes: 32 << 10, message_bytes: 10_000 });
     let mut world =
         World { machine, now: Instant::now(), clients: Vec::new(), ledger: BTreeMap::new() };
     world.machine.record_events();
     world.clients = (0..3).map(|_| world.connect(true)).collect();
-    for step in steps.into_iter().take(300) {
+    // So that one step can already enqueue a message.
+    let declare =
+        queue::Declare { queue: ShortStr::from_static("a"), durable: true, ..Default::default() };
+    world.send(world.clients[0].id, 1, declare.into());
+    for step in steps.0 {
         world.step(step);
         (0..3).for_each(|index| drop(world.read(index)));
     }
@@ -102,6 +106,8 @@ impl World {
             Step::Reconnect { client, handshake } => self.reconnect(pick(client).0, handshake),
             Step::Wait { milliseconds } => {
                 self.now += Duration::from_millis(milliseconds.into());
+                self.machine.handle_expiry(self.now);
+                assert!(self.machine.poll_expiry().is_none_or(|due| due > self.now));
                 for Client { id, .. } in &self.clients {
                     self.machine.handle_timeout(*id, self.now);
                     assert!(self.machine.poll_timeout(*id).is_none_or(|due| due > self.now));

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use arbitrary::Arbitrary;
 use bytes::{Buf, Bytes};
 use leveret_codec::{
     Command, Message, Method, ReplyCode, ShortStr, WriteQueue, basic, channel, confirm, connection,
@@ -10,43 +9,10 @@ use leveret_codec::{
 };
 use leveret_conn::machine::Disposition;
 
+use crate::step::{Fate, Move};
+
 pub const MESSAGE_MAX: u64 = 16;
 const FRAME_MAX: u32 = 4096;
-
-/// What becomes of a publish.
-#[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Enqueued,
-    Refused,
-    Unroutable,
-}
-
-/// What the broker does unasked.
-#[derive(Arbitrary, Debug)]
-pub enum Move {
-    Deliver {
-        consumer: u8,
-        too_large: bool,
-    },
-    Confirm {
-        publish: u8,
-        multiple: bool,
-    },
-    Cancel {
-        consumer: u8,
-        no_wait: bool,
-    },
-    Flow(bool),
-    Block(bool),
-    CloseChannel,
-    CloseConnection,
-    /// Sends one of the methods that a broker can, whether or not it is due.
-    Lie {
-        method: u8,
-        tag: u8,
-        flag: bool,
-    },
-}
 
 #[derive(Default)]
 pub struct Broker {
@@ -121,13 +87,10 @@ impl Broker {
 
     /// `None` if the move cannot be made now.
     pub fn make_move(&mut self, number: u16, action: Move) -> Option<()> {
-        if let Move::Lie { method, tag, flag } = action {
+        if let Move::Lie(method) = action {
             self.has_lied = true;
-            self.send_with(
-                number * u16::from(method < 224),
-                lie(method, tag.into(), flag),
-                Message::default(),
-            );
+            let is_of_connection = method.spec().name().starts_with("connection.");
+            self.send_with(if is_of_connection { 0 } else { number }, method, Message::default());
             return Some(());
         }
         let channel = self.channels.get_mut(&number).filter(|one| !one.closing && !self.closed)?;
@@ -167,7 +130,7 @@ impl Broker {
                 self.closed = true;
                 self.send(0, connection::Close::default());
             }
-            Move::Lie { .. } => unreachable!(),
+            Move::Lie(_) => unreachable!(),
         }
         Some(())
     }
@@ -361,29 +324,5 @@ impl Broker {
             true => self.output.push_message(number, &method, &message, FRAME_MAX).unwrap(),
             false => self.send(number, method),
         }
-    }
-}
-
-fn lie(choice: u8, delivery_tag: u64, flag: bool) -> Method {
-    let consumer_tag = ShortStr::truncated(&(delivery_tag % 4).to_string());
-    let routing_key = ShortStr::from_static(if flag { "q" } else { "other" });
-    let delivery_tag = if delivery_tag > 250 { u64::MAX - delivery_tag % 2 } else { delivery_tag };
-    match choice % 16 {
-        0 => basic::Ack { delivery_tag, multiple: flag }.into(),
-        1 => basic::Nack { delivery_tag, multiple: flag, requeue: false }.into(),
-        2 => basic::Return { routing_key, ..Default::default() }.into(),
-        3 => basic::Deliver { consumer_tag, delivery_tag, ..Default::default() }.into(),
-        4 => basic::GetOk { delivery_tag, ..Default::default() }.into(),
-        5 => basic::ConsumeOk { consumer_tag }.into(),
-        6 => basic::Cancel { consumer_tag, no_wait: flag }.into(),
-        7 => basic::CancelOk { consumer_tag }.into(),
-        8 => basic::RecoverOk.into(),
-        9 => confirm::SelectOk.into(),
-        10 => channel::OpenOk::default().into(),
-        11 => channel::Close::default().into(),
-        12 => channel::CloseOk.into(),
-        13 => channel::Flow { active: flag }.into(),
-        14 => connection::Close::default().into(),
-        _ => connection::CloseOk.into(),
     }
 }

@@ -5,67 +5,17 @@
 #![no_main]
 
 mod broker;
+mod step;
 
 use std::time::Duration;
 
-use arbitrary::Arbitrary;
-use leveret_codec::{Message, Method, Properties, basic, confirm, tx};
+use leveret_codec::{Message, Properties, confirm};
 use leveret_conn::machine::{Answer, ChannelId, ConsumerId, Disposition, Event, Receipt, Settings};
 use leveret_conn::{Error, PublishError};
-use leveret_fuzz::Owner;
+use leveret_fuzz::{Owner, Steps};
 
-use crate::broker::{Broker, Fate, MESSAGE_MAX, Move};
-
-/// A `u8` picks among the channels, consumers or deliveries so far, ended ones included.
-#[derive(Arbitrary, Debug)]
-enum Step {
-    Open,
-    Close(u8),
-    CloseConnection {
-        seconds: u8,
-    },
-    Call(u8, Request),
-    Consume {
-        channel: u8,
-        no_ack: bool,
-    },
-    Cancel(u8),
-    Publish {
-        channel: u8,
-        body: u8,
-        mandatory: bool,
-    },
-    Settle {
-        delivery: u8,
-        how: u8,
-    },
-    AckThrough(u8),
-    Wait {
-        seconds: u8,
-    },
-    /// The machine's output reaches the broker.
-    Write,
-    /// Some of the broker's output reaches the machine.
-    Read {
-        bytes: u8,
-    },
-    /// The broker handles one command.
-    Handle(Fate),
-    /// All that is in transit arrives and is handled.
-    Flush(Fate),
-    Broker(u8, Move),
-}
-
-#[derive(Arbitrary, Debug)]
-enum Request {
-    Qos,
-    Confirm,
-    Get { no_ack: bool },
-    Recover,
-    Transact,
-    Commit,
-    Rollback,
-}
+use crate::broker::{Broker, MESSAGE_MAX};
+use crate::step::{Fate, Step};
 
 struct World {
     owner: Owner,
@@ -81,9 +31,9 @@ struct Delivery {
     consumer: Option<ConsumerId>,
 }
 
-libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
+libfuzzer_sys::fuzz_target!(|steps: Steps<Step>| {
     let mut world = World::new();
-    for step in steps.into_iter().take(400) {
+    for step in steps.0 {
         world.step(step);
         world.observe();
     }
@@ -93,11 +43,11 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
 impl World {
     /// Starts with a channel that confirms and consumes.
     fn new() -> Self {
-        let settings = Settings { message_max: MESSAGE_MAX, channel_max: 3, ..Settings::default() };
+        let settings = Settings { message_max: MESSAGE_MAX, channel_max: 2, ..Settings::default() };
         let (owner, broker) = (Owner::new(settings), Broker::new());
         let mut world = Self { owner, broker, consumers: Vec::new(), deliveries: Vec::new() };
         let consume = Step::Consume { channel: 0, no_ack: false };
-        for step in [Step::Open, Step::Call(0, Request::Confirm), consume] {
+        for step in [Step::Open, Step::Call(0, confirm::Select::default().into()), consume] {
             world.flush(Fate::Enqueued);
             world.step(step);
         }
@@ -113,9 +63,7 @@ impl World {
             Step::CloseConnection { seconds } => {
                 owner.machine.close(Duration::from_secs(seconds.into()), owner.now);
             }
-            Step::Call(channel, request) => {
-                owner.call(pick(&owner.channels, channel)?, request.into())
-            }
+            Step::Call(channel, request) => owner.call(pick(&owner.channels, channel)?, request),
             Step::Consume { channel, no_ack } => {
                 let id = pick(&owner.channels, channel)?;
                 consumers.push((id, owner.consume(id, no_ack)));
@@ -130,9 +78,7 @@ impl World {
                 });
             }
             Step::Settle { delivery, how } => {
-                use Disposition::{Ack, AckAlone, Reject, Requeue};
                 let Delivery { serial, receipt, .. } = pick(deliveries, delivery)?;
-                let how = pick(&[Ack, AckAlone, Reject, Requeue], how)?;
                 owner.machine.settle(receipt, how).then(|| broker.expect(serial, how))?;
             }
             Step::AckThrough(last) => {
@@ -151,7 +97,7 @@ impl World {
             Step::Handle(fate) => broker.handle_next(fate)?,
             Step::Flush(fate) => self.flush(fate),
             Step::Broker(channel, action) => {
-                broker.make_move(u16::from(channel % 3) + 1, action)?
+                broker.make_move(pick(&owner.channels, channel)?.index() as u16 + 1, action)?
             }
         }
         Some(())
@@ -215,20 +161,6 @@ impl World {
             assert!(matches!(self.owner.machine.cause_of_death(), Some(Error::Closed)));
         }
         self.owner.finish();
-    }
-}
-
-impl From<Request> for Method {
-    fn from(request: Request) -> Self {
-        match request {
-            Request::Qos => basic::Qos::default().into(),
-            Request::Confirm => confirm::Select::default().into(),
-            Request::Get { no_ack } => basic::Get { no_ack, ..Default::default() }.into(),
-            Request::Recover => basic::Recover { requeue: true }.into(),
-            Request::Transact => tx::Select.into(),
-            Request::Commit => tx::Commit.into(),
-            Request::Rollback => tx::Rollback.into(),
-        }
     }
 }
 
