@@ -109,11 +109,18 @@ impl Channel {
                 Err(refusal) => ControlFlow::Break(Err(refusal)),
             };
         }
-        self.transaction = Some(Transaction::default());
-        for (_, unacked, fate) in transaction.settlements {
+        let is_partial = transaction.commit == Some(Commit::Partial);
+        let has_settlements = !transaction.settlements.is_empty();
+        for (_, unacked, fate) in transaction.settlements.drain(..) {
             self.apply(unacked, fate, store);
         }
-        if transaction.commit == Some(Commit::Partial) {
+        if is_partial && has_settlements {
+            // What they freed is delivered before the channel closes.
+            self.transaction = Some(transaction);
+            return ControlFlow::Continue(());
+        }
+        self.transaction = Some(Transaction::default());
+        if is_partial {
             return ControlFlow::Break(Err(Refusal::PartialCommit));
         }
         outbox.method(self.number, &tx::CommitOk);

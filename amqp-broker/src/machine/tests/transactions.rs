@@ -95,3 +95,17 @@ fn a_commit_fails_if_its_queue_was_replaced_or_deleted() {
         assert_eq!(rig.machine.memory_used(), 0);
     }
 }
+
+#[test]
+fn a_failed_commit_still_settles_and_delivers() {
+    let (mut rig, id) = transactional("ab");
+    rig.set_up(id, [Method::from(qos(1)), consume("q").into()]);
+    rig.machine.nack_publishes(true);
+    rig.publish(id, "q", "c");
+    rig.send(id, ack(1, false));
+    rig.send(id, tx::Commit);
+    assert_eq!(
+        (rig.names(id), rig.ready("q")),
+        (vec!["basic.deliver", "channel.close"], "b".into())
+    );
+}
