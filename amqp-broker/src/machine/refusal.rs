@@ -59,7 +59,10 @@ pub(super) enum Refusal {
     UnknownTag(u64),
     #[error("message size {size} is larger than configured max size {limit}")]
     TooLarge { size: u64, limit: u64 },
-    #[error("user_id property set to '{claimed}' but authenticated user was '{}'", Escaped::new(.user))]
+    #[error(
+        "user_id property set to '{claimed}' but authenticated user was '{}'",
+        Escaped::new(.user)
+    )]
     WrongUser { claimed: ShortStr, user: Vec<u8> },
     #[error("invalid message: the header {0} is not an array")]
     NotAnArray(&'static str),

@@ -53,13 +53,13 @@ impl Store {
         let is_spent =
             letter.history.is_some() && original.spent.load(Ordering::Relaxed) > ALLOWANCE_BYTES;
         if is_spent || self.memory.is_exhausted() {
-            tracing::warn!(queue = %queue.name, "dropping a dead letter: they have multiplied past the limit");
+            tracing::warn!(queue = %queue.name, "dropping a dead letter over the limit");
             return;
         }
         let Ok((deaths, properties)) =
             record(letter, &queue.name, reason, self.clock.unix_seconds())
         else {
-            tracing::warn!(queue = %queue.name, "dropping a dead letter: its headers cannot be written");
+            tracing::warn!(queue = %queue.name, "dropping a dead letter with bad headers");
             return;
         };
         let cycle = cycle(&deaths);

@@ -8,7 +8,7 @@ use leveret_codec::ShortStr;
 use super::dead_letters::Death;
 use crate::machine::letter::{Copies, Letter};
 
-/// What a letter costs beside its bytes: itself, its address, and the allocator's share of its parts.
+/// What a letter costs beside its bytes: itself, its address, and the allocator's share.
 const LETTER_BYTES: u64 = 320;
 /// What each holder of a letter costs: a slot in a collection that may be half empty.
 const SLOT_BYTES: u64 = 96;

@@ -1,4 +1,4 @@
-//! What connections share: the vhosts, the queues, and every message from its arrival to its removal.
+//! What connections share: the vhosts, the queues, and every message until its removal.
 
 mod backlog;
 mod clock;
