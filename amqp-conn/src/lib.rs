@@ -60,7 +60,7 @@ pub use tokio_rustls::rustls;
 
 pub use crate::client::{
     Acker, BatchConfirm, BatchOutcome, Channel, Confirm, Connection, ConnectionBuilder, Consumer,
-    ConsumerBuilder, Delivery, Event, Events, Publisher, PublisherBuilder, Recovery, Status,
+    ConsumerBuilder, Delivery, Event, Events, Peer, Publisher, PublisherBuilder, Recovery, Status,
 };
 pub use crate::credentials::{Credentials, Mechanism};
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};

@@ -13,9 +13,11 @@ use crate::report::Report;
 use crate::{args, signals, stderr};
 
 /// The counts that a summary mentions if they are not zero.
-const MENTIONS: [(Count, &str); 7] = [
+const MENTIONS: [(Count, &str); 9] = [
     (Count::Resumed, "done by an earlier run"),
     (Count::Duplicates, "dropped as duplicates"),
+    (Count::Filtered, "not passed on"),
+    (Count::Unroutable, "matched no queue"),
     (Count::Skipped, "skipped"),
     (Count::DeadLettered, "dead-lettered"),
     (Count::Redelivered, "redelivered"),
@@ -98,8 +100,14 @@ impl Job {
                  --format dump keeps any message whole"
             ));
         }
-        let settled =
-            [Count::RecordsOut, Count::Duplicates, Count::Skipped, Count::DeadLettered].map(get);
+        let settled = [
+            Count::RecordsOut,
+            Count::Duplicates,
+            Count::Filtered,
+            Count::Skipped,
+            Count::DeadLettered,
+        ]
+        .map(get);
         if !succeeded && let rest @ 1.. = get(Count::RecordsIn).saturating_sub(settled.iter().sum())
         {
             stderr::print(format_args!("{}: {}", self.fate_of_the_rest, stderr::messages(rest)));

@@ -52,6 +52,8 @@ counts! {
     Redelivered = "redelivered",
     /// Records that were settled without being written, because they had been written before.
     Duplicates = "duplicates",
+    /// Records that a job chose not to pass on, such as those at their limit of hops.
+    Filtered = "filtered",
     /// Records that could not be handled.
     Errors = "errors",
     /// Records that matched no queue.

@@ -1,13 +1,12 @@
 use std::sync::Arc;
 
-use bytes::Bytes;
 use leveret_codec::ShortStr;
 
 use super::shared::Shared;
 use super::state::{LaneId, Mode, State};
 use crate::topology::queue_name;
 use crate::{
-    Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange,
+    Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange, Peer,
     PublisherBuilder, Queue, QueueInfo, Result, Status, Url, UrlError,
 };
 
@@ -136,9 +135,9 @@ impl Connection {
         self.shared().with(|state| state.peer().address.clone())
     }
 
-    /// Who it last logged in as, unless a certificate said so. A message's `user_id` must be this.
-    pub fn user(&self) -> Option<Bytes> {
-        self.shared().with(|state| state.peer().user.clone())
+    /// The broker that it was last connected to.
+    pub fn peer(&self) -> Peer {
+        self.shared().with(|state| state.peer().clone())
     }
 
     /// Its health now.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use leveret_codec::ShortStr;
 use tokio::net::TcpStream;
@@ -14,7 +13,7 @@ use super::now;
 use super::wire::{Transport, Wire};
 use crate::machine::{Event, Machine, Settings};
 use crate::url::Endpoint;
-use crate::{Credentials, Error, Mechanism, Result, TlsOptions};
+use crate::{Credentials, Error, Mechanism, Peer, Result, TlsOptions};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -72,12 +71,6 @@ pub(super) struct Dialled {
     pub(super) refresh_after: Option<Duration>,
 }
 
-#[derive(Debug)]
-pub(super) struct Peer {
-    pub(super) address: String,
-    pub(super) user: Option<Bytes>,
-}
-
 impl Dialer {
     /// Tries each broker in order.
     pub(super) async fn dial(&self) -> Result<Dialled> {
@@ -119,13 +112,16 @@ impl Dialer {
         let settings = self.settings(endpoint, provided);
         let by_password = !settings.mechanisms.contains(&Mechanism::External);
         let user = by_password.then(|| settings.credentials.user.clone());
+        let vhost = settings.vhost.clone();
         let limit =
             self.connect_timeout.or(endpoint.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT);
         let opening = async { shake_hands(self.open_wire(endpoint).await?, settings).await };
         let address = endpoint.address();
         match timeout(limit, opening).await {
             Ok(Ok((wire, machine))) => {
-                Ok(Dialled { wire, machine, peer: Peer { address, user }, refresh_after })
+                let (url, properties) = (endpoint.url(&vhost), machine.server_properties().clone());
+                let peer = Peer { address, url, vhost, user, properties };
+                Ok(Dialled { wire, machine, peer, refresh_after })
             }
             Ok(Err(Error::Io(cause))) => Err(Error::Connect { address, cause }),
             Ok(Err(refusal)) => Err(refusal),

@@ -12,6 +12,7 @@ mod dial;
 mod driver;
 mod events;
 mod line;
+mod peer;
 mod publisher;
 mod recovery;
 mod shared;
@@ -27,6 +28,7 @@ pub use self::consumer::Consumer;
 pub use self::consumer_builder::ConsumerBuilder;
 pub use self::delivery::{Acker, Delivery};
 pub use self::events::{Event, Events, Status};
+pub use self::peer::Peer;
 pub use self::publisher::{Publisher, PublisherBuilder};
 pub use self::recovery::Recovery;
 

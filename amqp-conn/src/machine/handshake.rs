@@ -71,7 +71,8 @@ enum Step {
 }
 
 pub(super) enum Progress {
-    Underway,
+    /// With what the broker says of itself.
+    Started(FieldTable),
     Tuned(connection::TuneOk),
     Open,
 }
@@ -104,7 +105,7 @@ impl Handshake {
                 // A token can be long, and only the broker knows how long a frame it takes yet.
                 outbox.frames.push_method(0, &self.log_in(&start)?, DEFAULT_FRAME_BYTES)?;
                 self.awaiting = Step::Tune;
-                Ok(Progress::Underway)
+                Ok(Progress::Started(start.server_properties))
             }
             (Step::Tune, Method::ConnectionTune(offer)) => {
                 let tuning = self.tune(&offer)?;

@@ -20,7 +20,9 @@ mod unsettled;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use leveret_codec::{Frame, FrameDecoder, Method, ReplyCode, ShortStr, WriteQueue, connection};
+use leveret_codec::{
+    FieldTable, Frame, FrameDecoder, Method, ReplyCode, ShortStr, WriteQueue, connection,
+};
 use slab::Slab;
 
 use self::calls::Calls;
@@ -41,6 +43,7 @@ pub struct Machine {
     heartbeat: Heartbeat,
     /// Each is at its number less one.
     channels: Slab<Channel>,
+    server_properties: FieldTable,
     channel_max: u16,
     message_max: u64,
     /// Calls on channel 0.
@@ -77,6 +80,7 @@ impl Machine {
             outbox: Outbox::new(),
             heartbeat: Heartbeat::new(0, now),
             channels: Slab::new(),
+            server_properties: FieldTable::default(),
             channel_max: 0,
             message_max: settings.message_max,
             calls: Calls::default(),
@@ -202,6 +206,11 @@ impl Machine {
         self.blocked.as_ref()
     }
 
+    /// What the broker has said of itself in the handshake.
+    pub fn server_properties(&self) -> &FieldTable {
+        &self.server_properties
+    }
+
     /// Why the connection ended, if it has.
     pub fn cause_of_death(&self) -> Option<&Error> {
         match &self.phase {
@@ -259,7 +268,7 @@ impl Machine {
             }
             (Phase::Handshake(handshake), method) => {
                 match handshake.handle(method, &mut self.outbox)? {
-                    Progress::Underway => {}
+                    Progress::Started(properties) => self.server_properties = properties,
                     Progress::Tuned(tuning) => {
                         // Some brokers count frame_max without the framing.
                         self.decoder.set_frame_max(tuning.frame_max.saturating_add(8));

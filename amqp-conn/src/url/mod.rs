@@ -184,6 +184,13 @@ impl Endpoint {
         }
     }
 
+    /// Its URL with this virtual host, and no login.
+    pub(crate) fn url(&self, vhost: &ShortStr) -> String {
+        let scheme = if self.secure { "amqps" } else { "amqp" };
+        let address = self.address().replace('%', "%25");
+        format!("{scheme}://{address}/{}", percent_encode(vhost.as_bytes(), RESERVED))
+    }
+
     /// This endpoint at `host[:port]`, where either part may be missing.
     fn at(&self, address: &str) -> Result<Self, UrlError> {
         let (host, port) = address::parse(address)?;

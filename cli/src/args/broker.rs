@@ -81,6 +81,10 @@ impl BrokerArgs {
         Ok(self.builder(purpose)?.connect().await?)
     }
 
+    pub(crate) fn connect_args(&self) -> &ConnectArgs {
+        &self.connect
+    }
+
     pub(crate) fn is_given(&self) -> bool {
         !self.url.is_empty()
     }

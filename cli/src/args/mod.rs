@@ -6,8 +6,8 @@ mod policy;
 mod values;
 
 pub(crate) use self::binding::BindingArgs;
-pub(crate) use self::broker::BrokerArgs;
-pub(crate) use self::policy::PolicyArgs;
+pub(crate) use self::broker::{BrokerArgs, ConnectArgs};
+pub(crate) use self::policy::{OnErrorArgs, PolicyArgs};
 pub(crate) use self::values::{
-    FormatArg, QueueTypeArg, pair, queue_name, seconds, size, socket_address,
+    FormatArg, QueueTypeArg, pair, queue_name, rate, seconds, size, socket_address,
 };

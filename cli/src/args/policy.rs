@@ -8,13 +8,21 @@ use crate::failure::Usage;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Bad messages")]
 pub(crate) struct PolicyArgs {
-    /// What to do with a message that cannot be read, or that the broker refuses for what it is
-    #[arg(long, value_name = "ACTION", default_value = "fail")]
-    on_error: Action,
-
     /// What to do with a message that matches no queue
     #[arg(long, value_name = "ACTION", default_value = "fail")]
     on_unroutable: Action,
+
+    #[command(flatten)]
+    bad: OnErrorArgs,
+}
+
+/// The same, for a command that has no choice about unroutable messages.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Bad messages")]
+pub(crate) struct OnErrorArgs {
+    /// What to do with a message that cannot be read, or that the broker refuses for what it is
+    #[arg(long, value_name = "ACTION", default_value = "fail")]
+    on_error: Action,
 
     /// Send dead letters to this queue, which must exist
     #[arg(long, value_name = "QUEUE", conflicts_with = "dead_letter_exchange")]
@@ -38,21 +46,27 @@ enum Action {
 
 impl PolicyArgs {
     pub(crate) fn on_error(&self, broker: &ConnectionBuilder) -> Result<OnError> {
-        self.policy(self.on_error, broker)
+        self.bad.policy(self.bad.on_error, self.on_unroutable, broker)
     }
 
     pub(crate) fn on_unroutable(&self, broker: &ConnectionBuilder) -> Result<OnError> {
-        self.policy(self.on_unroutable, broker)
+        self.bad.policy(self.on_unroutable, self.bad.on_error, broker)
+    }
+}
+
+impl OnErrorArgs {
+    pub(crate) fn on_error(&self, broker: &ConnectionBuilder) -> Result<OnError> {
+        self.policy(self.on_error, Action::Fail, broker)
     }
 
-    fn policy(&self, action: Action, broker: &ConnectionBuilder) -> Result<OnError> {
+    fn policy(&self, action: Action, other: Action, broker: &ConnectionBuilder) -> Result<OnError> {
         let sink = RabbitSink::new(broker.clone()).content_type("").must_exist(true);
         let destination = match (&self.dead_letter_queue, &self.dead_letter_exchange) {
             (Some(queue), _) => Some(sink.queue(queue)),
             (_, Some(exchange)) => Some(sink.exchange(exchange)),
             _ => None,
         };
-        let is_used = [self.on_error, self.on_unroutable].contains(&Action::DeadLetter);
+        let is_used = [action, other].contains(&Action::DeadLetter);
         let problem = match (action, destination) {
             (_, Some(_)) if !is_used => {
                 "a place for dead letters needs --on-error or --on-unroutable to be dead-letter"

@@ -84,3 +84,8 @@ pub(crate) fn queue_name(name: &str) -> Result<String, &'static str> {
     let fits = (1..=255).contains(&name.len());
     fits.then(|| name.to_owned()).ok_or("a queue's name has from 1 to 255 bytes")
 }
+
+pub(crate) fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate > 0.0);
+    rate.ok_or("expected messages a second above zero, such as 500 or 0.5")
+}

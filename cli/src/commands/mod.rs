@@ -5,10 +5,12 @@ mod conformance;
 mod consume;
 mod decode;
 mod exchange;
+mod federate;
 mod peek;
 mod publish;
 mod queue;
 mod roundtrip;
+mod shovel;
 
 use anyhow::Result;
 use leveret_conn::ReplyCode;
@@ -23,6 +25,8 @@ pub(crate) enum Command {
     Peek(peek::Args),
     Queue(queue::Args),
     Exchange(exchange::Args),
+    Shovel(shovel::Args),
+    Federate(federate::Args),
     Conformance(conformance::Args),
     Decode(decode::Args),
     Broker(broker::Args),
@@ -37,6 +41,8 @@ impl Command {
             Self::Peek(args) => peek::run(args, report).await,
             Self::Queue(args) => queue::run(args, report).await,
             Self::Exchange(args) => exchange::run(args).await,
+            Self::Shovel(args) => shovel::run(args, report).await,
+            Self::Federate(args) => federate::run(args, report).await,
             Self::Conformance(args) => conformance::run(args).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,

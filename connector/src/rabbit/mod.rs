@@ -8,6 +8,7 @@ use leveret_conn::{Connection, ConnectionBuilder, Error, Event, Queue, ReplyCode
 
 pub use self::peek::{Peek, PeekReader};
 pub use self::sink::RabbitSink;
+pub(crate) use self::source::Gate;
 pub use self::source::{AckMode, Enumerator, QueueType, RabbitReader, RabbitSource, Split};
 use crate::{Condition, Count, Meter};
 
@@ -35,7 +36,10 @@ async fn connect(builder: ConnectionBuilder, meter: &Meter) -> Result<Connection
 }
 
 /// Repeats a request that is safe to repeat, for as long as only the link is at fault.
-async fn persist<T, F>(connection: &Connection, mut request: impl FnMut() -> F) -> Result<T, Error>
+pub(crate) async fn persist<T, F>(
+    connection: &Connection,
+    mut request: impl FnMut() -> F,
+) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {

@@ -31,11 +31,10 @@ pub(super) use self::stream::STREAM_OFFSET;
 pub(super) use self::tickets::Failed;
 use self::tickets::{Failures, Tickets};
 use self::topology::Topology;
-use super::dial::Peer;
 use super::events::{Announcer, Notice};
 use super::now;
 use crate::machine::{self, ChannelId, ConsumerId, Machine};
-use crate::{Error, Event, Events, Recovery, Status};
+use crate::{Error, Event, Events, Peer, Recovery, Status};
 
 /// Publishers wait while this much is yet to be taken by the driver.
 const OUTPUT_HIGH_WATER_BYTES: usize = 256 << 10;

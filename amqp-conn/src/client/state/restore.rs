@@ -7,10 +7,9 @@ use leveret_codec::{Method, ShortStr};
 use super::inbox::{Inbox, Stage};
 use super::lanes::{LaneId, Link};
 use super::{Phase, State, now};
-use crate::client::dial::Peer;
 use crate::client::recovery::Attempts;
 use crate::machine::{Answer, Machine};
-use crate::{Error, Event, Recovery, Result};
+use crate::{Error, Event, Peer, Recovery, Result};
 
 /// A loss that is yet to be repaired.
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use leveret_conn::Connection;
 use tokio::sync::mpsc;
 
@@ -45,11 +46,11 @@ impl Courier {
         meter: Meter,
     ) -> Result<Self> {
         let mut addresser = Addresser::new(&sink)?;
-        addresser.login = connection.user();
+        addresser.login = connection.peer().user().map(Bytes::copy_from_slice);
         Ok(Self {
             post: Post::open(connection, meter.clone()).await?,
             addresser,
-            repairer: Repairer::open(sink.on_error, sink.on_unroutable, meter).await?,
+            repairer: Repairer::open(&sink, meter).await?,
             state,
             confirm_timeout: sink.confirm_timeout,
             window: Load { messages: sink.max_unconfirmed, bytes: sink.max_unconfirmed_bytes },

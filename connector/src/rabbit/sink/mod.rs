@@ -42,6 +42,7 @@ pub struct RabbitSink {
     max_message_bytes: usize,
     on_error: OnError,
     on_unroutable: OnError,
+    expects_returns: bool,
 }
 
 /// Where a part is missing, each record's own is used.
@@ -69,6 +70,7 @@ impl RabbitSink {
             max_message_bytes: 128 << 20,
             on_error: OnError::Fail,
             on_unroutable: OnError::Fail,
+            expects_returns: false,
         }
     }
 
@@ -160,6 +162,11 @@ impl RabbitSink {
     /// What becomes of a record that matches no queue, or whose exchange does not exist.
     pub fn on_unroutable(self, on_unroutable: OnError) -> Self {
         Self { on_unroutable, ..self }
+    }
+
+    /// A record that matches no queue is then only counted. A missing exchange is still a failure.
+    pub(crate) fn expect_returns(self) -> Self {
+        Self { expects_returns: true, ..self }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

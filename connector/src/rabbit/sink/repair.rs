@@ -8,11 +8,12 @@ use tokio::time::{Instant, sleep_until};
 use super::parcel::{Deadline, Failure, Post};
 use crate::on_error::Diverter;
 use crate::rabbit::has_ended;
-use crate::{BadRecord, Condition, Count, Error, Meter, OnError, Result};
+use crate::{BadRecord, Condition, Count, Error, Meter, RabbitSink, Result};
 
 pub(super) struct Repairer {
     bad: Diverter,
     unroutable: Diverter,
+    expects_returns: bool,
     meter: Meter,
 }
 
@@ -39,14 +40,11 @@ struct Case {
 }
 
 impl Repairer {
-    pub(super) async fn open(
-        on_error: OnError,
-        on_unroutable: OnError,
-        meter: Meter,
-    ) -> Result<Self> {
+    pub(super) async fn open(sink: &RabbitSink, meter: Meter) -> Result<Self> {
         Ok(Self {
-            bad: on_error.open(&meter).await?,
-            unroutable: on_unroutable.open(&meter).await?,
+            bad: sink.on_error.clone().open(&meter).await?,
+            unroutable: sink.on_unroutable.clone().open(&meter).await?,
+            expects_returns: sink.expects_returns,
             meter,
         })
     }
@@ -109,7 +107,9 @@ impl Repairer {
             if diagnosis == Diagnosis::Unroutable {
                 self.meter.add(Count::Unroutable, 1);
             }
+            let was_returned = matches!(failure.cause, PublishError::Returned(_));
             match diagnosis {
+                Diagnosis::Unroutable if was_returned && self.expects_returns => {}
                 Diagnosis::Unroutable if self.unroutable.fails() => {
                     return Err(undelivered(&failure));
                 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::ledger::{AccountId, SharedLedger};
 use super::subscribe::{consume, prepare_queue};
-use super::{RabbitSource, Split};
+use super::{Gate, RabbitSource, Split};
 use crate::rabbit::persist;
 
 /// A pause in deliveries this long is taken to mean that none is in flight.
@@ -49,6 +49,9 @@ pub(super) struct Feeder {
 pub(super) struct Subscription {
     consumer: Consumer,
     account: AccountId,
+    /// The gate's marker, and the deliveries that the gate has turned back.
+    marker: Option<Consumer>,
+    refused: Vec<Receipt>,
 }
 
 enum Step {
@@ -61,12 +64,17 @@ enum Step {
 enum Reason {
     Halted,
     LooksEmpty,
+    GateShut,
 }
 
 impl Feeder {
     /// Subscribes, unless the split has nothing to read.
     pub(super) async fn subscribe(&mut self) -> Result<Option<Subscription>, Error> {
-        let Crew { connection, ledger, .. } = &self.crew;
+        let Crew { connection, ledger, source, .. } = &self.crew;
+        let marker = match &source.gate {
+            Some(gate) => Some(gate.enter(connection).await?),
+            None => None,
+        };
         let window = ledger.lock().reserve_window(self.window);
         if window == 0 {
             return Ok(None);
@@ -77,11 +85,20 @@ impl Feeder {
             return Ok(None);
         };
         let account = ledger.lock().open_account(consumer.acker(), window, self.is_stream());
-        Ok(Some(Subscription { consumer, account }))
+        Ok(Some(Subscription { consumer, account, marker, refused: Vec::new() }))
     }
 
-    pub(super) async fn run(mut self, subscription: Subscription) {
-        let mut next = Ok(Some(subscription));
+    pub(super) async fn run_behind_gate(mut self) {
+        let halted = halted(&self.crew);
+        let first = tokio::select! {
+            biased;
+            () = halted => return,
+            first = self.subscribe() => first,
+        };
+        self.run(first).await;
+    }
+
+    pub(super) async fn run(mut self, mut next: Result<Option<Subscription>, Error>) {
         while let Ok(Some(subscription)) = next {
             next = self.serve(subscription).await;
         }
@@ -103,6 +120,7 @@ impl Feeder {
         let resubscribe = async {
             match reason.and_then(|reason| wound_down.map(|()| reason)) {
                 Ok(Reason::Halted) => return Ok(None),
+                Ok(Reason::GateShut) => {}
                 Ok(Reason::LooksEmpty) if self.is_stream() => return Ok(None),
                 Ok(Reason::LooksEmpty) => {
                     // A loss meanwhile would put messages back, perhaps after they were counted.
@@ -131,6 +149,10 @@ impl Feeder {
     async fn feed(&mut self, subscription: &mut Subscription) -> Result<Reason, Error> {
         let mut last_active = Instant::now();
         while !*self.crew.halt.borrow() {
+            let is_shut = |gate: &Gate| !gate.is_open() || !subscription.refused.is_empty();
+            if self.crew.source.gate.as_ref().is_some_and(is_shut) {
+                return Ok(Reason::GateShut);
+            }
             match self.step(subscription).await? {
                 Step::Forwarded => last_active = Instant::now(),
                 Step::Ended => return Err(Error::Closed),
@@ -165,7 +187,11 @@ impl Feeder {
             Ok(())
         };
         let cancelled = cancel.await;
+        // Before any ack, which would take them along.
+        let acker = subscription.consumer.acker();
+        subscription.refused.into_iter().for_each(|receipt| _ = acker.requeue(receipt));
         ledger.lock().finish_cancel(account);
+        drop(subscription.marker);
         cancelled
     }
 
@@ -176,6 +202,13 @@ impl Feeder {
         let Ok(received) = timeout(QUIET, receive).await else { return Ok(Step::Quiet) };
         if received? == 0 {
             return Ok(Step::Ended);
+        }
+        if let Some(gate) = &source.gate {
+            let refused = deliveries.extract_if(.., |(envelope, _)| !gate.admits(envelope));
+            subscription.refused.extend(refused.filter_map(|(_, receipt)| receipt));
+            if !subscription.refused.is_empty() {
+                ledger.lock().begin_cancel(account);
+            }
         }
         let wanted = ledger.lock().receive(account, deliveries.len());
         deliveries.truncate(wanted);

@@ -1,6 +1,7 @@
 //! The queue source. A [`RabbitReader`] has a feeder task for each split, and one ledger.
 
 mod feeder;
+mod gate;
 mod ledger;
 mod reader;
 mod split;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use leveret_conn::{BindingUrl, ConnectionBuilder, FieldValue, StreamOffset};
 
+pub(crate) use self::gate::Gate;
 pub use self::reader::RabbitReader;
 pub use self::split::{Enumerator, Split};
 use crate::{Context, Error, Result, Source};
@@ -43,6 +45,7 @@ pub struct RabbitSource {
     until_empty: bool,
     delivery_limit: u32,
     ack_timeout: Duration,
+    gate: Option<Gate>,
 }
 
 /// How committed messages are acked. Each reader has its own channel, so both ways are safe.
@@ -91,6 +94,7 @@ impl RabbitSource {
             until_empty: false,
             delivery_limit: 20,
             ack_timeout: Duration::from_secs(30 * 60),
+            gate: None,
         }
     }
 
@@ -201,6 +205,10 @@ impl RabbitSource {
     pub async fn open_splits(self, splits: Vec<Split>, context: Context) -> Result<RabbitReader> {
         self.validate()?;
         RabbitReader::open(self, splits, context.meter().clone()).await
+    }
+
+    pub(crate) fn gate(self, gate: Gate) -> Self {
+        Self { gate: Some(gate), ..self }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -108,9 +108,13 @@ impl RabbitReader {
             let queue = names[&split.queue].clone();
             let mut feeder =
                 Feeder { crew: crew.clone(), index, split: split.clone(), queue, window };
+            if crew.source.gate.is_some() {
+                self.feeders.spawn(feeder.run_behind_gate());
+                continue;
+            }
             let subscription = feeder.subscribe().await?;
             split.start = feeder.split.start.map(Start::anchored);
-            subscribed.extend(subscription.map(|subscription| feeder.run(subscription)));
+            subscribed.extend(subscription.map(|subscription| feeder.run(Ok(Some(subscription)))));
         }
         self.feeders.extend(subscribed);
         Ok(())

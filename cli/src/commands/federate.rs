@@ -1,0 +1,167 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use leveret_conn::ConnectionBuilder;
+use leveret_connector::{Ending, ExchangeFederation, Meter, OnError, QueueFederation};
+
+use crate::args::{self, BrokerArgs, OnErrorArgs, QueueTypeArg};
+use crate::job::{Job, MetricsArgs};
+use crate::maybe::Maybe;
+use crate::progress::Goal;
+use crate::report::Report;
+use crate::signals::Stop;
+
+const EXAMPLES: &str = "\
+Examples:
+  Gather two regions' events at a hub:
+    leveret federate exchange events --upstream amqp://eu --upstream amqp://us --url amqp://hub
+  Let a spare cluster's workers help with another's queue:
+    leveret federate queue jobs --upstream amqp://busy --url amqp://spare";
+
+/// Feed an exchange or a queue from the same one on other brokers
+///
+/// It works from outside, and needs no plugin or administrator. --url is the downstream broker.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    kind: Kind,
+
+    #[command(flatten)]
+    broker: BrokerArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Kind {
+    /// Republish what upstream exchanges get
+    ///
+    /// Messages wait in a durable queue on each upstream, which stays when this command stops. One
+    /// that nothing downstream wants is counted, and is no error.
+    Exchange(ExchangeArgs),
+    /// Pull upstream queues' messages while this queue's consumers have room
+    ///
+    /// An upstream's own consumers come first.
+    Queue(Links),
+}
+
+#[derive(Debug, clap::Args)]
+struct Links {
+    /// Its name, which must exist on every broker
+    name: String,
+
+    /// An upstream broker; may be repeated. Hosts within one URL, between commas, are for failover
+    #[arg(long, value_name = "URL", required = true)]
+    upstream: Vec<String>,
+
+    /// Its name on the upstreams, if that differs
+    #[arg(long, value_name = "NAME")]
+    upstream_name: Option<String>,
+
+    /// The most unacked messages of each link [default: 1000 for an exchange, 50 for a queue]
+    #[arg(long, value_name = "N")]
+    prefetch: Option<u16>,
+
+    /// Keep a message's user-id even if it is not the downstream's login
+    #[arg(long)]
+    keep_user_id: bool,
+
+    #[command(flatten)]
+    policy: OnErrorArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct ExchangeArgs {
+    /// Take the messages that match this key; may be repeated [default: all, unless it is a direct exchange]
+    #[arg(long, value_name = "KEY")]
+    binding_key: Vec<String>,
+
+    /// The most links that a message may pass
+    #[arg(long, value_name = "N", default_value = "1")]
+    max_hops: u8,
+
+    /// The type of the queue that is created on each upstream [default: the broker's]
+    #[arg(long, value_name = "TYPE")]
+    queue_type: Option<QueueTypeArg>,
+
+    /// Let the broker delete that queue, with its messages, when it has been unused for this long
+    #[arg(long, value_name = "SECONDS", value_parser = args::seconds)]
+    expires: Option<Duration>,
+
+    /// Let the broker drop a message that has waited there for this long
+    #[arg(long, value_name = "SECONDS", value_parser = args::seconds)]
+    message_ttl: Option<Duration>,
+
+    #[command(flatten)]
+    links: Links,
+}
+
+pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    args.metrics.serve()?;
+    let job = Job {
+        meter: Meter::new("federate"),
+        verb: "Federated",
+        goal: Goal::Unknown,
+        fate_of_the_rest: "Received and not confirmed, so still upstream",
+    };
+    let meter = job.meter.clone();
+    let ended = match &args.kind {
+        Kind::Exchange(exchange) => {
+            let federation = exchange.federation(&args.broker)?.meter(meter);
+            job.watch(report, async |stop: Stop| {
+                federation.run_until(stop).await.map(|()| Ending::Stopped)
+            })
+            .await
+        }
+        Kind::Queue(links) => {
+            let federation = links.queue_federation(&args.broker)?.meter(meter);
+            job.watch(report, async |stop: Stop| {
+                federation.run_until(stop).await.map(|()| Ending::Stopped)
+            })
+            .await
+        }
+    };
+    ended.map(drop)
+}
+
+impl ExchangeArgs {
+    fn federation(&self, broker: &BrokerArgs) -> Result<ExchangeFederation> {
+        let links = &self.links;
+        let (downstream, upstreams, on_error) = links.brokers(broker)?;
+        let federation = ExchangeFederation::new(downstream, &links.name)
+            .maybe(links.upstream_name.as_ref(), ExchangeFederation::upstream_exchange)
+            .maybe(links.prefetch, ExchangeFederation::prefetch)
+            .maybe(self.queue_type.map(Into::into), ExchangeFederation::buffer_type)
+            .maybe(self.expires, ExchangeFederation::buffer_expires)
+            .maybe(self.message_ttl, ExchangeFederation::buffer_message_ttl)
+            .max_hops(self.max_hops)
+            .keep_user_id(links.keep_user_id)
+            .on_error(on_error);
+        let federation = self.binding_key.iter().fold(federation, ExchangeFederation::binding_key);
+        Ok(upstreams.into_iter().fold(federation, ExchangeFederation::upstream))
+    }
+}
+
+impl Links {
+    fn queue_federation(&self, broker: &BrokerArgs) -> Result<QueueFederation> {
+        let (downstream, upstreams, on_error) = self.brokers(broker)?;
+        let federation = QueueFederation::new(downstream, &self.name)
+            .maybe(self.upstream_name.as_ref(), QueueFederation::upstream_queue)
+            .maybe(self.prefetch, QueueFederation::prefetch)
+            .keep_user_id(self.keep_user_id)
+            .on_error(on_error);
+        Ok(upstreams.into_iter().fold(federation, QueueFederation::upstream))
+    }
+
+    fn brokers(
+        &self,
+        broker: &BrokerArgs,
+    ) -> Result<(ConnectionBuilder, Vec<ConnectionBuilder>, OnError)> {
+        let downstream = broker.builder("federation downstream")?;
+        let upstream =
+            |url| broker.connect_args().builder(std::slice::from_ref(url), "federation upstream");
+        let on_error = self.policy.on_error(&downstream)?;
+        Ok((downstream, self.upstream.iter().map(upstream).collect::<Result<_>>()?, on_error))
+    }
+}

@@ -1,0 +1,206 @@
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use leveret_conn::{ConnectionBuilder, Recovery};
+use leveret_connector::{DeleteAfter, Ending, Meter, Shovel};
+
+use crate::args::{self, ConnectArgs, PolicyArgs, QueueTypeArg};
+use crate::job::{Job, MetricsArgs};
+use crate::maybe::Maybe;
+use crate::progress::Goal;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  Move a queue to another broker, and keep doing so:
+    leveret shovel --src-uri amqp://old --src-queue orders --dest-uri amqp://new --dest-queue orders
+  Replay the dead letters that are there now, a hundred a second:
+    leveret shovel --src-uri amqp://mq --src-queue failed --dest-uri amqp://mq --dest-queue orders \\
+      --src-delete-after queue-length --rate 100";
+
+/// Move messages from one queue or exchange to another, on any two brokers
+///
+/// A message leaves the source only once the destination has confirmed it and routed it to a queue.
+/// A full queue or an outage is waited out. With no destination, each message keeps its exchange
+/// and routing key. The flags are named as the parameters of RabbitMQ's Shovel plugin.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("source").required(true))]
+pub(crate) struct Args {
+    /// The source broker; repeat it for failover
+    #[arg(long, value_name = "URL", required = true, env = "AMQP_SRC_URI", hide_env_values = true)]
+    src_uri: Vec<String>,
+
+    /// Take the messages of this queue, which must exist
+    #[arg(long, value_name = "QUEUE", group = "source", value_parser = args::queue_name)]
+    src_queue: Option<String>,
+
+    /// Take what this exchange routes by --src-exchange-key, through a durable queue that stays
+    #[arg(long, value_name = "EXCHANGE", group = "source")]
+    src_exchange: Option<String>,
+
+    /// The key or pattern to bind to the source exchange [default: all, unless it is a direct exchange]
+    #[arg(long, value_name = "KEY", conflicts_with = "src_queue")]
+    src_exchange_key: Option<String>,
+
+    /// The most unacked messages that each reader holds
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = clap::value_parser!(u16).range(1..))]
+    src_prefetch_count: u16,
+
+    /// When to end: never, queue-length (what is there at the start), or a number of messages
+    #[arg(long, value_name = "WHEN", default_value = "never", value_parser = delete_after)]
+    src_delete_after: DeleteAfter,
+
+    /// The destination broker; repeat it for failover
+    #[arg(
+        long,
+        value_name = "URL",
+        required = true,
+        env = "AMQP_DEST_URI",
+        hide_env_values = true
+    )]
+    dest_uri: Vec<String>,
+
+    /// Send straight to this queue
+    #[arg(long, value_name = "QUEUE", conflicts_with = "dest_exchange", value_parser = args::queue_name)]
+    dest_queue: Option<String>,
+
+    /// Send to this exchange
+    #[arg(long, value_name = "EXCHANGE")]
+    dest_exchange: Option<String>,
+
+    /// Send with this routing key [default: each message's own]
+    #[arg(long, value_name = "KEY", requires = "dest_exchange", conflicts_with = "dest_queue")]
+    dest_exchange_key: Option<String>,
+
+    /// Add this shovel to each message's x-shovelled header
+    #[arg(long)]
+    dest_add_forward_headers: bool,
+
+    /// Set each message's x-shovelled-timestamp header
+    #[arg(long)]
+    dest_add_timestamp_header: bool,
+
+    /// Create the destination queue, durable, if it is missing
+    #[arg(long, requires = "dest_queue", conflicts_with = "dest_exchange")]
+    declare: bool,
+
+    /// The type of a queue that is created [default: the broker's]
+    #[arg(long, value_name = "TYPE")]
+    queue_type: Option<QueueTypeArg>,
+
+    /// Let the broker delete the source exchange's queue when it has been unused for this long
+    #[arg(long, value_name = "SECONDS", conflicts_with = "src_queue", value_parser = args::seconds)]
+    expires: Option<Duration>,
+
+    /// Wait up to this long between attempts to reconnect; 0 makes a loss final [default: from 0.1 to 5]
+    #[arg(long, value_name = "SECONDS", value_parser = delay)]
+    reconnect_delay: Option<Duration>,
+
+    /// How many readers compete for the queue; only one keeps the order
+    #[arg(long, value_name = "N", default_value = "1")]
+    parallelism: usize,
+
+    /// The most messages a second
+    #[arg(long, value_name = "N", value_parser = args::rate)]
+    rate: Option<f64>,
+
+    /// Keep a message's user-id even if it is not the destination's login
+    #[arg(long)]
+    keep_user_id: bool,
+
+    /// The name in forward headers, and of the source exchange's queue
+    #[arg(long)]
+    name: Option<String>,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    connect: ConnectArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+}
+
+pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    let shovel = args.shovel()?;
+    args.metrics.serve()?;
+    let job = Job {
+        meter: Meter::new("shovel"),
+        verb: "Moved",
+        goal: match args.src_delete_after {
+            DeleteAfter::Count(count) => Goal::Messages(count),
+            _ => Goal::Unknown,
+        },
+        fate_of_the_rest: "Received and not confirmed, so still at the source",
+    };
+    let ending = job.watch(report, |stop| shovel.meter(job.meter.clone()).run_until(stop)).await?;
+    let has_an_end = args.src_delete_after != DeleteAfter::Never;
+    ensure!(
+        ending == Ending::Finished || !has_an_end,
+        "stopped early; the rest is still at the source"
+    );
+    Ok(())
+}
+
+impl Args {
+    fn shovel(&self) -> Result<Shovel> {
+        let (src, dest) = (
+            self.broker(&self.src_uri, "shovel source")?,
+            self.broker(&self.dest_uri, "shovel destination")?,
+        );
+        let (on_error, on_unroutable) =
+            (self.policy.on_error(&dest)?, self.policy.on_unroutable(&dest)?);
+        let shovel = match (&self.src_exchange, &self.src_queue) {
+            (Some(exchange), _) => {
+                Shovel::from_exchange(src, exchange, self.src_exchange_key.as_deref(), dest)
+            }
+            (None, queue) => Shovel::from_queue(src, queue.as_deref().unwrap_or_default(), dest),
+        };
+        let to_exchange = |shovel: Shovel, exchange| {
+            shovel.dest_exchange(exchange, self.dest_exchange_key.as_deref())
+        };
+        let to_declare = self.dest_queue.as_ref().filter(|_| self.declare);
+        Ok(shovel
+            .maybe(self.name.as_ref(), Shovel::name)
+            .maybe(self.dest_queue.as_ref(), Shovel::dest_queue)
+            .maybe(self.dest_exchange.as_ref(), to_exchange)
+            .maybe(
+                to_declare.map(|name| QueueTypeArg::queue(self.queue_type, name)),
+                Shovel::declare,
+            )
+            .maybe(self.queue_type.map(Into::into), Shovel::buffer_type)
+            .maybe(self.expires, Shovel::buffer_expires)
+            .maybe(self.rate, Shovel::max_rate)
+            .prefetch(self.src_prefetch_count)
+            .parallelism(self.parallelism)
+            .delete_after(self.src_delete_after)
+            .add_forward_headers(self.dest_add_forward_headers)
+            .add_timestamp_header(self.dest_add_timestamp_header)
+            .keep_user_id(self.keep_user_id)
+            .on_error(on_error)
+            .on_unroutable(on_unroutable))
+    }
+
+    fn broker(&self, urls: &[String], purpose: &str) -> Result<ConnectionBuilder> {
+        let recovery =
+            |delay: Duration| (!delay.is_zero()).then(|| Recovery::new().backoff(delay, delay));
+        Ok(self
+            .connect
+            .builder(urls, purpose)?
+            .maybe(self.reconnect_delay.map(recovery), ConnectionBuilder::recovery))
+    }
+}
+
+fn delete_after(text: &str) -> Result<DeleteAfter, &'static str> {
+    match text {
+        "never" => Ok(DeleteAfter::Never),
+        "queue-length" => Ok(DeleteAfter::QueueLength),
+        count => count
+            .parse()
+            .map(DeleteAfter::Count)
+            .map_err(|_| "expected never, queue-length or a number"),
+    }
+}
+
+fn delay(text: &str) -> Result<Duration, &'static str> {
+    if text == "0" { Ok(Duration::ZERO) } else { args::seconds(text) }
+}

@@ -1,0 +1,177 @@
+use std::future::pending;
+use std::time::Duration;
+
+use leveret_codec::Escaped;
+use leveret_conn::ConnectionBuilder;
+
+use super::{Ends, Hop, Stop, TRAIL, run_links};
+use crate::forward::{Buffer, forwarding_sink, own_queue_name, trail};
+use crate::{Batch, Count, Error, Meter, OnError, Pipeline, QueueType, Result};
+
+/// Republishes what upstream exchanges get to an exchange downstream.
+///
+/// Each upstream gets a durable queue, `leveret.federation.<exchange> -> <downstream>`, in which
+/// messages wait through any outage. A message is not sent where it has been, nor further than
+/// [`max_hops`](Self::max_hops). One that nothing downstream wants is counted as unroutable, and is
+/// no error.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ExchangeFederation {
+    downstream: ConnectionBuilder,
+    exchange: String,
+    upstreams: Vec<ConnectionBuilder>,
+    upstream_exchange: Option<String>,
+    binding_keys: Vec<String>,
+    max_hops: u8,
+    buffer: Buffer,
+    prefetch: u16,
+    keep_user_id: bool,
+    on_error: OnError,
+    meter: Meter,
+}
+
+impl ExchangeFederation {
+    /// Feeds `exchange`, which must exist, on `downstream`.
+    pub fn new(downstream: ConnectionBuilder, exchange: impl Into<String>) -> Self {
+        Self {
+            downstream,
+            exchange: exchange.into(),
+            upstreams: Vec::new(),
+            upstream_exchange: None,
+            binding_keys: Vec::new(),
+            max_hops: 1,
+            buffer: Buffer::default(),
+            prefetch: 1000,
+            keep_user_id: false,
+            on_error: OnError::Fail,
+            meter: Meter::default(),
+        }
+    }
+
+    /// Adds an upstream.
+    pub fn upstream(mut self, upstream: ConnectionBuilder) -> Self {
+        self.upstreams.push(upstream);
+        self
+    }
+
+    /// The exchange's name on the upstreams, if that differs.
+    pub fn upstream_exchange(self, exchange: impl Into<String>) -> Self {
+        Self { upstream_exchange: Some(exchange.into()), ..self }
+    }
+
+    /// Takes the messages that match this key. With no key it takes all, which a direct exchange
+    /// cannot do. AMQP has no way to ask which keys the downstream has bound.
+    pub fn binding_key(mut self, key: impl Into<String>) -> Self {
+        self.binding_keys.push(key.into());
+        self
+    }
+
+    /// The most links that a message may pass, this one included. The default is 1.
+    pub fn max_hops(self, max_hops: u8) -> Self {
+        Self { max_hops, ..self }
+    }
+
+    /// The type of a buffer queue that is created. The default is the broker's.
+    pub fn buffer_type(mut self, queue_type: QueueType) -> Self {
+        self.buffer.queue_type = Some(queue_type);
+        self
+    }
+
+    /// Lets the broker delete a buffer queue, with its messages, when it has been unused this long.
+    pub fn buffer_expires(mut self, unused_for: Duration) -> Self {
+        self.buffer.expires = Some(unused_for);
+        self
+    }
+
+    /// Lets the broker drop a message that has waited this long in a buffer queue.
+    pub fn buffer_message_ttl(mut self, ttl: Duration) -> Self {
+        self.buffer.message_ttl = Some(ttl);
+        self
+    }
+
+    /// The most unacked messages that each link holds. The default is 1,000.
+    pub fn prefetch(self, prefetch: u16) -> Self {
+        Self { prefetch, ..self }
+    }
+
+    /// As [`RabbitSink::keep_user_id`](crate::RabbitSink::keep_user_id).
+    pub fn keep_user_id(self, keep_user_id: bool) -> Self {
+        Self { keep_user_id, ..self }
+    }
+
+    /// What becomes of a message that the downstream refuses for what it is.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Counts all links on this meter.
+    pub fn meter(self, meter: Meter) -> Self {
+        Self { meter, ..self }
+    }
+
+    /// Runs until a link fails.
+    pub async fn run(self) -> Result<()> {
+        self.run_until(pending()).await
+    }
+
+    /// Runs until a link fails or `stop` completes, and then stops each link in order.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        if self.max_hops == 0 {
+            return Err(Error::option("max_hops", "it must be at least 1"));
+        }
+        run_links(&self.upstreams, |upstream, stop| self.clone().link(upstream, stop), stop).await
+    }
+
+    async fn link(self, upstream: ConnectionBuilder, stop: Stop) -> Result<()> {
+        let Some(hop) = stop.or(self.scout(upstream.clone())).await? else { return Ok(()) };
+        let queue = own_queue_name("federation", &self.buffer_label(&hop));
+        tracing::info!("messages of {} collect in its queue \"{}\"", hop.url, Escaped::new(&queue));
+        let source = self.buffer.source(upstream, &queue, self.source_name(), &self.binding_keys);
+        let sink = forwarding_sink(self.downstream.clone())
+            .exchange(&self.exchange)
+            .must_exist(true)
+            .expect_returns()
+            .keep_user_id(self.keep_user_id)
+            .on_error(self.on_error.clone());
+        let pipeline = Pipeline::new(source.prefetch(self.prefetch), sink)
+            .on_error(self.on_error.clone())
+            .meter(self.meter.clone())
+            .transform(move |batch| self.pass(&hop, batch));
+        pipeline.run_until(stop.requested()).await.map(drop)
+    }
+
+    /// Checks the upstream before a buffer is made there.
+    async fn scout(&self, upstream: ConnectionBuilder) -> Result<Hop> {
+        let name = self.source_name();
+        let ends = Ends::connect(upstream, self.downstream.clone(), name == self.exchange).await?;
+        Buffer::check_exchange(&ends.upstream, name, &self.binding_keys, "binding_key").await?;
+        ends.close().await;
+        Ok(ends.hop)
+    }
+
+    fn pass(&self, hop: &Hop, batch: &mut Batch) -> Result<()> {
+        let dropped = trail::rewrite_headers(batch, |headers, record| {
+            let earlier = trail::entries(headers, TRAIL);
+            let may_pass = earlier.len() < self.max_hops.into()
+                && !earlier.iter().any(|entry| hop.to.is_named_in(entry));
+            may_pass
+                .then(|| hop.sign(headers, record, ("exchange", self.source_name())))
+                .transpose()
+        });
+        self.meter.add(Count::Filtered, dropped);
+        Ok(())
+    }
+
+    fn buffer_label(&self, hop: &Hop) -> String {
+        match &self.upstream_exchange {
+            Some(name) if *name != self.exchange => {
+                format!("{name} -> {}:{}", hop.to, self.exchange)
+            }
+            _ => format!("{} -> {}", self.exchange, hop.to),
+        }
+    }
+
+    fn source_name(&self) -> &str {
+        self.upstream_exchange.as_ref().unwrap_or(&self.exchange)
+    }
+}

@@ -1,0 +1,129 @@
+//! Federation from outside the brokers: one link, which is one pipeline, for each upstream.
+
+mod demand;
+mod exchange;
+mod queue;
+
+use std::pin::pin;
+
+use leveret_codec::{EncodeError, Escaped};
+use leveret_conn::{Connection, ConnectionBuilder, FieldTable, FieldTableBuilder};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use self::exchange::ExchangeFederation;
+pub use self::queue::QueueFederation;
+use super::site::Site;
+use super::trail;
+use crate::{Error, Record, Result};
+
+const TRAIL: &str = "x-received-from";
+
+/// A link's two brokers, with a connection to each for looking around.
+struct Ends {
+    upstream: Connection,
+    downstream: Connection,
+    hop: Hop,
+}
+
+/// What a link knows of its way, and writes into each message.
+#[derive(Clone)]
+struct Hop {
+    url: String,
+    from: Site,
+    to: Site,
+}
+
+/// The request to stop, for one link.
+#[derive(Clone)]
+struct Stop(watch::Receiver<bool>);
+
+impl Ends {
+    async fn connect(
+        upstream: ConnectionBuilder,
+        downstream: ConnectionBuilder,
+        is_same_name: bool,
+    ) -> Result<Self> {
+        let (upstream, downstream) = (upstream.connect().await?, downstream.connect().await?);
+        let (from, to) = (upstream.peer(), downstream.peer());
+        let hop = Hop { url: from.url().to_owned(), from: Site::of(&from), to: Site::of(&to) };
+        if hop.from == hop.to && is_same_name {
+            if from.url() == to.url() {
+                return Err(Error::option("upstream", "it is the downstream"));
+            }
+            tracing::warn!(
+                "{} and {} are both known as {}, so a message that has been at one counts as having \
+                 been at the other; if they are two clusters, give each its own name",
+                from.url(),
+                to.url(),
+                Escaped::new(&hop.to.to_string()),
+            );
+        }
+        Ok(Self { upstream, downstream, hop })
+    }
+
+    async fn close(&self) {
+        // Nothing was sent on them.
+        let _ = tokio::join!(self.upstream.close(), self.downstream.close());
+    }
+}
+
+impl Hop {
+    /// Adds this hop to a message's headers. `through` is the exchange or the queue, and its name.
+    fn sign(
+        &self,
+        headers: &FieldTable,
+        record: &Record,
+        through: (&str, &str),
+    ) -> Result<FieldTableBuilder, EncodeError> {
+        let entry = FieldTable::builder()
+            .entry("uri", self.url.as_str())
+            .entry(through.0, through.1)
+            .entry("redelivered", record.redelivered());
+        trail::extend(headers, TRAIL, self.from.sign(entry).build()?)
+    }
+}
+
+impl Stop {
+    async fn requested(mut self) {
+        let _ = self.0.wait_for(|&stop| stop).await;
+    }
+
+    /// Does `work`, unless the request comes first.
+    async fn or<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        tokio::select! {
+            biased;
+            () = self.clone().requested() => Ok(None),
+            outcome = work => outcome.map(Some),
+        }
+    }
+}
+
+/// Runs a link for each upstream. If one fails, the others stop in order.
+async fn run_links<F>(
+    upstreams: &[ConnectionBuilder],
+    link: impl Fn(ConnectionBuilder, Stop) -> F,
+    stop: impl Future<Output = ()>,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    if upstreams.is_empty() {
+        return Err(Error::option("upstream", "at least one is required"));
+    }
+    let (request, requested) = watch::channel(false);
+    let mut links: JoinSet<_> =
+        upstreams.iter().map(|upstream| link(upstream.clone(), Stop(requested.clone()))).collect();
+    let (mut stop, mut outcome) = (pin!(stop), Ok(()));
+    loop {
+        tokio::select! {
+            biased;
+            ended = links.join_next() => match ended {
+                Some(ended) => outcome = outcome.and(ended.map_err(Error::other).flatten()),
+                None => return outcome,
+            },
+            () = &mut stop, if !*requested.borrow() => {}
+        }
+        request.send_replace(true);
+    }
+}
