@@ -1,6 +1,6 @@
 use leveret_codec::{FieldValue, Method, ShortStr, exchange, queue};
 
-use super::{Arguments, exchange_name, queue_name};
+use super::{Arguments, Name, exchange_name, queue_name};
 use crate::Result;
 
 /// A path from an exchange to a queue or to another exchange.
@@ -15,10 +15,10 @@ use crate::Result;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Binding {
-    source: Vec<u8>,
-    destination: Vec<u8>,
+    source: Name,
+    destination: Name,
     to_queue: bool,
-    routing_key: Vec<u8>,
+    routing_key: Name,
     arguments: Arguments,
 }
 
@@ -26,10 +26,10 @@ impl Binding {
     /// From `exchange` to `queue`, with an empty routing key.
     pub fn new(exchange: impl AsRef<[u8]>, queue: impl AsRef<[u8]>) -> Self {
         Self {
-            source: exchange.as_ref().to_vec(),
-            destination: queue.as_ref().to_vec(),
+            source: Name::new(exchange),
+            destination: Name::new(queue),
             to_queue: true,
-            routing_key: Vec::new(),
+            routing_key: Name::default(),
             arguments: Arguments::default(),
         }
     }
@@ -41,7 +41,7 @@ impl Binding {
 
     /// The key or pattern that a message's routing key must match.
     pub fn routing_key(self, routing_key: impl AsRef<[u8]>) -> Self {
-        Self { routing_key: routing_key.as_ref().to_vec(), ..self }
+        Self { routing_key: Name::new(routing_key), ..self }
     }
 
     /// How a headers exchange compares a message's headers with the [`argument`](Self::argument)s.

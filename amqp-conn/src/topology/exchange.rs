@@ -1,13 +1,13 @@
 use leveret_codec::{FieldValue, ShortStr, exchange};
 
-use super::{Arguments, exchange_name, text};
+use super::{Arguments, Name, exchange_name, text};
 use crate::Result;
 
 /// An exchange to declare. It is durable unless told otherwise.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Exchange {
-    name: Vec<u8>,
+    name: Name,
     kind: String,
     durable: bool,
     auto_delete: bool,
@@ -19,7 +19,7 @@ impl Exchange {
     /// An exchange of any type, such as a plugin's `x-consistent-hash`.
     pub fn new(name: impl AsRef<[u8]>, kind: impl Into<String>) -> Self {
         Self {
-            name: name.as_ref().to_vec(),
+            name: Name::new(name),
             kind: kind.into(),
             durable: true,
             auto_delete: false,
@@ -76,7 +76,7 @@ impl Exchange {
 
     /// The name.
     pub fn name(&self) -> &[u8] {
-        &self.name
+        self.name.as_ref()
     }
 
     pub(crate) fn to_declare(&self) -> Result<exchange::Declare> {

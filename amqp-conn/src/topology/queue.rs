@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use leveret_codec::{FieldValue, ShortStr, queue};
 
-use super::{Arguments, age, queue_name, saturated, text};
+use super::{Arguments, Name, age, queue_name, saturated, text};
 use crate::Result;
 
 /// A queue to declare.
@@ -18,7 +18,7 @@ use crate::Result;
 #[must_use]
 pub struct Queue {
     /// `None` leaves the name to the broker.
-    name: Option<Vec<u8>>,
+    name: Option<Name>,
     durable: bool,
     exclusive: bool,
     auto_delete: bool,
@@ -28,7 +28,7 @@ pub struct Queue {
 impl Queue {
     /// A durable queue of the broker's default type.
     pub fn new(name: impl AsRef<[u8]>) -> Self {
-        let name = Some(name.as_ref().to_vec());
+        let name = Some(Name::new(name));
         Self {
             name,
             durable: true,
@@ -144,7 +144,7 @@ impl Queue {
 
     /// The name, unless the broker is to choose it.
     pub fn name(&self) -> Option<&[u8]> {
-        self.name.as_deref()
+        self.name.as_ref().map(Name::as_ref)
     }
 
     pub(crate) fn to_declare(&self) -> Result<queue::Declare> {
