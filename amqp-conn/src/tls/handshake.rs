@@ -7,7 +7,8 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
 
-use super::{TlsOptions, config};
+use super::TlsOptions;
+use super::config::{self, SetupError};
 use crate::{Error, Result};
 
 /// A failure of TLS itself, with what usually lies behind it.
@@ -20,8 +21,9 @@ pub(crate) async fn secure<S>(stream: S, host: &str, options: TlsOptions) -> Res
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let name = options.server_name.as_deref().unwrap_or(host).to_owned();
-    let name = ServerName::try_from(name).map_err(|error| Error::Tls(Arc::new(error)))?;
+    let name = options.server_name.as_deref().unwrap_or(host);
+    let name = ServerName::try_from(name.to_owned())
+        .map_err(|_| Error::Tls(Arc::new(SetupError::ServerName(name.to_owned()))))?;
     let config = tokio::task::spawn_blocking(move || config::build(&options))
         .await
         .map_err(io::Error::from)?;
@@ -45,6 +47,9 @@ fn hint(error: &rustls::Error) -> &'static str {
         rustls::Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
         ) => "; no CA that this client trusts has signed the broker's certificate",
+        rustls::Error::InvalidCertificate(CertificateError::Other(_)) => {
+            "; the broker's certificate must be X.509 version 3, and not itself a CA"
+        }
         rustls::Error::AlertReceived(
             BadCertificate | CertificateRequired | HandshakeFailure | UnknownCA,
         ) => "; the broker may require a client certificate from a CA that it trusts",
