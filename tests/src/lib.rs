@@ -14,7 +14,9 @@
 mod environment;
 mod node;
 mod proxy;
+mod tls;
 
 pub use environment::{pika_python, rabbitmq_urls, unique_name};
 pub use node::{Node, NodeBuilder};
 pub use proxy::{Direction, Proxy};
+pub use tls::{Authority, Identity, TlsNode};

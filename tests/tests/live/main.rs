@@ -1,0 +1,14 @@
+//! The client against real brokers, through its public API alone.
+
+mod connecting;
+mod consuming;
+mod content;
+mod examples;
+mod faults;
+mod publishing;
+mod queues;
+mod recovery;
+mod rig;
+mod routing;
+mod streams;
+mod tls;
