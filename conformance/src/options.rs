@@ -23,7 +23,7 @@ impl Options {
         Self::default()
     }
 
-    /// Runs the cases whose id contains `text`, beside those of earlier filters.
+    /// Runs the case whose id is `text`, or else those whose id contains it. Filters add up.
     pub fn filter(mut self, text: impl Into<String>) -> Self {
         self.filters.push(text.into());
         self

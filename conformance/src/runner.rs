@@ -1,5 +1,6 @@
 //! Picks cases and runs them on a few threads.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
@@ -21,14 +22,16 @@ pub(crate) struct Selection<'a, T: 'static> {
 impl<'a, T> Selection<'a, T> {
     pub(crate) fn new(topics: &[Topic<T>], options: &'a Options) -> Result<Self, Error> {
         let mut cases: Vec<_> = identified(topics).collect();
-        let filters = &options.filters;
-        let is_idle = |filter: &&String| !cases.iter().any(|(id, _)| id.contains(*filter));
-        if let Some(idle) = filters.iter().find(is_idle) {
-            return Err(Error::NoSuchCase(idle.clone()));
+        let mut chosen = BTreeSet::new();
+        for filter in &options.filters {
+            let ids = cases.iter().map(|(id, _)| id.clone());
+            let matching: Vec<_> = ids.filter(|id| id.contains(filter)).collect();
+            if matching.is_empty() {
+                return Err(Error::NoSuchCase(filter.clone()));
+            }
+            chosen.extend(if matching.contains(filter) { vec![filter.clone()] } else { matching });
         }
-        if !filters.is_empty() {
-            cases.retain(|(id, _)| filters.iter().any(|filter| id.contains(filter)));
-        }
+        cases.retain(|(id, _)| chosen.is_empty() || chosen.contains(id));
         Ok(Self { cases, options })
     }
 

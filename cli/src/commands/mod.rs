@@ -43,7 +43,7 @@ impl Command {
             Self::Exchange(args) => exchange::run(args).await,
             Self::Shovel(args) => shovel::run(args, report).await,
             Self::Federate(args) => federate::run(args, report).await,
-            Self::Conformance(args) => conformance::run(args).await,
+            Self::Conformance(args) => conformance::run(args, report).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,
         }

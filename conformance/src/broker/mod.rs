@@ -36,7 +36,7 @@ pub fn check_broker(target: &Target, options: &Options) -> Result<Report, Error>
 
     let leftovers = Mutex::new(Vec::new());
     let report = selection.run("broker", JOBS, &properties, |case, deadline, transcript| {
-        let trial = Trial::new(target, deadline, transcript).awaiting_restarts();
+        let trial = Trial::new(target, deadline, transcript);
         let result = (case.script)(&trial);
         let left = trial.finish();
         leftovers.lock().expect("no holder panics").extend(left);

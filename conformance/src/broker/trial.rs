@@ -2,7 +2,6 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::rc::Rc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use leveret_codec::connection::{Open, Start, StartOk, Tune, TuneOk};
@@ -15,9 +14,8 @@ use super::scope::{Resource, Scope};
 use crate::Target;
 use crate::case::DEADLINE;
 use crate::verify::{Check, mismatch};
-use crate::wire::{Link, Transcript, own_properties, short};
+use crate::wire::{Link, Transcript, own_properties, short, time_left};
 
-const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a connection gets to close politely once its case is over.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -25,7 +23,6 @@ const FAREWELL: Duration = Duration::from_secs(1);
 pub(crate) struct Trial {
     pub(crate) target: Target,
     deadline: Cell<Instant>,
-    awaits_restarts: bool,
     transcript: Transcript,
     scope: Rc<Scope>,
     connections: RefCell<Vec<Connection>>,
@@ -36,16 +33,10 @@ impl Trial {
         Self {
             target: target.clone(),
             deadline: Cell::new(deadline),
-            awaits_restarts: false,
             transcript: transcript.clone(),
             scope: Rc::new(Scope::new()),
             connections: RefCell::default(),
         }
-    }
-
-    /// Retries a refused connection: an earlier case may have crashed a supervised broker.
-    pub(super) fn awaiting_restarts(self) -> Self {
-        Self { awaits_restarts: true, ..self }
     }
 
     /// A name that nothing has yet.
@@ -133,18 +124,14 @@ impl Trial {
     }
 
     fn dial(&self) -> io::Result<TcpStream> {
-        loop {
-            let mut result = Err(ErrorKind::NotFound.into());
-            for address in (self.target.host.as_str(), self.target.port).to_socket_addrs()? {
-                let left = self.deadline.get().saturating_duration_since(Instant::now());
-                let left = left.max(RECONNECT_PAUSE);
-                result = result.or_else(|_| TcpStream::connect_timeout(&address, left));
-            }
-            if result.is_ok() || !self.awaits_restarts || Instant::now() >= self.deadline.get() {
-                return result;
-            }
-            thread::sleep(RECONNECT_PAUSE);
+        let mut result = Err(ErrorKind::NotFound.into());
+        for address in (self.target.host.as_str(), self.target.port).to_socket_addrs()? {
+            result = result.or_else(|_| match time_left(self.deadline.get()) {
+                Some(left) => TcpStream::connect_timeout(&address, left),
+                None => Err(ErrorKind::TimedOut.into()),
+            });
         }
+        result
     }
 
     /// Closes the connections and removes what was declared. Returns what may be left.
@@ -154,10 +141,7 @@ impl Trial {
             self.hang_up();
             self.deadline.set(Instant::now() + DEADLINE);
             let mut janitor = None;
-            // The second round is for a broker that went down during the first.
-            for _ in 0..2 {
-                declared.retain(|resource| !self.remove(resource, &mut janitor).unwrap_or(false));
-            }
+            declared.retain(|resource| !self.remove(resource, &mut janitor).unwrap_or(false));
             self.hang_up();
         });
         declared.iter().map(Resource::to_string).collect()

@@ -39,11 +39,7 @@ impl Stage {
         let socket = self.accept(&listener, &mut process)?;
         let mut client =
             Session::new(Link::new(socket, self.deadline, &self.transcript, 'a'), process);
-        same(
-            "the first bytes",
-            client.link.frame()?,
-            Some(Frame::ProtocolHeader(PROTOCOL_HEADER)),
-        )?;
+        client.link.expect(Some(Frame::ProtocolHeader(PROTOCOL_HEADER)))?;
         Ok(client)
     }
 

@@ -53,7 +53,8 @@ impl Report {
         self.outcomes.iter().map(|outcome| (outcome.id.as_str(), self.verdict(outcome)))
     }
 
-    fn count(&self, wanted: Verdict) -> usize {
+    /// How many cases had this verdict.
+    pub fn count(&self, wanted: Verdict) -> usize {
         self.verdicts().filter(|&(_, verdict)| verdict == wanted).count()
     }
 

@@ -26,6 +26,11 @@ fn rabbitmq_has_no_failure() {
     }
 }
 
+#[test]
+fn the_embedded_broker_has_no_failure() {
+    assert_conforms(&Embedded::start().target());
+}
+
 fn assert_conforms(target: &Target) {
     let report = check_broker(target, &Options::new()).unwrap();
     assert_failures(&report, &[]);

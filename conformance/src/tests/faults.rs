@@ -6,9 +6,9 @@ use leveret_codec::{
 };
 
 use super::proxy::{Proxy, Rewrite, Sender, edit, frames, lose, replace};
-use super::{Embedded, ids};
+use super::{Embedded, assert_failures};
 use crate::wire::{entry, short};
-use crate::{Options, Verdict, check_broker};
+use crate::{Options, check_broker};
 
 /// Each line is a test: its name, the case, what the case must find, and the fault.
 macro_rules! faults {
@@ -31,7 +31,7 @@ faults! {
         by edit(|tuning: &mut connection::TuneOk| tuning.frame_max = 131_072);
     channel_limit_ignored: "tuning.channel-limit" finds "success"
         by edit(|tuning: &mut connection::TuneOk| tuning.channel_max = 100);
-    no_heartbeats: "heartbeat.sent" finds "None"
+    no_heartbeats: "heartbeat.sent" finds "a disconnect"
         by frames(Sender::Broker, without_heartbeats);
     heartbeats_unheard: "heartbeat.keep-alive" finds "a disconnect"
         by frames(Sender::Client, without_heartbeats);
@@ -87,6 +87,10 @@ faults! {
         by replace(|ack: basic::Ack| Some(vec![ack.clone().into(), ack.into()]));
     confirms_misnumbered: "confirm.unroutable" finds "2"
         by edit(|ack: &mut basic::Ack| ack.delivery_tag += 1);
+    refusal_acked: "limit.reject-publish" finds "[true]"
+        by replace(|nack: basic::Nack| {
+            Some(vec![basic::Ack { delivery_tag: nack.delivery_tag, multiple: false }.into()])
+        });
     rollback_commits: "tx.rollback-publishes" finds "dropped"
         by rollback_as_commit();
 }
@@ -96,13 +100,13 @@ fn assert_caught(case: &str, actual: &str, fault: Rewrite) {
     let run = |rewrite| check_broker(&Proxy::start(&embedded, rewrite).target(), &options).unwrap();
 
     let sound = run(frames(Sender::Broker, |frame| vec![frame]));
-    assert!(sound.is_success(), "the proxy alone fails {case}:\n{}", sound.to_text());
+    assert_failures(&sound, &[]);
 
     let faulty = run(fault);
-    assert!(ids(&faulty, Verdict::Failed).contains(&case), "{}", faulty.to_text());
+    assert_failures(&faulty, &[case]);
     let json: serde_json::Value = faulty.to_json().parse().unwrap();
-    let found = json["cases"].as_array().unwrap().iter().find(|found| found["id"] == case).unwrap();
-    assert!(found["mismatch"]["actual"].as_str().unwrap().contains(actual), "{found:#}");
+    let found = &json["cases"][0]["mismatch"];
+    assert!(found["actual"].as_str().unwrap().contains(actual), "{found:#}");
 }
 
 fn without_heartbeats(frame: Frame) -> Vec<Frame> {

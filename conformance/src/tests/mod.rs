@@ -1,5 +1,7 @@
 mod brokers;
 mod clients;
+mod differential;
+mod docs;
 mod faults;
 mod proxy;
 mod reports;

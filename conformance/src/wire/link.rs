@@ -81,6 +81,15 @@ impl Link {
         self.is_closed = true;
     }
 
+    /// Requires this frame next, or a disconnect if it is none.
+    pub(crate) fn expect(&mut self, expected: Option<Frame>) -> Check {
+        let name = |frame: &Option<Frame>| frame.as_ref().map_or("a disconnect".into(), describe);
+        match self.frame()? {
+            actual if actual == expected => Ok(()),
+            actual => Err(mismatch("the next frame", name(&expected), name(&actual))),
+        }
+    }
+
     /// The next frame, heartbeats included, or none if the peer has disconnected.
     pub(crate) fn frame(&mut self) -> Check<Option<Frame>> {
         match self.receive(self.deadline)? {
@@ -145,7 +154,7 @@ impl Link {
     }
 }
 
-fn time_left(until: Instant) -> Option<Duration> {
+pub(crate) fn time_left(until: Instant) -> Option<Duration> {
     until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
 }
 

@@ -12,7 +12,7 @@ use leveret_codec::{
 
 use crate::case::RABBITMQ;
 pub(crate) use event::{Channels, Event, Expected, Received};
-pub(crate) use link::{Input, Link};
+pub(crate) use link::{Input, Link, time_left};
 pub(crate) use transcript::{Transcript, describe, printable};
 
 pub(crate) fn short(text: &str) -> ShortStr {

@@ -52,7 +52,7 @@ pub(super) const CASES: Cases = &[
 /// An open channel of a connection that the broker has begun to close.
 fn broken(t: &Trial) -> Check<Channel> {
     let ch = t.channel()?;
-    ch.conn.unopened().send(prefetch(1));
+    ch.send(channel::Open::default());
     ch.expect::<connection::Close>()?;
     Ok(ch)
 }

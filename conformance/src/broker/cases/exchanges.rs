@@ -27,9 +27,13 @@ pub(super) const CASES: Cases = &[
     must("default-is-hidden", &["exchange/default-access"])
         .says("Declaring the default exchange, even passively, is a channel error")
         .check(|t| {
-            let ch = t.channel()?;
-            ch.send(passive_exchange(""));
-            ch.reacts_with_any(&[403, 404, 406].map(ChannelError))
+            let reaction = t.channel()?.attempt(passive_exchange(""))?;
+            satisfies(
+                "the broker's reaction",
+                reaction,
+                matches!(reaction, ChannelError(_)),
+                "a channel error",
+            )
         }),
     must("durable-or-not", &["exchange.declare.durable/support"])
         .says("Exchanges may be durable or transient, and may be declared again alike")

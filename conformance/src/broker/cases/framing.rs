@@ -68,7 +68,8 @@ pub(super) const CASES: Cases = &[
         .says("One connection's bad frame leaves other connections working")
         .check(|t| {
             let (ch, q) = t.queue(&["a"])?;
-            after(t, &raw::frame(9, 1, b"what"))?.reaction()?;
+            // Only a pause: what becomes of that connection is another case.
+            _ = after(t, &raw::frame(9, 1, b"what"))?.is_quiet();
             ch.holds(&q, &["a"])
         }),
 ];

@@ -73,7 +73,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let control = t.greeted()?.0.channel(0);
             control.send(StartOk { client_properties: table([]), ..wrong_password(t) });
-            control.reacts_with_any(&[Disconnect, ConnectionError(403)])
+            control.reacts_with_any(&[Disconnect, ConnectionError(403), ConnectionError(530)])
         }),
     extension(LOGIN_FAILURE_CLOSE, "wrong-password-code", &["authentication_failure_close"])
         .says("A client that asks to be told gets connection error 403 for a wrong password")

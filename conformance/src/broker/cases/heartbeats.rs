@@ -10,7 +10,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let ch = beating(t)?;
             for _ in 0..3 {
-                same("the next frame", ch.conn.link().frame()?, Some(Frame::Heartbeat))?;
+                ch.conn.link().expect(Some(Frame::Heartbeat))?;
                 ch.conn.send(&[Frame::Heartbeat]);
             }
             Ok(())

@@ -84,7 +84,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.connected("connect")?;
             client.send(0, Start { version_major: 0, version_minor: 3, ..start() });
-            same("the next frame", client.link.frame()?, None)?;
+            client.link.expect(None)?;
             client.fails()
         }),
     must("header-refused", &["connection.start/protocol-name"])

@@ -7,7 +7,7 @@ pub(super) const CASES: Cases = &[
         let mut client = beating(t)?;
         for _ in 0..3 {
             client.link.send(&[Frame::Heartbeat]);
-            same("the next frame", client.link.frame()?, Some(Frame::Heartbeat))?;
+            client.link.expect(Some(Frame::Heartbeat))?;
         }
         Ok(())
     }),

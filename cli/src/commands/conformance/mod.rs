@@ -1,3 +1,6 @@
+#[cfg(test)]
+mod tests;
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,9 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::error::ErrorKind;
-use leveret_conformance::{Error, Options, Report, check_broker, check_client};
+use leveret_conformance::{Error, Options, Verdict, check_broker, check_client};
 
+use crate::failure::Usage;
+use crate::report::Report;
 use crate::{signals, stderr};
 
 const EXAMPLES: &str = "\
@@ -18,6 +22,13 @@ Examples:
   leveret conformance broker --url amqp://localhost        Run every case against a broker
   leveret conformance broker --filter tx. --strict         Hold transactions to the letter
   leveret conformance client -- python3 pika_adapter.py    Play the broker to a client";
+
+const COUNTS: [(&str, Verdict); 4] = [
+    ("passed", Verdict::Passed),
+    ("deviated", Verdict::Deviated),
+    ("skipped", Verdict::Skipped),
+    ("failed", Verdict::Failed),
+];
 
 /// Check a broker or a client against the protocol
 ///
@@ -62,7 +73,7 @@ enum Suite {
 
 #[derive(Debug, clap::Args)]
 struct Settings {
-    /// Run only the cases whose id contains this; may repeat
+    /// Run only the case with this id, or else those whose id contains it; may repeat
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
 
@@ -82,48 +93,51 @@ struct Settings {
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3600))]
     deadline: Option<u64>,
 
-    /// Write the results as JSON
+    /// Write every case's result as JSON
     #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    json: Option<PathBuf>,
 
-    /// Write the results as JUnit XML
+    /// Write every case's result as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 }
 
-pub(crate) async fn run(Args { suite }: Args) -> Result<()> {
+pub(crate) async fn run(Args { suite }: Args, report: &mut Report) -> Result<()> {
     match suite {
-        // Parsed here and not by clap, which would quote a bad URL with its password.
         Suite::Broker { url, settings } => {
-            let target = url.parse().unwrap_or_else(|error| bad_usage(&error));
-            check(settings, move |options| check_broker(&target, options)).await
+            let target = url.parse().map_err(Usage::new)?;
+            check(settings, report, move |options| check_broker(&target, options)).await
         }
         Suite::Client { command, settings } => {
-            check(settings, move |options| check_client(&command, options)).await
+            check(settings, report, move |options| check_client(&command, options)).await
         }
     }
 }
 
 async fn check(
     settings: Settings,
-    suite: impl FnOnce(&Options) -> Result<Report, Error> + Send + 'static,
+    report: &mut Report,
+    suite: impl FnOnce(&Options) -> Result<leveret_conformance::Report, Error> + Send + 'static,
 ) -> Result<()> {
     // First, so that a bad path does not cost a whole run.
-    let json = settings.report.clone().map(Output::create).transpose()?;
+    let json = settings.json.clone().map(Output::create).transpose()?;
     let junit = settings.junit.clone().map(Output::create).transpose()?;
 
     let options = settings.options().stop_when(stop_flag()?);
-    let report = match tokio::task::spawn_blocking(move || suite(&options)).await? {
-        Err(error @ Error::NoSuchCase(_)) => bad_usage(&error),
+    let results = match tokio::task::spawn_blocking(move || suite(&options)).await? {
+        Err(error @ Error::NoSuchCase(_)) => return Err(Usage::new(error).into()),
         outcome => outcome?,
     };
 
-    let printed = io::stdout().write_all(report.to_text().as_bytes());
-    stderr::print(report.summary());
-    json.map_or(Ok(()), |file| file.write(&report.to_json()))?;
-    junit.map_or(Ok(()), |file| file.write(&report.to_junit()))?;
+    let printed = io::stdout().write_all(results.to_text().as_bytes());
+    stderr::print(results.summary());
+    for (name, verdict) in COUNTS {
+        report.set(name, results.count(verdict));
+    }
+    json.map_or(Ok(()), |file| file.write(&results.to_json()))?;
+    junit.map_or(Ok(()), |file| file.write(&results.to_junit()))?;
     printed.context("cannot write to stdout")?;
-    ensure!(report.is_success(), "not every case passed; --filter ID runs one alone");
+    ensure!(results.is_success(), "not every case passed; --filter ID runs one alone");
     Ok(())
 }
 
@@ -150,10 +164,6 @@ fn stop_flag() -> Result<Arc<AtomicBool>> {
         stderr::print("Stopping once the running cases have cleaned up.");
     });
     Ok(flag)
-}
-
-fn bad_usage(error: &Error) -> ! {
-    clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).exit()
 }
 
 struct Output {
