@@ -42,6 +42,13 @@ impl Assembler {
         Self { message_max, content: Content::Idle }
     }
 
+    /// Whether a [`WholeDelivery`](crate::WholeDelivery) with a body of this size may go past it:
+    /// no message is in progress, and the size is within the limit.
+    #[inline]
+    pub fn may_be_bypassed(&self, body_size: u64) -> bool {
+        matches!(self.content, Content::Idle) && body_size <= self.message_max
+    }
+
     /// Takes the channel's next frame, and returns the command that it completes, if any.
     #[inline]
     pub fn push(&mut self, frame: Frame) -> Result<Option<Command>, OutOfSequence> {
@@ -122,7 +129,7 @@ impl Default for Assembler {
 
 #[inline]
 fn complete(method: Method, properties: Properties, body: Bytes) -> Command {
-    Command::Message(method, Message::new(body).with_properties(properties))
+    Command::Message(method, Message::from_parts(properties, body))
 }
 
 /// Grows by doubling, but never past the body's end.

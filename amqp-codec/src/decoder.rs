@@ -5,7 +5,7 @@ use crate::frame::{
 };
 use crate::limits::{DEFAULT_FRAME_BYTES, DEFAULT_HEADER_BYTES};
 use crate::wire::Reader;
-use crate::{DecodeError, Frame, Malformed, Method, PROTOCOL_HEADER, Properties};
+use crate::{DecodeError, Frame, Malformed, Method, PROTOCOL_HEADER, Properties, WholeDelivery};
 
 /// Turns one direction of a connection into frames, however its bytes are split.
 #[derive(Debug)]
@@ -48,23 +48,22 @@ impl FrameDecoder {
     /// After an error the stream cannot be read further.
     #[inline]
     pub fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, DecodeError> {
-        if self.cursor == self.block.len() {
-            self.block_offset += self.cursor as u64;
-            self.cursor = 0;
-            self.block = Bytes::new();
-            if self.block_offset == 0
-                && PROTOCOL_HEADER[..4].starts_with(&input[..input.len().min(4)])
-            {
+        if !self.has_frames(input) {
+            if self.is_at_protocol_header(input) {
                 return Ok(self.take_protocol_header(input));
             }
-            let whole = whole_frames(input);
-            if whole == 0 {
-                self.check_prefix(input).map_err(|error| error.offset_by(self.block_offset))?;
-                return Ok(None);
-            }
-            self.block = input.split_to(whole).freeze();
+            self.check_prefix(input).map_err(|error| error.offset_by(self.block_offset))?;
+            return Ok(None);
         }
         self.next_in_block().map(Some).map_err(|error| error.offset_by(self.block_offset))
+    }
+
+    /// The delivery that comes next, if all of it is there in the usual shape. It is a short cut:
+    /// [`decode`](Self::decode) gives the same, and all else.
+    #[inline(always)]
+    pub fn whole_delivery(&mut self, input: &mut BytesMut) -> Option<WholeDelivery<'_>> {
+        self.has_frames(input).then_some(())?;
+        WholeDelivery::find(&self.block, &mut self.cursor, self.frame_max)
     }
 
     /// Checks, once the stream has ended and `decode` has returned `None`, that it did not end
@@ -75,6 +74,22 @@ impl FrameDecoder {
         }
         Err(DecodeError::new(self.cursor, "the last frame", Malformed::Truncated)
             .offset_by(self.block_offset))
+    }
+
+    #[inline]
+    fn has_frames(&mut self, input: &mut BytesMut) -> bool {
+        self.cursor < self.block.len() || self.take_block(input)
+    }
+
+    fn take_block(&mut self, input: &mut BytesMut) -> bool {
+        self.block_offset += std::mem::take(&mut self.cursor) as u64;
+        let whole = if self.is_at_protocol_header(input) { 0 } else { whole_frames(input) };
+        self.block = if whole == 0 { Bytes::new() } else { input.split_to(whole).freeze() };
+        whole > 0
+    }
+
+    fn is_at_protocol_header(&self, input: &[u8]) -> bool {
+        self.block_offset == 0 && PROTOCOL_HEADER[..4].starts_with(&input[..input.len().min(4)])
     }
 
     fn take_protocol_header(&mut self, input: &mut BytesMut) -> Option<Frame> {

@@ -27,6 +27,7 @@
 
 mod assembler;
 mod decoder;
+mod delivery;
 mod error;
 mod frame;
 #[cfg(feature = "tokio-util")]
@@ -38,6 +39,7 @@ mod message;
 mod method;
 mod properties;
 mod read_buffer;
+mod route;
 mod strings;
 mod table;
 mod value;
@@ -46,6 +48,7 @@ mod write_queue;
 
 pub use assembler::{Assembler, Command, OutOfSequence};
 pub use decoder::FrameDecoder;
+pub use delivery::WholeDelivery;
 pub use error::{DecodeError, EncodeError, Malformed};
 pub use frame::{Frame, PROTOCOL_HEADER};
 #[cfg(feature = "tokio-util")]
@@ -55,6 +58,7 @@ pub use message::Message;
 pub use method::{AnyMethod, Argument, MethodSpec, ReplyCode};
 pub use properties::{Properties, PropertiesBuilder};
 pub use read_buffer::ReadBuffer;
+pub use route::Route;
 pub use strings::{Escaped, Secret, ShortStr};
 pub use table::{FieldArray, FieldTable, FieldTableBuilder};
 pub use value::{Decimal, FieldValue};

@@ -16,6 +16,11 @@ impl Message {
         Self { properties: Properties::default(), body: body.into() }
     }
 
+    #[inline]
+    pub(crate) fn from_parts(properties: Properties, body: Bytes) -> Self {
+        Self { properties, body }
+    }
+
     /// Replaces the properties.
     #[inline]
     #[must_use]

@@ -106,7 +106,7 @@ impl MethodSpec {
     }
 
     #[inline]
-    fn write_id(&self, output: &mut Vec<u8>) {
+    pub(crate) fn write_id(&self, output: &mut Vec<u8>) {
         (u32::from(self.class_id) << 16 | u32::from(self.method_id)).write(output);
     }
 }

@@ -76,6 +76,12 @@ impl Properties {
     /// Reads the rest of a header frame, checking the lengths but not the headers.
     #[inline]
     pub(crate) fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Self::check(input).map(|encoded| Self::from_checked(input.keep(encoded)))
+    }
+
+    /// As [`read`](Self::read), and gives the bytes to keep.
+    #[inline]
+    pub(crate) fn check<'a>(input: &mut Reader<'a>) -> Result<&'a [u8], DecodeError> {
         let start = input.within(input.rest());
         let flags: u16 = input.field("property-flags")?;
         if flags & (flag(LAYOUT.len() - 1) - 1) != 0 {
@@ -85,7 +91,12 @@ impl Properties {
             skip(input, index)?;
         }
         input.finish("the properties")?;
-        Ok(if flags == 0 { Self::default() } else { Self { encoded: input.keep(start.rest()) } })
+        Ok(if flags == 0 { &[] } else { start.rest() })
+    }
+
+    #[inline]
+    pub(crate) fn from_checked(encoded: Bytes) -> Self {
+        Self { encoded }
     }
 
     #[inline]

@@ -6,8 +6,8 @@ use bytes::{Buf, Bytes};
 use crate::frame::{
     BODY, CONTENT_CLASS, END, HEADER, HEARTBEAT, METHOD, OVERHEAD_BYTES, PREFIX_BYTES,
 };
-use crate::wire::Wire;
-use crate::{AnyMethod, EncodeError, Frame, Message, Properties};
+use crate::wire::{Arguments, Wire, WriteMethod};
+use crate::{AnyMethod, EncodeError, Frame, Message, Properties, Route, basic};
 
 /// Up to this size, copying a body costs less than another slice in a vectored write.
 const COPY_BYTES: usize = 4096;
@@ -110,6 +110,19 @@ impl WriteQueue {
         Ok(())
     }
 
+    /// As [`push_message`](Self::push_message) with a `basic.publish`, which need not be built.
+    #[inline]
+    pub fn push_publish(
+        &mut self,
+        channel: u16,
+        route: &Route,
+        mandatory: bool,
+        message: &Message,
+        frame_max: u32,
+    ) -> Result<(), EncodeError> {
+        self.push_message(channel, &Publish { route, mandatory }, message, frame_max)
+    }
+
     #[inline]
     fn push_header(
         &mut self,
@@ -170,6 +183,23 @@ impl WriteQueue {
             self.referenced.iter_mut().for_each(|(position, _)| *position -= self.cursor);
             self.cursor = 0;
         }
+    }
+}
+
+struct Publish<'a> {
+    route: &'a Route,
+    mandatory: bool,
+}
+
+impl WriteMethod for Publish<'_> {
+    #[inline]
+    fn write_method(&self, output: &mut Vec<u8>) -> &'static str {
+        const RESERVED: u16 = 0;
+        basic::Publish::SPEC.write_id(output);
+        RESERVED.write(output);
+        output.extend_from_slice(&self.route.encoded);
+        output.push(self.mandatory.into());
+        basic::Publish::SPEC.name
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) async fn run(url: &str) -> Result {
     for ((pattern, keys), mut subscriber) in SUBSCRIPTIONS.into_iter().zip(subscribers) {
         for key in keys {
             let delivery = subscriber.recv().await?.ok_or("the subscription has ended")?;
-            assert_eq!(delivery.route().routing_key(), key);
+            assert_eq!(delivery.route().routing_key(), *key);
             println!("{pattern} gets {key}");
             delivery.ack();
         }

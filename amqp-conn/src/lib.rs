@@ -38,6 +38,7 @@
 
 mod client;
 mod credentials;
+mod envelope;
 mod error;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -45,7 +46,6 @@ pub mod machine;
 #[cfg(not(feature = "internals"))]
 #[allow(dead_code, unreachable_pub, reason = "it is public with the feature")]
 mod machine;
-mod route;
 mod stream_offset;
 mod tls;
 mod topology;
@@ -53,7 +53,7 @@ mod url;
 
 pub use leveret_codec::{
     Decimal, DecodeError, EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue,
-    Message, Properties, PropertiesBuilder, ReplyCode, ShortStr,
+    Message, Properties, PropertiesBuilder, ReplyCode, Route, ShortStr,
 };
 #[cfg(feature = "tls")]
 pub use tokio_rustls::rustls;
@@ -63,9 +63,9 @@ pub use crate::client::{
     ConsumerBuilder, Delivery, Event, Events, Peer, Publisher, PublisherBuilder, Recovery, Status,
 };
 pub use crate::credentials::{Credentials, Mechanism};
+pub use crate::envelope::Envelope;
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};
 pub use crate::machine::Receipt;
-pub use crate::route::{Envelope, Route};
 pub use crate::stream_offset::StreamOffset;
 pub use crate::tls::TlsOptions;
 pub use crate::topology::{Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo};

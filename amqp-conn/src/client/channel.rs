@@ -1,5 +1,6 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -12,6 +13,10 @@ use super::state::{LaneId, Mode, State};
 use crate::machine::Answer;
 use crate::topology::queue_name;
 use crate::{Acker, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
+
+/// Tokio makes a task yield after 128 units of budget, and each yield costs a write. A publish is
+/// so cheap that at a unit each, those writes would cost as much as the publishes.
+const PUBLISHES_PER_BUDGET: u8 = 4;
 
 /// One AMQP channel, for those who want the protocol itself.
 ///
@@ -30,6 +35,7 @@ struct Handle {
     lane: LaneId,
     callers: Line,
     publishers: Line,
+    attempts: AtomicU8,
 }
 
 impl Channel {
@@ -39,6 +45,7 @@ impl Channel {
             lane,
             callers: Line::default(),
             publishers: Line::default(),
+            attempts: AtomicU8::new(0),
         }))
     }
 
@@ -170,8 +177,12 @@ impl Channel {
         timeout: Duration,
         mut publish: impl FnMut(&mut State, usize) -> Poll<Result<T>>,
     ) -> Result<T> {
-        // A loop that never has to wait must still let the driver run.
-        tokio::task::coop::consume_budget().await;
+        // A loop that never has to wait must still let the driver run. The count may be inexact.
+        let attempts = self.0.attempts.load(Ordering::Relaxed).wrapping_add(1);
+        self.0.attempts.store(attempts, Ordering::Relaxed);
+        if attempts.is_multiple_of(PUBLISHES_PER_BUDGET) {
+            tokio::task::coop::consume_budget().await;
+        }
         let line = &self.0.publishers;
         match self.shared().with(|state| publish(state, line.len())) {
             Poll::Ready(outcome) => outcome,

@@ -1,6 +1,8 @@
 //! One channel: its calls, consumers, deliveries and confirms, from open to close-ok.
 
-use leveret_codec::{Assembler, Command, Frame, Message, Method, ReplyCode, basic, channel};
+use leveret_codec::{
+    Assembler, Command, Frame, Message, Method, ReplyCode, WholeDelivery, basic, channel,
+};
 
 use super::calls::{Call, Calls, Purpose};
 use super::confirms::{Confirms, Fingerprint, Verdict};
@@ -102,15 +104,10 @@ impl Channel {
         if token.is_some() && self.confirms.is_none() {
             return Err(Error::Invalid("the channel is not in confirm mode"));
         }
-        let Route { exchange, routing_key } = route.clone();
-        let publish = basic::Publish { exchange, routing_key, mandatory, ..Default::default() };
-        outbox.frames.push_message(self.id.number, &publish, message, outbox.frame_max)?;
+        outbox.frames.push_publish(self.id.number, route, mandatory, message, outbox.frame_max)?;
         if let Some(confirms) = &mut self.confirms {
-            let route = Route { exchange: publish.exchange, routing_key: publish.routing_key };
-            confirms.push(
-                token,
-                mandatory.then(|| Fingerprint { route, body: message.body().clone() }),
-            );
+            let fingerprint = || Fingerprint { route: route.clone(), body: message.body().clone() };
+            confirms.push(token, mandatory.then(fingerprint));
         }
         Ok(())
     }
@@ -201,6 +198,31 @@ impl Channel {
         Ok(())
     }
 
+    /// Whether the delivery can be taken whole, with the same effect as frame by frame.
+    #[inline]
+    pub(super) fn takes_whole(&self, delivery: &WholeDelivery<'_>) -> bool {
+        self.is_open() && self.assembler.may_be_bypassed(delivery.body_size())
+    }
+
+    #[inline(always)]
+    pub(super) fn handle_whole(
+        &mut self,
+        delivery: WholeDelivery<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Violation> {
+        let admitted = self.admit(delivery.consumer_tag(), delivery.delivery_tag(), outbox)?;
+        let redelivered = delivery.redelivered();
+        let (route, message) = delivery.take();
+        if let Some((consumer, receipt)) = admitted {
+            outbox.emit(Event::Delivered(
+                consumer,
+                Envelope { route, message, redelivered },
+                receipt,
+            ));
+        }
+        Ok(())
+    }
+
     fn handle_method(&mut self, method: Method, outbox: &mut Outbox) -> Result<(), Violation> {
         match (method, &mut self.confirms) {
             (Method::BasicAck(ack), Some(confirms)) => {
@@ -262,8 +284,7 @@ impl Channel {
             Method::BasicDeliver(deliver) => self.handle_delivery(deliver, message, outbox)?,
             Method::BasicReturn(returned) => {
                 let reply = Reply::new(returned.reply_code, &returned.reply_text);
-                let route =
-                    Route { exchange: returned.exchange, routing_key: returned.routing_key };
+                let route = Route::from_fields(&returned.exchange, &returned.routing_key);
                 let fingerprint =
                     message.ok().map(|message| Fingerprint { route, body: message.into_body() });
                 match self.confirms.as_mut().filter(|_| self.confirming) {
@@ -277,37 +298,49 @@ impl Channel {
         Ok(())
     }
 
-    #[inline]
     fn handle_delivery(
         &mut self,
         deliver: basic::Deliver,
         message: Result<Message>,
         outbox: &mut Outbox,
     ) -> Result<(), Violation> {
-        let basic::Deliver { consumer_tag, delivery_tag: tag, redelivered, exchange, routing_key } =
+        let basic::Deliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key } =
             deliver;
-        // The recover in flight requeues whatever the broker delivered before it.
-        let void = matches!(self.calls.in_flight(), Some(Method::BasicRecover(_)));
-        let Some(consumer) = self.consumers.get(&consumer_tag) else {
-            if !void {
-                let receipt = self.track(tag, None)?;
-                self.settle(receipt, Disposition::Requeue, outbox);
-            }
+        let Some((consumer, receipt)) =
+            self.admit(consumer_tag.as_bytes(), delivery_tag, outbox)?
+        else {
             return Ok(());
         };
-        let receipt = match consumer.no_ack {
-            true => None,
-            false if void => return Ok(()),
-            false => Some(self.track(tag, Some(consumer))?),
-        };
-        let route = Route { exchange, routing_key };
+        let route = Route::from_fields(&exchange, &routing_key);
         outbox.emit(match message {
             Ok(message) => {
-                Event::Delivered(consumer.id, Envelope { route, message, redelivered }, receipt)
+                Event::Delivered(consumer, Envelope { route, message, redelivered }, receipt)
             }
-            Err(too_large) => Event::Undeliverable(consumer.id, too_large, receipt),
+            Err(too_large) => Event::Undeliverable(consumer, too_large, receipt),
         });
         Ok(())
+    }
+
+    /// The consumer of a delivery and its receipt, unless it is not to be handed over.
+    #[inline(always)]
+    fn admit(
+        &mut self,
+        consumer_tag: &[u8],
+        tag: u64,
+        outbox: &mut Outbox,
+    ) -> Result<Option<(ConsumerId, Option<Receipt>)>, Violation> {
+        // The recover in flight requeues whatever the broker delivered before it.
+        let void = matches!(self.calls.in_flight(), Some(Method::BasicRecover(_)));
+        Ok(match self.consumers.get(consumer_tag) {
+            Some(consumer) if consumer.no_ack => Some((consumer.id, None)),
+            _ if void => None,
+            Some(consumer) => Some((consumer.id, Some(self.track(tag, Some(consumer))?))),
+            None => {
+                let receipt = self.track(tag, None)?;
+                self.settle(receipt, Disposition::Requeue, outbox);
+                None
+            }
+        })
     }
 
     fn handle_fetched(
@@ -327,7 +360,7 @@ impl Channel {
         if message.is_err() {
             self.settle(receipt, Disposition::Requeue, outbox);
         }
-        let route = Route { exchange: got.exchange, routing_key: got.routing_key };
+        let route = Route::from_fields(&got.exchange, &got.routing_key);
         let envelope =
             message.map(|message| Envelope { route, message, redelivered: got.redelivered });
         self.finish_call(call, envelope.map(|envelope| Answer::Fetched(envelope, receipt)), outbox);

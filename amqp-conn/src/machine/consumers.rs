@@ -20,7 +20,7 @@ pub(super) struct Consumer {
 
 impl Consumers {
     #[inline]
-    pub(super) fn get(&self, tag: &ShortStr) -> Option<Consumer> {
+    pub(super) fn get(&self, tag: &[u8]) -> Option<Consumer> {
         self.by_tag.get(tag).copied()
     }
 

@@ -97,13 +97,13 @@ impl Machine {
             handshake.note_greeting(input);
         }
         while !matches!(self.phase, Phase::Closed(_)) {
-            let handled = match self.decoder.decode(input) {
-                Ok(Some(frame)) => self.handle_frame(frame, now),
-                Ok(None) => return,
-                Err(error) => Err(Violation::from(error).into()),
-            };
-            if let Err(error) = handled {
-                self.abort(error);
+            match self
+                .handle_whole_deliveries(input)
+                .and_then(|()| self.handle_next_frame(input, now))
+            {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(error) => self.abort(error),
             }
         }
         input.clear();
@@ -217,6 +217,26 @@ impl Machine {
             Phase::Closed(cause) => Some(cause),
             _ => None,
         }
+    }
+
+    fn handle_whole_deliveries(&mut self, input: &mut BytesMut) -> Result<()> {
+        while let Some(delivery) = self.decoder.whole_delivery(input)
+            && let Some(index) = delivery.channel().checked_sub(1)
+            && let Some(channel) = self.channels.get_mut(index.into())
+            && channel.takes_whole(&delivery)
+        {
+            self.outbox.check_backlog()?;
+            channel.handle_whole(delivery, &mut self.outbox)?;
+        }
+        Ok(())
+    }
+
+    /// The answer is false if there is none yet.
+    fn handle_next_frame(&mut self, input: &mut BytesMut, now: Instant) -> Result<bool> {
+        let Some(frame) = self.decoder.decode(input).map_err(Violation::from)? else {
+            return Ok(false);
+        };
+        self.handle_frame(frame, now).map(|()| true)
     }
 
     #[inline]

@@ -192,7 +192,7 @@ fn a_routing_key_takes_255_bytes_and_no_more() {
         let (exchange, longest) = (rig.exchange(Exchange::direct).await?, "k".repeat(255));
         let queue = rig.bound_queue(&exchange, &longest).await?;
         for key in ["k".repeat(256), "é".repeat(128)] {
-            assert_says(&Route::new(&exchange, key).unwrap_err(), "routing key");
+            assert_says(&Route::new(&exchange, key).unwrap_err().into(), "routing key");
         }
         rig.publish(&exchange, &longest, text("fits")).await?;
         assert_eq!(rig.drain(&queue).await?, "fits");

@@ -21,8 +21,8 @@ fn a_direct_exchange_routes_by_equal_keys_until_unbound() {
         assert_matches!(unbound, Err(PublishError::Returned(_)));
         assert_eq!(rig.drain(&red).await?, "red red");
         let delivery = rig.take(&blue).await?;
-        assert_eq!(*delivery.route().exchange(), &*exchange);
-        assert_eq!(*delivery.route().routing_key(), "blue");
+        assert_eq!(delivery.route().exchange(), &*exchange);
+        assert_eq!(delivery.route().routing_key(), "blue");
         Ok(())
     });
 }

@@ -83,7 +83,7 @@ pub(super) fn line_limit(max_message_bytes: usize) -> usize {
 /// Adds the record's line to `output`, without its line end.
 pub(super) fn write(record: &Record, output: &mut Vec<u8>) -> Result<(), String> {
     let headers = record.properties().headers().map_err(|error| error.to_string())?;
-    let part = |part: fn(&Route) -> &ShortStr| record.route().map(part).map(Text::of);
+    let part = |part: fn(&Route) -> ShortStr| record.route().map(|route| Text::of(&part(route)));
     let line = Line {
         dump: VERSION,
         exchange: part(Route::exchange),

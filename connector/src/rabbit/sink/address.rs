@@ -88,10 +88,9 @@ impl Addresser {
             (Routing::Fixed(route), _) => Ok(route.clone()),
             (Routing::Own, Some(own)) => Ok(own.clone()),
             (Routing::ByKey(latest), own) if own.is_some() || !latest.exchange().is_empty() => {
-                let key = own.map_or(&[][..], |own| own.routing_key().as_bytes());
-                if key != latest.routing_key().as_bytes() {
-                    *latest = Route::new(latest.exchange().as_bytes(), key)
-                        .map_err(|error| error.to_string())?;
+                let key = own.map(Route::routing_key).unwrap_or_default();
+                if key != latest.routing_key() {
+                    *latest = Route::from_fields(&latest.exchange(), &key);
                 }
                 Ok(latest.clone())
             }
