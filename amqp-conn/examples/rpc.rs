@@ -7,11 +7,11 @@ use support::Result;
 
 #[tokio::main]
 async fn main() -> Result {
-    let (url, embedded) = support::broker().await?;
-    run(&url, embedded.is_none()).await
+    let (url, _embedded) = support::broker().await?;
+    run(&url).await
 }
 
-pub(crate) async fn run(url: &str, has_direct_reply_to: bool) -> Result {
+pub(crate) async fn run(url: &str) -> Result {
     let server = Connection::connect(url).await?;
     let service = server.declare_queue(Queue::temporary()).await?;
     // A caller may have gone. RabbitMQ 3 would also return the direct replies that it delivers.
@@ -19,17 +19,14 @@ pub(crate) async fn run(url: &str, has_direct_reply_to: bool) -> Result {
     let serving = tokio::spawn(serve(server.consumer(&service).open().await?, replier));
 
     let client = Connection::connect(url).await?;
-    let reply_to = match has_direct_reply_to {
-        true => Consumer::DIRECT_REPLY_TO.try_into()?,
-        false => client.declare_queue(Queue::temporary()).await?.name().clone(),
-    };
     // The replies come on the channel that carries the requests.
     let caller = client.publisher().open().await?;
-    let mut replies = caller.channel().consumer(&reply_to).no_ack(true).open().await?;
+    let mut replies = caller.channel().consumer(Consumer::DIRECT_REPLY_TO).open().await?;
 
     for (id, word) in [("1", "hare"), ("2", "leveret")] {
-        let properties = Properties::builder().reply_to(&reply_to).correlation_id(id).build()?;
-        let request = Message::new(word).with_properties(properties);
+        let properties =
+            Properties::builder().reply_to(Consumer::DIRECT_REPLY_TO).correlation_id(id);
+        let request = Message::new(word).with_properties(properties.build()?);
         caller.publish(&Route::queue(&service)?, request).await?.await?;
 
         let reply = replies.recv().await?.ok_or("the replies have ended")?;

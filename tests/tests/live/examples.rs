@@ -24,7 +24,7 @@ fn the_examples_work() {
 pub(crate) async fn run_all(rig: &Rig) -> Outcome {
     batch_confirms::run(&rig.url).await?;
     recovery::run(&rig.url).await?;
-    rpc::run(&rig.url, true).await?;
+    rpc::run(&rig.url).await?;
     topic_routing::run(&rig.url).await?;
     work_queue::run(&rig.url).await?;
     Ok(())
