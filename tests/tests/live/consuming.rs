@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use futures_util::{FutureExt, TryStreamExt};
 use leveret_conn::{Connection, Consumer, Error, Properties, Queue, ReplyCode, Route};
 
@@ -155,6 +156,24 @@ fn what_came_before_a_cancel_is_still_handed_over() {
         }
         consumer.close().await?;
         rig.until_ready(&queue, 500 - handed_over).await
+    });
+}
+
+#[test]
+fn deleting_a_queue_cancels_its_consumers() {
+    on_each_broker(async |rig| {
+        let queue = rig.queue(Queue::classic).await?;
+        let consumers = [rig.connection.consumer(&queue), rig.channel.consumer(&queue)];
+        let consumers = try_join_all(consumers.map(|c| c.open())).await?;
+        let other = Connection::connect(&rig.url).await?;
+        other.delete_queue(&queue).await?;
+        for mut consumer in consumers {
+            assert_matches!(
+                soon("the cancel", consumer.recv()).await,
+                Err(Error::Cancelled(name)) if name == &*queue
+            );
+        }
+        Ok(())
     });
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
+use futures_util::FutureExt;
 use leveret_conn::{Queue, StreamOffset};
 use tokio::time::sleep;
 
-use crate::rig::{ack_next, eventually, header, next, on_each_broker, patterned};
+use crate::rig::{ack_next, assert_matches, eventually, header, next, on_each_broker, patterned};
 
 #[test]
 fn a_stream_is_read_from_each_kind_of_offset() {
@@ -62,6 +63,27 @@ fn a_stream_forgets_segments_past_its_age_or_size() {
             })
             .await?;
         }
+        Ok(())
+    });
+}
+
+/// RabbitMQ 3 closes the connection if a stream's delivery is nacked.
+#[test]
+fn dropped_and_rejected_deliveries_of_a_stream_only_make_room() {
+    on_each_broker(async |rig| {
+        let stream = rig.queue(Queue::stream).await?;
+        let mut events = rig.connection.events();
+        for body in 1..=6 {
+            rig.fill(&stream, [body]).await?;
+        }
+        let from_first = rig.connection.consumer(&stream).stream_offset(StreamOffset::First);
+        let mut reader = from_first.prefetch(1).open().await?;
+        drop(next(&mut reader).await?);
+        next(&mut reader).await?.reject();
+        next(&mut reader).await?.requeue();
+        assert_eq!(ack_next(&mut reader, 1).await?, "4");
+        rig.connection.inspect_queue(&stream).await?;
+        assert_matches!(events.recv().now_or_never(), None);
         Ok(())
     });
 }
