@@ -170,7 +170,7 @@ fn deleting_a_queue_cancels_its_consumers() {
         for mut consumer in consumers {
             assert_matches!(
                 soon("the cancel", consumer.recv()).await,
-                Err(Error::Cancelled(name)) if name == &*queue
+                Err(Error::Cancelled(name)) if name == *queue
             );
         }
         Ok(())
