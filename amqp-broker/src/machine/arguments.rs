@@ -62,7 +62,7 @@ impl Arguments<'_> {
     /// Refuses the arguments that belong to other types of queue.
     pub(super) fn forbid(&self, names: &[&'static str]) -> Result<(), Refusal> {
         match names.iter().find(|name| self.table.get(name).is_some()) {
-            Some(name) => Err(self.invalid(name, "none on a classic queue")),
+            Some(name) => Err(self.invalid(name, "none on one of queue type rabbit_classic_queue")),
             None => Ok(()),
         }
     }

@@ -241,7 +241,8 @@ impl Shovel {
                 "it is the source, so messages would go round for ever",
             ));
         }
-        let name = self.name.clone().unwrap_or_else(|| self.default_name(&to));
+        let name =
+            self.name.clone().unwrap_or_else(|| self.default_name(&Site::pair(&from, &to).1));
         let source = self.source(&src, &name).await?;
         // Nothing was sent on them.
         let _ = tokio::join!(src.close(), dest.close());
@@ -318,11 +319,10 @@ impl Shovel {
     }
 
     /// The same for every run of one job, and different for any other.
-    fn default_name(&self, dest: &Peer) -> String {
+    fn default_name(&self, site: &Site) -> String {
         let join = |parameters: Vec<(_, &str)>| {
             parameters.iter().map(|(_, value)| *value).collect::<Vec<_>>().join(":")
         };
-        let site = Site::of(dest);
         format!("{} -> {site}:{}", join(self.intake.parameters()), join(self.outlet.parameters()))
     }
 

@@ -7,30 +7,53 @@ use leveret_conn::{FieldTable, FieldTableBuilder, Peer};
 pub(super) struct Site {
     cluster: String,
     vhost: String,
+    /// Present if those names are another site's too.
+    url: Option<String>,
 }
 
 impl Site {
-    /// A broker that tells no cluster name is known by its URL.
-    pub(super) fn of(peer: &Peer) -> Self {
-        let cluster =
-            text(peer.properties(), "cluster_name").unwrap_or_else(|| peer.url().to_owned());
-        Self { cluster, vhost: String::from_utf8_lossy(peer.vhost().as_bytes()).into_owned() }
+    /// The two ends of a job. A broker that has no name of its own is known by its URL.
+    pub(super) fn pair(from: &Peer, to: &Peer) -> (Self, Self) {
+        let (mut first, mut second) = (Self::of(from), Self::of(to));
+        if first == second {
+            (first.url, second.url) = (Some(from.url().to_owned()), Some(to.url().to_owned()));
+        }
+        (first, second)
+    }
+
+    pub(super) fn has_own_name(&self) -> bool {
+        self.url.is_none()
     }
 
     /// Whether an entry of `x-received-from` says that the message has been here.
     pub(super) fn is_named_in(&self, entry: &FieldTable) -> bool {
-        text(entry, "cluster-name").as_ref() == Some(&self.cluster)
-            && text(entry, "vhost").as_ref() == Some(&self.vhost)
+        let has = |key, value: &str| text(entry, key).is_some_and(|found| found == value);
+        has("cluster-name", &self.cluster)
+            && has("vhost", &self.vhost)
+            && self.url.iter().all(|url| has("uri", url))
     }
 
     pub(super) fn sign(&self, entry: FieldTableBuilder) -> FieldTableBuilder {
         entry.entry("cluster-name", self.cluster.as_str()).entry("vhost", self.vhost.as_str())
     }
+
+    fn of(peer: &Peer) -> Self {
+        let cluster =
+            text(peer.properties(), "cluster_name").unwrap_or_else(|| peer.url().to_owned());
+        Self {
+            cluster,
+            vhost: String::from_utf8_lossy(peer.vhost().as_bytes()).into_owned(),
+            url: None,
+        }
+    }
 }
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.cluster, self.vhost)
+        match &self.url {
+            Some(url) => f.write_str(url),
+            None => write!(f, "{}:{}", self.cluster, self.vhost),
+        }
     }
 }
 

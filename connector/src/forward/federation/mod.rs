@@ -6,7 +6,7 @@ mod queue;
 
 use std::pin::pin;
 
-use leveret_codec::{EncodeError, Escaped};
+use leveret_codec::EncodeError;
 use leveret_conn::{Connection, ConnectionBuilder, FieldTable, FieldTableBuilder};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -45,20 +45,18 @@ impl Ends {
         is_same_name: bool,
     ) -> Result<Self> {
         let (upstream, downstream) = (upstream.connect().await?, downstream.connect().await?);
-        let (from, to) = (upstream.peer(), downstream.peer());
-        let hop = Hop { url: from.url().to_owned(), from: Site::of(&from), to: Site::of(&to) };
-        if hop.from == hop.to && is_same_name {
-            if from.url() == to.url() {
-                return Err(Error::option("upstream", "it is the downstream"));
-            }
+        let url = upstream.peer().url().to_owned();
+        let (from, to) = Site::pair(&upstream.peer(), &downstream.peer());
+        if from == to && is_same_name {
+            return Err(Error::option("upstream", "it is the downstream"));
+        }
+        if from != to && !to.has_own_name() {
             tracing::warn!(
-                "{} and {} are both known as {}, so a message that has been at one counts as having \
-                 been at the other; if they are two clusters, give each its own name",
-                from.url(),
-                to.url(),
-                Escaped::new(&hop.to.to_string()),
+                "{from} and {to} have the same cluster name, so they are told apart by these URLs; \
+                 if they are two clusters, give each a name of its own"
             );
         }
+        let hop = Hop { url, from, to };
         Ok(Self { upstream, downstream, hop })
     }
 

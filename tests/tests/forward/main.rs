@@ -1,0 +1,8 @@
+//! The shovel and federation: between embedded brokers, between the shared RabbitMQ nodes, and
+//! between private ones that are killed.
+
+mod exchange_federation;
+mod faults;
+mod queue_federation;
+mod rig;
+mod shovel;
