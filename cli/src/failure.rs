@@ -6,6 +6,8 @@ use std::io::ErrorKind;
 use leveret_conn::{Error as BrokerError, PublishError, ReplyCode};
 use leveret_connector::Error as JobError;
 
+const RAISE_THE_LIMIT: &str = "--max-message-bytes raises the limit";
+
 /// A mistake on the command line that clap cannot see.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -55,8 +57,19 @@ pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
         JobError::Checkpoint(_) => {
             "give the same files and flags as before, or start again with a new --checkpoint-dir"
         }
-        JobError::Io { cause, .. } if cause.kind() == ErrorKind::StorageFull => {
-            "free some space, and run it again"
+        JobError::Io { cause, .. } => match cause.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                "free some space, and run it again"
+            }
+            ErrorKind::FileTooLarge => "raise `ulimit -f`, or go on in another file",
+            ErrorKind::BrokenPipe => {
+                "what the pipe had taken counts as written; --count takes only so many messages"
+            }
+            _ if mentions(cause, "longer than the limit") => RAISE_THE_LIMIT,
+            _ => return None,
+        },
+        JobError::Other(refusal) if mentions(refusal, "is a quorum queue") => {
+            "--force peeks anyway"
         }
         _ => return None,
     })
@@ -70,19 +83,31 @@ fn broker_hint(error: &BrokerError) -> Option<&'static str> {
         (BrokerError::LoginRefused(_), _) => {
             "check the URL's user name and password; guest works only on the broker's own host"
         }
-        (BrokerError::Tls(_), _) => {
-            "--tls-ca names a private CA, and --tls-cert a client certificate"
+        (BrokerError::Tls(cause), _) if mentions(cause, "certificate") => {
+            "--tls-ca names a private CA, --tls-server-name the broker's name, and --tls-cert a client certificate"
         }
-        (BrokerError::MessageTooLarge { .. }, _) => "--max-message-bytes raises the limit",
+        (BrokerError::NoMechanism(_), _) => "--auth-mechanism chooses one",
+        (BrokerError::MessageTooLarge { .. }, _) => RAISE_THE_LIMIT,
         (BrokerError::Timeout { obstacle: Some(obstacle), .. }, _) => return broker_hint(obstacle),
         (BrokerError::Blocked(_), _) => {
             "the broker is short of memory or disk; run it again once its alarm has cleared"
         }
-        (_, Some(ReplyCode::NOT_FOUND)) => {
-            "check the name and the URL's virtual host, or create it with `leveret queue declare` or `leveret exchange declare`"
+        (_, Some(ReplyCode::NOT_FOUND)) if mentions(error, "no exchange") => {
+            "check the name and the URL's virtual host; `leveret exchange declare` creates an exchange"
+        }
+        (_, Some(ReplyCode::NOT_FOUND)) if mentions(error, "no queue") => {
+            "check the name and the URL's virtual host; --declare or `leveret queue declare` creates a queue"
+        }
+        (_, Some(ReplyCode::PRECONDITION_FAILED)) if mentions(error, "inequivalent arg") => {
+            "it exists with other settings; give the same ones, or delete it first"
         }
         _ => return None,
     })
+}
+
+/// Tells apart errors that share a type or a code.
+fn mentions(error: impl Display, words: &str) -> bool {
+    error.to_string().contains(words)
 }
 
 fn broker_error(error: &anyhow::Error) -> Option<&BrokerError> {

@@ -72,14 +72,17 @@ impl Job {
         let started = Instant::now();
         let ending = tokio::select! {
             biased;
-            ending = run(signals::stop_then_exit()?) => ending,
+            ending = run(signals::stop_then_exit()?) => ending.map_err(Into::into),
+            quit = signals::quit() => Err(quit),
             never = progress::show(self.verb, &self.meter, self.goal) => match never {},
         };
         for &count in Count::ALL {
             report.set(count.name(), self.meter.get(count));
         }
-        self.sum_up(started, ending.is_ok());
-        Ok(ending?)
+        if ending.is_ok() || self.meter.get(Count::RecordsIn) > 0 {
+            self.sum_up(started, ending.is_ok());
+        }
+        ending
     }
 
     fn sum_up(&self, started: Instant, succeeded: bool) {

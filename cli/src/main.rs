@@ -9,6 +9,7 @@ mod failure;
 mod job;
 mod logging;
 mod maybe;
+mod passwords;
 mod progress;
 mod report;
 mod signals;
@@ -62,15 +63,14 @@ fn exit_with_usage(error: &clap::Error) -> ! {
     if !error.use_stderr() {
         error.exit();
     }
-    stderr::print(error.render());
+    stderr::print(passwords::hide_in_logins(&error.render().to_string()));
     std::process::exit(error.exit_code())
 }
 
 fn run_and_report(cli: Cli) -> Result<()> {
-    let mut report = Report::new(cli.report)?;
+    let mut report = Report::new(cli.report, cli.command.data_file())?;
     let outcome = run(cli.command, &mut report);
-    let cause =
-        outcome.as_ref().err().map(|error| stderr::without_passwords(&failure::describe(error)));
+    let cause = outcome.as_ref().err().map(|error| passwords::hide(&failure::describe(error)));
     outcome.and(report.write(cause.as_deref()))
 }
 
@@ -79,7 +79,15 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
         .enable_all()
         .build()
         .context("cannot start the async runtime")?;
-    let result = runtime.block_on(command.run(report));
+    let result = runtime.block_on(async {
+        #[cfg(unix)]
+        signals::survive_file_size_limit()?;
+        tokio::select! {
+            biased;
+            result = command.run(report) => result,
+            quit = signals::quit() => Err(quit),
+        }
+    });
     // Dropping the runtime would wait for blocking work, such as a read of an idle stdin.
     runtime.shutdown_background();
     result

@@ -1,30 +1,32 @@
 //! The summary that `--report` writes as JSON.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use same_file::Handle;
 use serde_json::{Map, Value};
+
+use crate::failure::Usage;
 
 #[derive(Debug)]
 pub(crate) struct Report {
-    path: Option<PathBuf>,
+    target: Option<(File, PathBuf)>,
     started: Instant,
     facts: Map<String, Value>,
 }
 
 impl Report {
-    /// Fails now, and not after the work, if the file cannot be written.
-    pub(crate) fn new(path: Option<PathBuf>) -> Result<Self> {
-        if let Some(path) = &path {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .with_context(|| cannot_write(path))?;
-        }
-        Ok(Self { path, started: Instant::now(), facts: Map::new() })
+    /// Fails now, and not after the work, if the file cannot be written or is the command's `data`.
+    pub(crate) fn new(path: Option<PathBuf>, data: Option<&Path>) -> Result<Self> {
+        let open = |path: PathBuf| {
+            let file = open_empty(&path, data).with_context(|| cannot_write(&path));
+            file.map(|file| (file, path))
+        };
+        let target = path.map(open).transpose()?;
+        Ok(Self { target, started: Instant::now(), facts: Map::new() })
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<Value>) {
@@ -32,17 +34,36 @@ impl Report {
     }
 
     pub(crate) fn write(self, error: Option<&str>) -> Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
+        let Some((mut file, path)) = self.target else { return Ok(()) };
         let mut report = Map::new();
         report.insert("ok".to_owned(), error.is_none().into());
         report.insert("error".to_owned(), error.into());
         report.insert("seconds".to_owned(), self.started.elapsed().as_secs_f64().into());
         report.extend(self.facts);
-        fs::write(path, format!("{:#}\n", Value::Object(report)))
-            .with_context(|| cannot_write(path))
+        let text = format!("{:#}\n", Value::Object(report));
+        file.write_all(text.as_bytes()).with_context(|| cannot_write(&path))
     }
 }
 
-fn cannot_write(path: &std::path::Path) -> String {
+/// An earlier run's report must not pass for that of a run that is killed.
+fn open_empty(path: &Path, data: Option<&Path>) -> Result<File> {
+    let file = File::options().create(true).append(true).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Ok(file);
+    }
+    let own = Handle::from_file(file.try_clone()?)?;
+    let is = |other: io::Result<Handle>| other.is_ok_and(|other| other == own);
+    if is(Handle::stdin()) || data.is_some_and(|data| data.is_file() && is(Handle::from_path(data)))
+    {
+        return Err(Usage::new("it is the file that holds the messages").into());
+    }
+    // As with `--report /dev/stdout >> log`.
+    if !is(Handle::stdout()) && !is(Handle::stderr()) {
+        File::create(path)?;
+    }
+    Ok(file)
+}
+
+fn cannot_write(path: &Path) -> String {
     format!("cannot write the report to {}", path.display())
 }

@@ -1,10 +1,42 @@
 //! Requests to stop.
 
 use std::pin::Pin;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::{SetOnce, oneshot};
+use tokio::time::sleep;
 
 use crate::stderr;
+
+/// `timeout` signals its child and then its whole group, which is one request and not two.
+const ECHO: Duration = Duration::from_millis(100);
+
+static QUIT: SetOnce<()> = SetOnce::const_new();
+
+pub(crate) type Stop = Pin<Box<dyn Future<Output = ()>>>;
+
+/// As [`stop_requested`], and a second request then ends the command at once, through [`quit`].
+pub(crate) fn stop_then_exit() -> Result<Stop> {
+    let first = stop_requested()?;
+    let (stop, stopped) = oneshot::channel::<()>();
+    tokio::spawn(async {
+        first.await;
+        drop(stop);
+        sleep(ECHO).await;
+        let Ok(second) = stop_requested() else { return };
+        stderr::print("Stopping after a last checkpoint. A second signal quits at once.");
+        second.await;
+        _ = QUIT.set(());
+    });
+    Ok(Box::pin(async { _ = stopped.await }))
+}
+
+/// Resolves at a second request to stop, with the error to end on.
+pub(crate) async fn quit() -> anyhow::Error {
+    QUIT.wait().await;
+    anyhow!("quit before the last checkpoint; what was not committed is still at its source")
+}
 
 /// Resolves at the first SIGINT or SIGTERM after this call, even one that comes before the future
 /// is polled. From this call on, neither signal ends the process by itself.
@@ -31,21 +63,8 @@ pub(crate) fn stop_requested() -> Result<impl Future<Output = ()>> {
     })
 }
 
-pub(crate) type Stop = Pin<Box<dyn Future<Output = ()>>>;
-
-/// As [`stop_requested`], and a second request then ends the process at once.
-pub(crate) fn stop_then_exit() -> Result<Stop> {
-    let first = stop_requested()?;
-    Ok(Box::pin(async {
-        first.await;
-        let Ok(second) = stop_requested() else { return };
-        stderr::print("Stopping after a last checkpoint. A second signal quits at once.");
-        tokio::spawn(async {
-            second.await;
-            stderr::print(
-                "error: quit before the last checkpoint; what was not committed is still at its source",
-            );
-            std::process::exit(1);
-        });
-    }))
+/// From this call on, a write past `ulimit -f` fails, where it would have killed the process.
+#[cfg(unix)]
+pub(crate) fn survive_file_size_limit() -> Result<()> {
+    tokio::signal::unix::signal(libc::SIGXFSZ.into()).map(drop).context("cannot listen for SIGXFSZ")
 }

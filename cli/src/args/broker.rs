@@ -77,8 +77,9 @@ impl BrokerArgs {
         self.connect.builder(&self.url, purpose)
     }
 
+    /// For a request or two, after which there is nothing to recover.
     pub(crate) async fn connect(&self, purpose: &str) -> Result<Connection> {
-        Ok(self.builder(purpose)?.connect().await?)
+        Ok(self.builder(purpose)?.recovery(None).connect().await?)
     }
 
     pub(crate) fn connect_args(&self) -> &ConnectArgs {

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use leveret_conn::StreamOffset;
@@ -16,11 +16,12 @@ Examples:
   leveret consume -q orders                                  Print messages until Ctrl-C
   leveret consume -q orders -c 10                            Take exactly ten
   leveret consume -q orders -f dump -o backup --until-empty  Move a queue into a file
-  leveret consume -q orders -o out --checkpoint-dir state    Write each message once, through crashes";
+  leveret consume -q orders -o out --checkpoint-dir state    Resume after a crash";
 
 /// Take messages from a queue into a file or stdout
 ///
 /// A message leaves the queue only after it has been written, and synced if the output is a file.
+/// A pipe counts as written, so take a few messages with --count and not with `head`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -30,13 +31,13 @@ pub(crate) struct Args {
 
     /// Append to this file [default: stdout]
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub(super) output: Option<PathBuf>,
 
     /// How the output is laid out
     #[arg(short, long, default_value = "lines")]
     format: FormatArg,
 
-    /// Stop after this many messages. No other is delivered
+    /// Wait for this many messages, and stop. No other is delivered
     #[arg(short, long, value_name = "N")]
     count: Option<u64>,
 
@@ -102,10 +103,11 @@ enum DedupeArg {
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let (source, sink) = (args.source()?, args.sink());
     args.metrics.serve()?;
+    let goal = args.count.map_or(Goal::Unknown, Goal::Messages);
     let job = Job {
         meter: Meter::new("consume"),
         verb: "Consumed",
-        goal: args.count.map_or(Goal::Unknown, Goal::Messages),
+        goal: if args.path().is_some() { goal } else { goal.beside_stdout() },
         fate_of_the_rest: "Received and not written, so still in the queue",
     };
     let pipeline = Pipeline::new(source, sink)
@@ -142,14 +144,18 @@ impl Args {
     }
 
     fn sink(&self) -> FileSink {
-        let path = self.output.as_ref().filter(|&path| path != "-");
         let dedupe_by = self.dedupe_by.map(|property| match property {
             DedupeArg::MessageId => DedupeBy::MessageId,
             DedupeArg::CorrelationId => DedupeBy::CorrelationId,
         });
-        path.map_or_else(FileSink::stdout, FileSink::path)
+        self.path()
+            .map_or_else(FileSink::stdout, FileSink::path)
             .format(self.format.into())
             .maybe(dedupe_by, FileSink::dedupe_by)
             .maybe(self.dedupe_window, FileSink::dedupe_window)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != "-")
     }
 }

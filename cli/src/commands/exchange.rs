@@ -7,8 +7,8 @@ use crate::stderr;
 
 const EXAMPLES: &str = "\
 Examples:
-  leveret exchange declare events --type topic
-  leveret exchange bind audit -e events -r '#'    Pass all of events on to the exchange audit";
+  leveret exchange declare events --type topic  Route by patterns of keys
+  leveret exchange bind audit -e events -r '#'  Pass all of events on to the exchange audit";
 
 /// Declare, bind or delete an exchange
 #[derive(Debug, clap::Args)]
@@ -89,7 +89,7 @@ pub(crate) async fn run(Args { action, broker }: Args) -> Result<()> {
             connection
                 .unbind(binding.complete(Binding::between_exchanges(&binding.exchange, &name)))
                 .await?;
-            format!("Exchange {name:?} is not bound to {binding}")
+            format!("Removed any binding of exchange {name:?} to {binding}")
         }
         Action::Delete { name, .. }
             if super::is_missing(connection.inspect_exchange(&name).await) =>

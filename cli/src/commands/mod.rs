@@ -12,6 +12,8 @@ mod queue;
 mod roundtrip;
 mod shovel;
 
+use std::path::Path;
+
 use anyhow::Result;
 use leveret_conn::ReplyCode;
 
@@ -46,6 +48,17 @@ impl Command {
             Self::Conformance(args) => conformance::run(args, report).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,
+        }
+    }
+
+    /// The file that it reads messages from, or writes them to.
+    pub(crate) fn data_file(&self) -> Option<&Path> {
+        match self {
+            Self::Roundtrip(args) => args.file.as_deref(),
+            Self::Publish(args) => args.file.as_deref(),
+            Self::Consume(args) => args.output.as_deref(),
+            Self::Decode(args) => Some(&args.file),
+            _ => None,
         }
     }
 }

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use leveret_connector::{FileSink, Meter, Peek, Pipeline};
 
-use crate::args::{BrokerArgs, FormatArg};
+use crate::args::{self, BrokerArgs, FormatArg};
 use crate::job::Job;
 use crate::progress::Goal;
 use crate::report::Report;
@@ -18,7 +18,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The queue
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = args::queue_name)]
     queue: String,
 
     /// The most messages to show
@@ -42,7 +42,7 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let job = Job {
         meter: Meter::default(),
         verb: "Showed",
-        goal: Goal::Unknown,
+        goal: Goal::Unknown.beside_stdout(),
         fate_of_the_rest: "Not shown",
     };
     let pipeline = Pipeline::new(source, FileSink::stdout().format(args.format.into()))

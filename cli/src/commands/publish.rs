@@ -16,10 +16,10 @@ use crate::stderr;
 
 const EXAMPLES: &str = "\
 Examples:
-  leveret publish orders.jsonl -q orders --declare          A message a line
-  leveret publish -e amq.topic -r eu.sale -b '{\"id\": 1}'    One message
-  leveret publish backup.dump -f dump -q orders             Restore a dump
-  leveret publish big.jsonl -q orders --checkpoint-dir load Resume after a crash";
+  leveret publish orders.jsonl -q orders --declare           A message a line
+  leveret publish -e amq.topic -r eu.sale -b '{\"id\": 1}'     One message
+  leveret publish backup.dump -f dump -q orders              Restore a dump
+  leveret publish big.jsonl -q orders --checkpoint-dir load  Resume after a crash";
 
 /// Send messages from a file or stdin
 ///
@@ -29,7 +29,7 @@ Examples:
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("destination").required(true))]
 pub(crate) struct Args {
     /// The input [default: stdin]
-    file: Option<PathBuf>,
+    pub(super) file: Option<PathBuf>,
 
     /// Send straight to this queue
     #[arg(short, long, group = "destination", value_parser = args::queue_name)]
@@ -104,6 +104,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    args.check()?;
     let broker = args.broker.builder("publish")?;
     let sink = args.sink(&broker)?;
     let (source, goal) = match &args.body {
@@ -133,30 +134,37 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
 /// The file, or stdin if there is none or it is `-`.
 pub(super) fn input(file: Option<&Path>, format: FormatArg) -> Result<(FileSource, Goal)> {
     let Some(path) = file.filter(|&path| path != "-") else {
-        if io::stdin().is_terminal() {
+        let is_typed = io::stdin().is_terminal();
+        if is_typed {
             stderr::print("Reading messages from the terminal. Ctrl-D ends them.");
         }
-        return Ok((FileSource::stdin().format(format.into()), Goal::Unknown));
+        let goal = if is_typed { Goal::Hidden } else { Goal::Unknown };
+        return Ok((FileSource::stdin().format(format.into()), goal));
     };
     // Before anything is declared for it.
     let metadata = path.metadata().with_context(|| format!("cannot open {}", path.display()))?;
+    ensure!(!metadata.is_dir(), "cannot read {}: it is a folder", path.display());
     let is_sized = metadata.is_file() && format != FormatArg::Dump;
     let goal = if is_sized { Goal::Bytes(metadata.len()) } else { Goal::Unknown };
     Ok((FileSource::path(path).format(format.into()), goal))
 }
 
 impl Args {
+    fn check(&self) -> Result<(), Usage> {
+        let lacks_key = self.exchange.as_deref() == Some("") && self.routing_key.is_none();
+        Err(Usage::new(match self.format {
+            FormatArg::Dump if self.transient => {
+                "--transient does not go with a dump, whose messages keep their delivery mode"
+            }
+            FormatArg::Dump => return Ok(()),
+            _ if self.keep_routes => "--keep-routes needs --format dump",
+            _ if lacks_key => "the default exchange needs a queue's name for its --routing-key",
+            _ => return Ok(()),
+        }))
+    }
+
     fn sink(&self, broker: &ConnectionBuilder) -> Result<RabbitSink> {
         let is_dump = self.format == FormatArg::Dump;
-        if self.keep_routes && !is_dump {
-            return Err(Usage::new("--keep-routes needs --format dump").into());
-        }
-        if self.transient && is_dump {
-            return Err(Usage::new(
-                "--transient does not go with a dump, whose messages keep their delivery mode",
-            )
-            .into());
-        }
         let sink = RabbitSink::new(broker.clone());
         let sink = if is_dump { sink.keep_properties() } else { sink.persistent(!self.transient) };
         let sink =

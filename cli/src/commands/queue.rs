@@ -128,7 +128,7 @@ pub(crate) async fn run(Args { action, broker }: Args, report: &mut Report) -> R
         }
         Action::Unbind(Bound { name, binding }) => {
             connection.unbind(binding.complete(Binding::new(&binding.exchange, &name))).await?;
-            stderr::print(format_args!("Queue {name:?} is not bound to {binding}"));
+            stderr::print(format_args!("Removed any binding of queue {name:?} to {binding}"));
         }
         Action::Purge(Named { name }) => {
             let count = connection.purge_queue(&name).await?;

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,6 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use crate::args::{BrokerArgs, FormatArg};
+use crate::job::MetricsArgs;
 use crate::progress;
 use crate::report::Report;
 use crate::{signals, stderr};
@@ -39,15 +41,17 @@ const SILENCE: Duration = Duration::from_secs(10);
 #[command(after_help = EXAMPLES, mut_arg("url", |url| url.help("The broker [default: an embedded one]")))]
 pub(crate) struct Args {
     /// The input [default: stdin]
-    file: Option<PathBuf>,
+    pub(super) file: Option<PathBuf>,
 
     #[command(flatten)]
     broker: BrokerArgs,
+    #[command(flatten)]
+    metrics: MetricsArgs,
 }
 
 /// One direction of the trip.
-#[derive(Clone, Default)]
 struct Leg {
+    name: &'static str,
     meter: Meter,
     digest: Arc<Mutex<Sha256>>,
 }
@@ -61,11 +65,12 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         let embedded = embedded.context("cannot start the embedded broker")?;
         (Connection::builder(embedded.url()), "the embedded broker".to_owned(), Some(embedded))
     };
+    args.metrics.serve()?;
     let queue = format!("leveret.roundtrip.{:016x}", fastrand::u64(..));
     let admin = broker.clone().connect().await?;
     admin.declare_queue(Queue::classic(&queue).expires(QUEUE_EXPIRY)).await?;
 
-    let (out, back, started) = (Leg::default(), Leg::default(), Instant::now());
+    let (out, back, started) = (Leg::new("sent"), Leg::new("received"), Instant::now());
     let ending = tokio::select! {
         biased;
         ending = travel(source, &broker, &queue, &out, &back) => ending,
@@ -78,8 +83,10 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         stderr::print(format_args!("warning: queue {queue} is left to expire: {error}"));
     }
 
-    let (sent, received) = (out.sum_up("sent", report)?, back.sum_up("received", report)?);
-    ensure!(ending? == Ending::Finished, "stopped before the end of the input");
+    let (sent, received) = (out.sum_up(report), back.sum_up(report));
+    let ending = ending?;
+    writeln!(io::stdout(), "{out}\n{back}").context("cannot write to stdout")?;
+    ensure!(ending == Ending::Finished, "stopped before the end of the input");
     let resent = out.meter.get(Count::Resent) + back.meter.get(Count::Redelivered);
     ensure!(
         sent == received || resent == 0,
@@ -120,6 +127,10 @@ async fn travel(
 }
 
 impl Leg {
+    fn new(name: &'static str) -> Self {
+        Self { name, meter: Meter::new(name), digest: Arc::default() }
+    }
+
     /// A body and a line end, so that a plain file's digest is the one that `sha256sum` gives.
     fn hasher(&self) -> impl FnMut(&mut Batch) -> leveret_connector::Result<()> + use<> {
         let digest = Arc::clone(&self.digest);
@@ -145,15 +156,20 @@ impl Leg {
         }
     }
 
-    fn sum_up(&self, name: &str, report: &mut Report) -> Result<String> {
-        let digest = hex::encode(
-            self.digest.lock().unwrap_or_else(PoisonError::into_inner).clone().finalize(),
-        );
-        let count = self.meter.get(Count::RecordsOut);
-        report.set(name, count);
-        report.set(&format!("{name}_sha256"), digest.as_str());
-        writeln!(io::stdout(), "{name:<8}  {digest}  {}", stderr::messages(count))
-            .context("cannot write to stdout")?;
-        Ok(digest)
+    fn sum_up(&self, report: &mut Report) -> String {
+        report.set(self.name, self.meter.get(Count::RecordsOut));
+        report.set(&format!("{}_sha256", self.name), self.digest());
+        self.digest()
+    }
+
+    fn digest(&self) -> String {
+        hex::encode(self.digest.lock().unwrap_or_else(PoisonError::into_inner).clone().finalize())
+    }
+}
+
+impl fmt::Display for Leg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = stderr::messages(self.meter.get(Count::RecordsOut));
+        write!(f, "{:<8}  {}  {count}", self.name, self.digest())
     }
 }

@@ -29,7 +29,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The bytes that one side sent (not a packet capture), or - for stdin
-    file: PathBuf,
+    pub(super) file: PathBuf,
 
     /// Print a JSON object a line. Unlike the text, this shows credentials
     #[arg(long)]
