@@ -19,14 +19,21 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// Fails now, and not after the work, if the file cannot be written or is the command's `data`.
-    pub(crate) fn new(path: Option<PathBuf>, data: Option<&Path>) -> Result<Self> {
+    /// Fails now, and not after the work, if the file cannot be written.
+    pub(crate) fn new(path: Option<PathBuf>) -> Result<Self> {
         let open = |path: PathBuf| {
-            let file = open_empty(&path, data).with_context(|| cannot_write(&path));
-            file.map(|file| (file, path))
+            let file = File::options().create(true).append(true).open(&path);
+            file.with_context(|| cannot_write(&path)).map(|file| (file, path))
         };
         let target = path.map(open).transpose()?;
         Ok(Self { target, started: Instant::now(), facts: Map::new() })
+    }
+
+    /// Empties the file, so that an earlier report cannot pass for that of a run that is killed.
+    /// Fails if it is also the command's `data`.
+    pub(crate) fn clear(&self, data: Option<&Path>) -> Result<()> {
+        let Some((file, path)) = &self.target else { return Ok(()) };
+        clear(file, path, data).with_context(|| cannot_write(path))
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<Value>) {
@@ -45,11 +52,9 @@ impl Report {
     }
 }
 
-/// An earlier run's report must not pass for that of a run that is killed.
-fn open_empty(path: &Path, data: Option<&Path>) -> Result<File> {
-    let file = File::options().create(true).append(true).open(path)?;
+fn clear(file: &File, path: &Path, data: Option<&Path>) -> Result<()> {
     if !file.metadata()?.is_file() {
-        return Ok(file);
+        return Ok(());
     }
     let own = Handle::from_file(file.try_clone()?)?;
     let is = |other: io::Result<Handle>| other.is_ok_and(|other| other == own);
@@ -61,7 +66,7 @@ fn open_empty(path: &Path, data: Option<&Path>) -> Result<File> {
     if !is(Handle::stdout()) && !is(Handle::stderr()) {
         File::create(path)?;
     }
-    Ok(file)
+    Ok(())
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use leveret_broker::Broker;
 use leveret_conn::{Connection, ConnectionBuilder, Queue};
 use leveret_connector::{
@@ -67,13 +67,20 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     };
     args.metrics.serve()?;
     let queue = format!("leveret.roundtrip.{:016x}", fastrand::u64(..));
-    let admin = broker.clone().connect().await?;
+    let mut stop = signals::stop_then_exit()?;
+    let admin = tokio::select! {
+        admin = broker.clone().connect() => admin?,
+        () = &mut stop => bail!("stopped before the broker was reached"),
+    };
     admin.declare_queue(Queue::classic(&queue).expires(QUEUE_EXPIRY)).await?;
+    if args.broker.is_given() {
+        stderr::print(format_args!("Going through queue {queue}"));
+    }
 
     let (out, back, started) = (Leg::new("sent"), Leg::new("received"), Instant::now());
     let ending = tokio::select! {
         biased;
-        ending = travel(source, &broker, &queue, &out, &back) => ending,
+        ending = travel(source, &broker, &queue, &out, &back, stop) => ending,
         never = progress::show("Sent", &out.meter, goal) => match never {},
         never = progress::show("Received", &back.meter, goal) => match never {},
     };
@@ -108,8 +115,8 @@ async fn travel(
     queue: &str,
     out: &Leg,
     back: &Leg,
+    stop: signals::Stop,
 ) -> Result<Ending> {
-    let stop = signals::stop_then_exit()?;
     let (all_sent, when_all_sent) = oneshot::channel::<()>();
     let sending = Pipeline::new(source, RabbitSink::new(broker.clone()).queue(queue));
     let send = async {

@@ -3,5 +3,20 @@
 #[cfg(unix)]
 mod broker;
 mod command;
+mod connecting;
+mod consume;
 mod decode;
+#[cfg(target_os = "linux")]
+mod faults;
+mod monitoring;
+mod peek;
+mod publish;
+mod roundtrip;
+mod scene;
+#[cfg(unix)]
+mod signals;
+#[cfg(unix)]
+mod terminal;
+mod tls;
+mod topology;
 mod usage;
