@@ -5,6 +5,7 @@ mod consuming;
 mod content;
 mod examples;
 mod faults;
+mod interop;
 mod publishing;
 mod queues;
 mod recovery;
