@@ -1,6 +1,6 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -135,15 +135,22 @@ impl Channel {
     ///
     /// It fails if a publish has failed with nobody to hear of it, or if the close was not orderly.
     pub async fn close(&self) -> Result<()> {
-        let closed = self.close_within(self.shared().timeout).await;
-        self.shared().with(|state| state.report_failures(self.lane(), None)).and(closed)
+        self.close_within(self.shared().timeout, None).await
     }
 
-    pub(super) async fn close_within(&self, timeout: Duration) -> Result<()> {
+    /// Closes, and reports the failures that one handle has not `heard` of, or else that none has.
+    pub(super) async fn close_within(
+        &self,
+        timeout: Duration,
+        heard: Option<&AtomicU64>,
+    ) -> Result<()> {
         let (shared, lane) = (self.shared(), self.lane());
         shared.with(|state| state.close_lane(lane));
-        let closed = async { orderly(shared.until(|state| state.poll_lane_closed(lane)).await) };
-        shared.within(timeout, lane, "the channel to close", closed).await
+        let closed = shared.until(|state| state.poll_lane_closed(lane).map(Ok));
+        // After a timeout, a count of failures would leave out the messages that are still pending.
+        let cause = shared.within(timeout, lane, "the channel to close", closed).await?;
+        shared.with(|state| state.report_failures(lane, heard))?;
+        orderly(cause)
     }
 
     pub(super) async fn open_another(&self, mode: Mode) -> Result<Self> {

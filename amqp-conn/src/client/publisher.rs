@@ -119,13 +119,12 @@ impl Publisher {
         let mark = shared.with(|state| state.flush_mark(lane));
         let flushed = shared.until(|state| state.poll_flushed(mark).map(Ok));
         shared.within(self.timeout, lane, "confirms", flushed).await?;
-        self.report_failures()
+        shared.with(|state| state.report_failures(lane, Some(&self.heard)))
     }
 
     /// Flushes, and closes the channel for every handle.
     pub async fn close(&self) -> Result<()> {
-        let closed = self.channel.close_within(self.timeout).await;
-        self.report_failures().and(closed)
+        self.channel.close_within(self.timeout, Some(&self.heard)).await
     }
 
     /// Its channel. Direct reply-to needs its consumer there.
@@ -161,12 +160,6 @@ impl Publisher {
     #[inline]
     fn claim(&self, ticket: usize) -> Claim {
         Claim::new(self.channel.shared().clone(), ticket, self.timeout)
-    }
-
-    fn report_failures(&self) -> Result<()> {
-        self.channel
-            .shared()
-            .with(|state| state.report_failures(self.terms.lane, Some(&self.heard)))
     }
 }
 

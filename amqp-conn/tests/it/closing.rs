@@ -97,7 +97,6 @@ async fn a_close_reports_unconfirmed_publishes_that_were_returned_or_cut_off() {
     let connection = rig.connect().await;
     let channel = connection.channel().await.unwrap();
     channel.publish_unconfirmed(&nowhere(), message("returned")).await.unwrap();
-    quiesce().await;
     assert_is!(undelivered(channel.close().await), (1, Returned(_)));
 
     let channel = connection.channel().await.unwrap();
@@ -109,6 +108,10 @@ async fn a_close_reports_unconfirmed_publishes_that_were_returned_or_cut_off() {
     channel.publish_unconfirmed(&jobs(), message("fine")).await.unwrap();
     channel.close().await.unwrap();
     assert_eq!(rig.bodies(JOBS).await, ["fine"]);
+
+    let channel = connection.channel().await.unwrap();
+    channel.publish_unconfirmed(&nowhere(), message("returned")).await.unwrap();
+    assert_is!(undelivered(connection.close().await), (1, Returned(_)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,12 +54,15 @@ async fn closes_meet_their_deadlines_while_the_broker_does_not_read() {
     let rig = Rig::new();
     let connection = rig.connect().await;
     let publisher = publisher(&connection).await;
+    publisher.publish(&nowhere(), message("returned")).await.unwrap();
+    quiesce().await;
     rig.block("low on memory");
     publisher.publish(&jobs(), Message::new(vec![0; 1 << 20])).await.unwrap();
 
     let start = Instant::now();
     assert_is!(timeout_of(publisher.close().await.unwrap_err()).1, Some(Error::Blocked(_)));
-    let (1, PublishError::InDoubt(cause)) = undelivered(connection.close().await) else { panic!() };
+    assert_is!(undelivered(connection.close().await), (2, PublishError::Returned(_)));
+    let Status::Closed(cause) = connection.status() else { panic!() };
     assert_is!(timeout_of(cause), ("the connection to close", Some(Error::Blocked(_))));
     assert_eq!(start.elapsed(), 2 * TIMEOUT);
 }

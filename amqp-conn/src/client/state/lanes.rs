@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use leveret_codec::{Method, ReplyCode, basic, confirm, tx};
+use leveret_codec::{Method, ReplyCode, basic, channel, confirm, tx};
 
 use super::calls::Call;
 use super::restore::Outage;
@@ -144,6 +144,10 @@ impl State {
         match lane.link {
             Link::Opening(channel) | Link::Up(channel) => {
                 (lane.link, lane.due, lane.outage) = (Link::Closing(channel), None, None);
+                // What comes after our close is discarded, so a round trip lets returns come first.
+                if lane.mode == Mode::Plain && lane.unvouched > 0 {
+                    self.send_setup(channel, channel::Flow { active: true }.into());
+                }
                 self.machine.close_channel(channel);
                 self.changed = true;
                 self.announce_if_recovered();

@@ -177,8 +177,8 @@ impl State {
         match (&self.phase, &self.outage) {
             (Phase::Connected, _) => {
                 self.phase = Phase::Closing;
-                self.machine.close(self.timeout, now());
                 self.close_all_lanes();
+                self.machine.close(self.timeout, now());
                 self.wake_driver();
             }
             (Phase::Disconnected, Some(outage)) => self.end(outage.cause.clone()),
