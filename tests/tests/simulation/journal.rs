@@ -1,0 +1,67 @@
+//! What one run has to tell. A run stays on one thread, so its journal belongs to that.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fmt::{self, Write};
+use std::panic;
+use std::sync::Once;
+
+use tokio::time::Instant;
+
+thread_local!(static JOURNAL: RefCell<Option<Journal>> = const { RefCell::new(None) });
+
+pub(crate) struct Journal {
+    pub(crate) trace: Option<String>,
+    pub(crate) milestones: BTreeSet<&'static str>,
+    /// The first panic in any task: an invariant's, the client's or the broker's.
+    pub(crate) violation: Option<String>,
+    start: Instant,
+}
+
+/// Adds a line to the trace, if there is one.
+macro_rules! trace {
+    ($($line:tt)*) => { $crate::journal::write(format_args!($($line)*)) };
+}
+pub(crate) use trace;
+
+pub(crate) fn open(tracing: bool) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(catch_panics);
+    JOURNAL.set(Some(Journal {
+        trace: tracing.then(String::new),
+        milestones: BTreeSet::new(),
+        violation: None,
+        start: Instant::now(),
+    }));
+}
+
+pub(crate) fn close() -> Journal {
+    JOURNAL.take().expect("it is open")
+}
+
+pub(crate) fn write(line: fmt::Arguments<'_>) {
+    with(|journal| {
+        if let (Some(trace), None) = (&mut journal.trace, &journal.violation) {
+            writeln!(trace, "{:>8.3} {line}", journal.start.elapsed().as_secs_f64()).unwrap();
+        }
+    });
+}
+
+pub(crate) fn milestone(name: &'static str) {
+    with(|journal| journal.milestones.insert(name));
+}
+
+fn with<T>(act: impl FnOnce(&mut Journal) -> T) -> Option<T> {
+    JOURNAL.with_borrow_mut(|journal| journal.as_mut().map(act))
+}
+
+/// Tokio swallows the panics of tasks, so they are noted as they happen.
+fn catch_panics() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        let note = |journal: &mut Journal| journal.violation.get_or_insert(panic.to_string()).len();
+        if with(note).is_none() {
+            print(panic);
+        }
+    }));
+}

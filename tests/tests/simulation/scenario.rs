@@ -1,0 +1,124 @@
+//! One run: set up, work through a storm of faults, recover, prove it, and close.
+
+use std::future::ready;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use leveret_conn::{Connection, Error, Event, Events, Recovery, Status};
+use tokio::runtime::Builder;
+use tokio::time::sleep;
+
+use crate::journal::{self, Journal, milestone, trace};
+use crate::plan::{self, Plan, up_to};
+use crate::watch::{INSTANT, finish, must};
+use crate::workload::Workload;
+use crate::world::{self, plan};
+use crate::{faults, network};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// Covers a dial that hangs, three missed heartbeats, a reply that never comes, and the backoff.
+const RECOVERY_LIMIT: Duration = Duration::from_secs(45);
+
+pub(crate) fn run(seed: u64, tracing: bool) -> Journal {
+    // The client's jitter draws on this generator too.
+    fastrand::seed(seed);
+    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    // The journal has the panic.
+    let _ = catch_unwind(AssertUnwindSafe(|| {
+        runtime.block_on(async {
+            journal::open(tracing);
+            world::create(Plan::random());
+            trace!("{:?}", plan());
+            play().await;
+        });
+    }));
+    drop(runtime);
+    journal::close()
+}
+
+async fn play() {
+    let connection = must("connecting", connect()).await;
+    let listener = tokio::spawn(listen(connection.events()));
+    let workload = Workload::set_up(&connection).await;
+
+    world::with(|world| world.is_stormy = true);
+    let storm = tokio::spawn(faults::storm());
+    let (proofs, ()) = tokio::join!(workload.run(), close_if_planned(&connection));
+    storm.abort();
+    // Lets the storm's own tasks be dropped.
+    sleep(INSTANT).await;
+    faults::clear();
+
+    finish("recovery", RECOVERY_LIMIT, settle(&connection)).await;
+    if plan().survives() {
+        assert!(matches!(connection.status(), Status::Ready), "{:?}", connection.status());
+        proofs.run().await;
+        match close(&connection, INSTANT).await {
+            Ok(()) => milestone("closed in order"),
+            Err(error) => assert!(matches!(error, Error::Undelivered { .. }), "{error}"),
+        }
+    } else {
+        let _ = close(&connection, INSTANT).await;
+    }
+    finish("the end of events", INSTANT, listener).await.unwrap();
+    world::ledger(|ledger| ledger.check_transactions());
+}
+
+async fn connect() -> leveret_conn::Result<Connection> {
+    let recovery = Recovery::new().backoff(plan().first_backoff, LONGEST_BACKOFF);
+    Connection::builder("amqp://simulation.invalid")
+        .transport(|_, _| ready(network::dial()))
+        .max_frame_bytes(8192)
+        .heartbeat(plan().heartbeat)
+        .timeout(plan().timeout)
+        .connect_timeout(plan().timeout)
+        .recovery(match plan().recovery {
+            plan::Recovery::Always => Some(recovery),
+            plan::Recovery::ForAWhile => Some(recovery.give_up_after(plan().timeout)),
+            plan::Recovery::Never => None,
+        })
+        .connect()
+        .await
+}
+
+async fn listen(mut events: Events) {
+    while let Some(event) = events.recv().await {
+        trace!("event: {event}");
+        match event {
+            Event::Recovered => milestone("connection recovered"),
+            Event::ChannelRecovered => milestone("channel recovered"),
+            Event::Retrying { .. } => milestone("step of recovery retried"),
+            Event::QueueRenamed { .. } => milestone("queue renamed"),
+            Event::Lost(Error::Protocol(violation)) => panic!("the client claims: {violation}"),
+            _ => {}
+        }
+    }
+}
+
+async fn close_if_planned(connection: &Connection) {
+    if plan().closes_early {
+        sleep(up_to(plan().longest_pause * 10 + plan().longest_delay * 10)).await;
+        let _ = close(connection, plan().timeout + INSTANT).await;
+        milestone("closed under faults");
+    }
+}
+
+async fn close(connection: &Connection, limit: Duration) -> Result<(), Error> {
+    let closed = finish("closing", limit, connection.close()).await;
+    trace!("closed: {closed:?}");
+    world::ledger(|ledger| ledger.closed(&closed));
+    closed
+}
+
+/// Waits until the client is ready or has ended, and the broker has dropped every dead link.
+async fn settle(connection: &Connection) {
+    sleep(plan().longest_delay + INSTANT).await;
+    loop {
+        let is_whole =
+            world::with(|world| world.cables.values().all(|cable| cable.damage.is_none()));
+        if is_whole && matches!(connection.status(), Status::Ready | Status::Closed(_)) {
+            return;
+        }
+        sleep(LONGEST_BACKOFF / 2).await;
+    }
+}

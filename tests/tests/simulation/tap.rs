@@ -1,0 +1,137 @@
+//! Reads both directions of one connection, and holds the client to the rules of the wire.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::{BufMut, BytesMut};
+use leveret_codec::limits::DEFAULT_FRAME_BYTES;
+use leveret_codec::{Frame, FrameDecoder, Method, ShortStr, WriteQueue, basic};
+
+use crate::journal::trace;
+use crate::ledger::{DeliveryId, Ledger, Verdict};
+use crate::world::plan;
+
+pub(crate) struct Tap {
+    from_client: Reader,
+    from_broker: Reader,
+    channels: BTreeMap<u16, Channel>,
+}
+
+struct Reader {
+    decoder: FrameDecoder,
+    unread: BytesMut,
+}
+
+/// One life of one channel.
+#[derive(Default)]
+struct Channel {
+    life: usize,
+    prefetch: u16,
+    unsettled: BTreeMap<u64, DeliveryId>,
+    /// The last confirm number, in confirm mode.
+    published: Option<u64>,
+    unconfirmed: BTreeSet<u64>,
+}
+
+impl Tap {
+    pub(crate) fn new() -> Self {
+        Self { from_client: Reader::new(), from_broker: Reader::new(), channels: BTreeMap::new() }
+    }
+
+    pub(crate) fn client_sent(&mut self, bytes: &[u8], ledger: &mut Ledger) {
+        self.from_client.unread.put(bytes);
+        while let Some(frame) = self.from_client.next() {
+            match frame {
+                Frame::Method { channel, method } => {
+                    trace!("  client {channel}: {method:?}");
+                    self.channels.entry(channel).or_default().client_sent(&method, ledger);
+                }
+                Frame::Header { properties, .. } => ledger.seen_on_the_wire(&properties),
+                _ => {}
+            }
+        }
+    }
+
+    /// Gives the same frames, with each delivery's [`DeliveryId`] in place of its exchange.
+    pub(crate) fn broker_sent(&mut self, output: WriteQueue, ledger: &mut Ledger) -> WriteQueue {
+        self.from_broker.unread.put(output);
+        let mut stamped = WriteQueue::new();
+        while let Some(mut frame) = self.from_broker.next() {
+            if let Frame::Method { channel, method } = &mut frame {
+                self.channels.entry(*channel).or_default().broker_sent(method, ledger);
+                trace!("  broker {channel}: {method:?}");
+            }
+            stamped.push_frame(&frame, DEFAULT_FRAME_BYTES).unwrap();
+        }
+        stamped
+    }
+}
+
+impl Reader {
+    fn new() -> Self {
+        let mut decoder = FrameDecoder::new();
+        decoder.set_frame_max(DEFAULT_FRAME_BYTES);
+        Self { decoder, unread: BytesMut::new() }
+    }
+
+    fn next(&mut self) -> Option<Frame> {
+        self.decoder.decode(&mut self.unread).expect("every frame is whole")
+    }
+}
+
+impl Channel {
+    fn client_sent(&mut self, method: &Method, ledger: &mut Ledger) {
+        match method {
+            Method::ChannelOpen(_) => *self = Self { life: ledger.new_life(), ..Self::default() },
+            Method::ConfirmSelect(_) => self.published = self.published.or(Some(0)),
+            Method::BasicQos(qos) => self.prefetch = qos.prefetch_count,
+            Method::BasicConsume(_) => {
+                assert_eq!(self.prefetch, plan().prefetch, "a consumer lacks its prefetch");
+            }
+            Method::BasicPublish(_) => self.publish(),
+            Method::BasicAck(ack) => {
+                self.settle(ack.delivery_tag, ack.multiple, Verdict::Ack, ledger)
+            }
+            Method::BasicNack(basic::Nack { delivery_tag, multiple, requeue }) => {
+                self.settle(*delivery_tag, *multiple, Verdict::refusal(*requeue), ledger);
+            }
+            Method::BasicReject(reject) => {
+                self.settle(reject.delivery_tag, false, Verdict::refusal(reject.requeue), ledger);
+            }
+            _ => {}
+        }
+    }
+
+    fn broker_sent(&mut self, method: &mut Method, ledger: &mut Ledger) {
+        match method {
+            Method::BasicDeliver(basic::Deliver { delivery_tag, exchange, .. })
+            | Method::BasicGetOk(basic::GetOk { delivery_tag, exchange, .. }) => {
+                let delivery = ledger.new_delivery(self.life);
+                self.unsettled.insert(*delivery_tag, delivery);
+                *exchange = ShortStr::truncated(&delivery.to_string());
+            }
+            Method::BasicAck(basic::Ack { delivery_tag, multiple })
+            | Method::BasicNack(basic::Nack { delivery_tag, multiple, .. }) => {
+                self.unconfirmed
+                    .retain(|tag| tag > delivery_tag || tag < delivery_tag && !*multiple);
+            }
+            Method::BasicRecoverOk(_) => self.unsettled.clear(),
+            _ => {}
+        }
+    }
+
+    fn publish(&mut self) {
+        let Some(published) = &mut self.published else { return };
+        *published += 1;
+        self.unconfirmed.insert(*published);
+        let ahead = *published - self.unconfirmed.first().unwrap();
+        assert!(ahead < plan().window as u64, "a publisher has run past its window");
+    }
+
+    fn settle(&mut self, tag: u64, multiple: bool, verdict: Verdict, ledger: &Ledger) {
+        assert!(self.unsettled.contains_key(&tag), "tag {tag} is settled twice, or is stale");
+        let first = if multiple { 0 } else { tag };
+        for (_, delivery) in self.unsettled.extract_if(first..=tag, |_, _| true) {
+            ledger.settled_on_the_wire(delivery, verdict);
+        }
+    }
+}
