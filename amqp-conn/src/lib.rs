@@ -5,7 +5,7 @@
 //! ends: with a result, at a deadline, or with the original cause of a failure.
 //!
 //! ```
-//! use leveret_conn::{Connection, Message, Queue, Route};
+//! use leveret_conn::{Connection, Message, Properties, Queue, Route};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -15,7 +15,9 @@
 //! let queue = connection.declare_queue(Queue::new("orders")).await?;
 //!
 //! let publisher = connection.publisher().open().await?;
-//! let confirm = publisher.publish(&Route::queue(&queue)?, Message::new("one apple")).await?;
+//! let persistent = Properties::builder().persistent(true).build()?; // It outlives a restart.
+//! let message = Message::new("one apple").with_properties(persistent);
+//! let confirm = publisher.publish(&Route::queue(&queue)?, message).await?;
 //! confirm.await?;
 //!
 //! let mut consumer = connection.consumer(&queue).open().await?;

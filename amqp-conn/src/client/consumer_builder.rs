@@ -61,8 +61,12 @@ impl ConsumerBuilder {
         self.argument("x-priority", priority)
     }
 
-    /// Where to start in a stream. After a reconnect it goes on from where it was, which it does
-    /// only if this is set.
+    /// Where to start in a stream. After a reconnect it goes on from where it was. The default is
+    /// [`Next`](StreamOffset::Next).
+    ///
+    /// **Always set this for a stream that this connection has not declared.** Nothing else shows
+    /// that it is one, so a reconnect would skip messages, and RabbitMQ 3 would close the connection
+    /// over a delivery that is not acked.
     pub fn stream_offset(self, offset: StreamOffset) -> Self {
         self.argument(STREAM_OFFSET, offset.to_value())
     }

@@ -1,6 +1,5 @@
 use leveret_conn::PublishError::{InDoubt, Nacked, Returned};
 use leveret_conn::{Error, Status};
-use tokio::runtime::Handle;
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -8,6 +7,7 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn a_lone_consumer_goes_on_and_the_last_handle_closes_the_connection() {
     let rig = Rig::new();
+    let brokers_tasks = tasks();
     let mut consumer =
         rig.connect().await.channel().await.unwrap().consumer(JOBS).open().await.unwrap();
     fill(&rig.connect().await, 2).await;
@@ -17,7 +17,7 @@ async fn a_lone_consumer_goes_on_and_the_last_handle_closes_the_connection() {
 
     delivery.ack();
     assert_eq!((rig.counts().await, rig.connections()), ((1, 0, 0), 0));
-    assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
+    assert_eq!(tasks(), brokers_tasks);
 }
 
 #[tokio::test(start_paused = true)]
@@ -127,6 +127,7 @@ async fn an_unconfirmed_publish_during_the_switch_to_confirms_is_still_followed(
 #[tokio::test(start_paused = true)]
 async fn closing_or_dropping_during_an_outage_ends_the_attempts() {
     let rig = Rig::new();
+    let brokers_tasks = tasks();
     let (closed, dropped) = (rig.connect().await, rig.connect().await);
     let mut consumer = consumer(&closed).await;
     rig.go_down().await;
@@ -136,5 +137,5 @@ async fn closing_or_dropping_during_an_outage_ends_the_attempts() {
     assert_is!(consumer.recv().await, Err(Error::Connect { .. }));
     drop(dropped);
     quiesce().await;
-    assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
+    assert_eq!(tasks(), brokers_tasks);
 }

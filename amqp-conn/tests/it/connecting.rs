@@ -6,7 +6,7 @@ use leveret_broker::Broker;
 use leveret_codec::connection::Tune;
 use leveret_conn::{Connection, Error, Message, ReplyCode, Status};
 use tokio::io::{BufWriter, DuplexStream};
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Runtime};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -108,7 +108,7 @@ async fn a_connect_that_fails_or_is_dropped_leaves_no_task_or_stream() {
     for _ in 0..2 {
         assert_eq!(soon(script.accept_silently().await.next()).await, None);
     }
-    assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
+    assert_eq!(tasks(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use leveret_codec::Method;
 use leveret_conn::{Consumer, Error, Event, Message, ReplyCode, Status};
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
@@ -131,6 +134,7 @@ async fn a_consumer_outlives_an_ack_timeout_that_cancels_it() {
     let builder = connection.consumer(JOBS).prefetch(2).max_buffered_bytes(1);
     let mut consumer = builder.open().await.unwrap();
     rig.cancel_consumers(JOBS);
+    sleep(seconds(1)).await;
     assert_eq!(rig.counts().await, (0, 4, 1));
     for expected in ["0", "1", "2", "3"] {
         let delivery = receive(&mut consumer).await;
@@ -138,6 +142,32 @@ async fn a_consumer_outlives_an_ack_timeout_that_cancels_it() {
         delivery.ack();
     }
     assert_eq!(rig.counts().await, (0, 0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_may_be_half_deleted_is_given_time_and_inspected_before_it_is_consumed() {
+    let (connection, mut peer) = Peer::connected().await;
+    let mut consumer = peer.serve(consumer(&connection)).await;
+    let start = Instant::now();
+    peer.cancel(1).await;
+    let (channel, inspect) = peer.expect("queue.declare").await;
+    assert_is!(inspect, Method::QueueDeclare(declare) if declare.passive);
+    assert!(start.elapsed() >= Duration::from_millis(100));
+
+    peer.close_channel(channel, ReplyCode::NOT_FOUND).await;
+    assert_is!(consumer.recv().await, Err(Error::Cancelled(_)));
+    assert_is!(peer.catch_up().await[..], [Method::ChannelCloseOk(_)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_that_the_broker_has_just_cancelled_can_be_stopped() {
+    let (connection, mut peer) = Peer::connected().await;
+    let consumer = peer.serve(consumer(&connection)).await;
+    peer.cancel(1).await;
+    quiesce().await;
+    consumer.cancel().await.unwrap();
+    sleep(seconds(1)).await;
+    assert_eq!(peer.catch_up().await, []);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use leveret_codec::Method;
-use leveret_conn::{ConsumerBuilder, FieldTable, FieldValue, Properties, StreamOffset};
+use leveret_conn::{ConsumerBuilder, FieldTable, FieldValue, Properties, Queue, StreamOffset};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -17,11 +17,12 @@ async fn resumption(
 ) -> FieldValue {
     let (mut script, builder) = Script::new();
     let (connection, mut peer) = script.connect(builder.heartbeat(Duration::ZERO)).await;
+    peer.serve(connection.declare_queue(Queue::stream("log"))).await.unwrap();
     let mut consumer = peer.serve(start(connection.consumer("log")).open()).await.unwrap();
     for tag in 1..=delivered {
         let headers = FieldTable::builder().entry(OFFSET, 9 + tag as i64).build().unwrap();
         let properties = Properties::builder().headers(headers).build().unwrap();
-        peer.deliver(1, tag, &message("entry").with_properties(properties)).await;
+        peer.deliver(2, tag, &message("entry").with_properties(properties)).await;
     }
     for _ in 0..received {
         receive(&mut consumer).await.requeue();
@@ -54,4 +55,10 @@ async fn a_stream_that_gave_nothing_skips_nothing_written_since_the_start() {
     assert_eq!(resumption(from(StreamOffset::Next), 0, 0).await, "102s".into());
     assert_eq!(resumption(from(StreamOffset::Age(seconds(10))), 0, 0).await, "112s".into());
     assert_eq!(resumption(|builder| builder.argument(OFFSET, "1h"), 0, 0).await, "3702s".into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_stream_is_read_as_one_without_an_offset() {
+    assert_eq!(resumption(|builder| builder, 3, 2).await.as_i64(), Some(12));
+    assert_eq!(resumption(|builder| builder, 0, 0).await, "102s".into());
 }

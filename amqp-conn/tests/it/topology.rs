@@ -189,17 +189,33 @@ async fn deleting_a_queue_ends_a_consumer_whose_channel_is_down() {
     assert_is!(connection.status(), Status::Ready);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_loss_just_after_the_brokers_cancel_does_not_hide_a_deleted_queue() {
-    let (mut script, builder) = Script::new();
-    let (connection, mut peer) = script.connect(builder).await;
-    let mut consumer = peer.serve(consumer(&connection)).await;
-    peer.cancel(1).await;
-    peer.expect("basic.qos").await;
-    drop(peer);
+/// A consumer of a bound queue, whose connection is lost just after the broker has cancelled it.
+async fn cancelled_and_cut(rig: &Rig) -> (Connection, Consumer) {
+    let connection = rig.connect().await;
+    connection.declare_exchange(Exchange::fanout("news")).await.unwrap();
+    connection.bind(Binding::new("news", JOBS)).await.unwrap();
+    let consumer = consumer(&connection).await;
+    rig.cancel_consumers(JOBS);
+    quiesce().await;
+    rig.drop_connections();
+    (connection, consumer)
+}
 
-    let mut peer = script.accept().await;
-    let (channel, _) = peer.serve_until("basic.consume").await;
-    peer.close_channel(channel, ReplyCode::NOT_FOUND).await;
+#[tokio::test(start_paused = true)]
+async fn a_loss_just_after_the_brokers_cancel_does_not_revive_a_deleted_queue() {
+    let rig = Rig::new();
+    let (connection, mut consumer) = cancelled_and_cut(&rig).await;
+    operator(&rig).await.delete_queue(JOBS).await.unwrap();
     assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled(_)));
+    rig.bounce(&connection).await;
+    assert!(rig.queue(JOBS).is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loss_just_after_the_brokers_cancel_restores_the_bindings_of_a_queue_that_remains() {
+    let rig = Rig::new();
+    let (connection, mut consumer) = cancelled_and_cut(&rig).await;
+    operator(&rig).await.delete_exchange("news").await.unwrap();
+    recovered(&mut connection.events()).await;
+    assert_hears(&connection, "news", &mut consumer).await;
 }

@@ -112,7 +112,8 @@ async fn close(connection: &Connection, limit: Duration) -> Result<(), Error> {
 
 /// Waits until the client is ready or has ended, and the broker has dropped every dead link.
 async fn settle(connection: &Connection) {
-    sleep(plan().longest_delay + INSTANT).await;
+    // A consumer that has just been cancelled waits a little before it consumes again.
+    sleep(Duration::from_millis(250)).await;
     loop {
         let is_whole =
             world::with(|world| world.cables.values().all(|cable| cable.damage.is_none()));

@@ -86,7 +86,10 @@ impl World {
                     || text.as_bytes().ends_with(b"partial tx completion");
                 assert!(is_provoked || text == Self::INJECTED, "the broker refused: {text}");
             }
-            Event::ConnectionError { text, .. } => panic!("the broker hung up: {text}"),
+            Event::ConnectionError { text, .. } => {
+                let is_provoked = text.as_bytes().ends_with(b"was deleted before the commit");
+                assert!(is_provoked, "the broker hung up: {text}");
+            }
             Event::TimedOut { connection } => {
                 trace!("{connection:?} has timed out");
                 let is_damaged = self.cables[&connection].damage.is_some();

@@ -134,11 +134,13 @@ impl State {
                 lane.shared_prefetch = (qos.prefetch_count > 0).then(|| qos.clone());
             }
             Method::BasicRecover(_) => self.drop_stale_deliveries(id),
-            Method::QueueDelete(delete) => self.handle_own_delete(&delete.queue),
-            _ if self.recovery.is_some_and(|recovery| recovery.restores_topology) => {
-                self.topology.record(method, reply);
+            Method::QueueDelete(delete) => self.handle_deleted(&delete.queue),
+            _ => {
+                self.topology.record_stream(method);
+                if self.recovery.is_some_and(|recovery| recovery.restores_topology) {
+                    self.topology.record(method, reply);
+                }
             }
-            _ => {}
         }
     }
 }

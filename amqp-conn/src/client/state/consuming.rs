@@ -2,15 +2,20 @@
 
 use std::mem;
 use std::task::{Poll, ready};
+use std::time::Duration;
 
-use leveret_codec::{ReplyCode, ShortStr, basic};
+use leveret_codec::{ReplyCode, ShortStr, basic, queue};
 
 use super::inbox::{Inbox, Stage, Subscription};
 use super::lanes::{LaneId, Link};
-use super::{State, now};
+use super::{State, now, stream};
 use crate::client::events::Notice;
 use crate::machine::{ChannelId, ConsumerId, Disposition};
 use crate::{Envelope, Error, Receipt, Result};
+
+/// RabbitMQ cancels a quorum queue's consumers before it has finished deleting it, and closes the
+/// connection of one that consumes meanwhile.
+const PROBE_DELAY: Duration = Duration::from_millis(200);
 
 impl State {
     pub(in crate::client) fn add_inbox(
@@ -20,11 +25,14 @@ impl State {
     ) -> Poll<Result<ConsumerId>> {
         let channel = ready!(self.poll_channel(lane))?;
         let id = ConsumerId(self.next_id() as u64);
-        let mut inbox = Inbox::new(lane, subscription.clone());
-        let queue = &mut inbox.subscription.consume.queue;
-        *queue = self.topology.original_name(queue);
-        self.topology.add_consumer(queue);
-        self.inboxes.insert(id, inbox);
+        let mut subscription = subscription.clone();
+        let consume = &mut subscription.consume;
+        consume.queue = self.topology.original_name(&consume.queue);
+        if self.topology.is_stream(&consume.queue) {
+            stream::name_the_start(consume)?;
+        }
+        self.topology.add_consumer(&consume.queue);
+        self.inboxes.insert(id, Inbox::new(lane, subscription));
         self.lane(lane).inboxes.insert(id);
         self.subscribe(id, channel);
         Poll::Ready(Ok(id))
@@ -58,9 +66,8 @@ impl State {
         if !inbox.wants_deliveries() {
             return;
         }
-        inbox.stage = Stage::Stopping;
-        let lane = inbox.lane;
-        match self.lane(lane).channel() {
+        let (lane, was) = (inbox.lane, mem::replace(&mut inbox.stage, Stage::Stopping));
+        match self.lane(lane).channel().filter(|_| was != Stage::Suspended) {
             // It fails only if the channel is ending, which stops the consumer too.
             Some(channel) => drop(self.machine.cancel(channel, id)),
             None => self.finish_inbox(id, None),
@@ -83,8 +90,14 @@ impl State {
     pub(super) fn subscribe(&mut self, id: ConsumerId, channel: ChannelId) {
         let inbox = self.inbox(id);
         let (lane, prefetch_count) = (inbox.lane, inbox.subscription.prefetch);
+        let is_probing = inbox.stage == Stage::Probing;
         let started = inbox.to_consume().and_then(|mut consume| {
             consume.queue = self.topology.current_name(&consume.queue);
+            if is_probing {
+                let queue = consume.queue.clone();
+                let inspect = queue::Declare { queue, passive: true, ..Default::default() };
+                self.send_setup(channel, inspect.into());
+            }
             let qos = basic::Qos { prefetch_size: 0, prefetch_count, global: false };
             self.send_setup(channel, qos.into());
             // RabbitMQ forgets the shared limit when it is given one for a consumer.
@@ -129,16 +142,19 @@ impl State {
         if inbox.wants_deliveries() {
             inbox.stage = Stage::Active;
         }
+        let (lane, queue) = (inbox.lane, inbox.subscription.consume.queue.clone());
         // The limit is on each reply, however many consumers the lane has to bring back.
-        let lane = inbox.lane;
         if self.lane(lane).due.is_some() {
             self.schedule(lane, self.timeout, now());
         }
+        if self.topology.replay_postponed(&queue) {
+            self.open_lane(LaneId::REPLAY);
+        }
     }
 
-    /// Takes note that this connection has deleted a queue. The broker cancels its consumers, but
-    /// that reaches only those whose channel is up.
-    pub(super) fn handle_own_delete(&mut self, queue: &ShortStr) {
+    /// Takes note that a queue is gone. The broker cancels its consumers, but that reaches only
+    /// those whose channel is up.
+    pub(super) fn handle_deleted(&mut self, queue: &ShortStr) {
         let queue = self.topology.original_name(queue);
         self.topology.forget_queue(&queue);
         if !self.topology.has_consumers(&queue) {
@@ -163,12 +179,20 @@ impl State {
         // The broker also cancels for a late ack or a failed node. Only consuming again tells which
         // it was, and if the queue is gone that costs the channel.
         let may_probe = recovers && inbox.subscription.owns_channel;
-        match self.lane(lane).channel().filter(|_| may_probe) {
-            Some(channel) => {
+        if may_probe && matches!(self.lane(lane).link, Link::Up(_)) {
+            self.inbox(id).stage = Stage::Suspended;
+            self.schedule(lane, PROBE_DELAY, now());
+        } else {
+            self.finish_inbox(id, Some(cancelled));
+        }
+    }
+
+    pub(super) fn probe(&mut self, lane: LaneId, channel: ChannelId) {
+        for id in self.consumers(lane) {
+            if self.inbox(id).stage == Stage::Suspended {
                 self.inbox(id).stage = Stage::Probing;
                 self.subscribe(id, channel);
             }
-            None => self.finish_inbox(id, Some(cancelled)),
         }
     }
 
@@ -180,12 +204,17 @@ impl State {
         for id in self.consumers(lane) {
             match self.inbox(id).stage {
                 Stage::Probing if cause.code() == Some(ReplyCode::NOT_FOUND) => {
-                    self.handle_deleted(id)
+                    let inbox = self.inbox(id);
+                    let (queue, cause) =
+                        (inbox.subscription.consume.queue.clone(), cancelled(inbox));
+                    self.finish_inbox(id, Some(cause));
+                    self.handle_deleted(&queue);
                 }
                 Stage::Starting if !cause.is_transient() => {
                     self.finish_inbox(id, Some(cause.clone()))
                 }
                 Stage::Stopping => self.finish_inbox(id, None),
+                Stage::Suspended => self.inbox(id).stage = Stage::Probing,
                 Stage::Active => self.inbox(id).stage = Stage::Restarting,
                 _ => {}
             }
@@ -210,13 +239,6 @@ impl State {
                 inbox.drop_stale(|receipt| self.machine.is_unsettled(receipt));
             }
         }
-    }
-
-    fn handle_deleted(&mut self, id: ConsumerId) {
-        let inbox = self.inbox(id);
-        let (queue, cause) = (inbox.subscription.consume.queue.clone(), cancelled(inbox));
-        self.topology.forget_queue(&queue);
-        self.finish_inbox(id, Some(cause));
     }
 
     fn finish_inbox(&mut self, id: ConsumerId, failure: Option<Error>) {

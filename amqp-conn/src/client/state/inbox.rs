@@ -48,6 +48,8 @@ pub(super) enum Stage {
     Active,
     /// Its channel was lost, and it has had no consume-ok since.
     Restarting,
+    /// The broker has cancelled it, and it is yet to probe.
+    Suspended,
     /// Its queue may have been deleted, and consuming again will show.
     Probing,
     Stopping,

@@ -62,7 +62,8 @@ pub(super) struct Lane {
     pub(super) overdue: Option<(u64, Duration)>,
 
     pub(super) outage: Option<Outage>,
-    /// When it is to be reopened if it is down, and otherwise when reopening has taken too long.
+    /// When it is to be reopened if it is down, when its consumer is to probe if it is up, and
+    /// otherwise when reopening has taken too long.
     pub(super) due: Option<Instant>,
     has_been_up: bool,
     has_handles: bool,
@@ -231,6 +232,7 @@ impl State {
                 (None, _) => {}
                 (Some(due), _) if now < due => self.schedule(id, due - now, now),
                 (_, Link::Down) => self.open_lane(id),
+                (_, &Link::Up(channel)) if id.is_users() => self.probe(id, channel),
                 // A blocked connection is not read, and a new one would fare no better.
                 _ if self.machine.blocked().is_some() => self.schedule(id, self.timeout, now),
                 _ => {

@@ -68,6 +68,9 @@ impl State {
         self.changed = true;
         self.lane(LaneId::REPLAY).outage = None;
         self.topology.replay_all();
+        for inbox in self.inboxes.values().filter(|inbox| inbox.stage == Stage::Probing) {
+            self.topology.postpone(&inbox.subscription.consume.queue);
+        }
         self.open_lane(LaneId::REPLAY);
         self.reopen_lanes();
         true

@@ -53,26 +53,31 @@ impl StreamPosition {
             Self::After(ref latest) => offset(latest).map(|latest| StreamOffset::At(latest + 1)),
             Self::At(offset) => Some(StreamOffset::At(offset)),
         };
-        if let Some(position) = position {
-            let arguments = consume.arguments.to_builder().remove(STREAM_OFFSET);
-            consume.arguments = arguments.entry(STREAM_OFFSET, position.to_value()).build()?;
-        }
-        Ok(())
+        position.map_or(Ok(()), |position| start_at(consume, position))
     }
+}
+
+/// Spells out the default start, since only a consumer that has one is known to read a stream.
+pub(super) fn name_the_start(consume: &mut basic::Consume) -> Result<()> {
+    match consume.arguments.get(STREAM_OFFSET) {
+        Some(_) => Ok(()),
+        None => start_at(consume, StreamOffset::Next),
+    }
+}
+
+fn start_at(consume: &mut basic::Consume, start: StreamOffset) -> Result<()> {
+    let arguments = consume.arguments.to_builder().remove(STREAM_OFFSET);
+    consume.arguments = arguments.entry(STREAM_OFFSET, start.to_value()).build()?;
+    Ok(())
 }
 
 /// How far before the present a start such as `next` or `15m` lies.
 fn age(start: &str) -> Option<Duration> {
-    const DAY: u64 = 24 * 60 * 60;
-    const UNITS: [(char, u64); 6] =
-        [('s', 1), ('m', 60), ('h', 60 * 60), ('D', DAY), ('M', 30 * DAY), ('Y', 365 * DAY)];
-    if matches!(start, "next" | "last") {
-        return Some(Duration::ZERO);
+    match start.parse().ok()? {
+        StreamOffset::Next | StreamOffset::Last => Some(Duration::ZERO),
+        StreamOffset::Age(age) => Some(age),
+        _ => None,
     }
-    UNITS.into_iter().find_map(|(unit, seconds)| {
-        let count: u64 = start.strip_suffix(unit)?.parse().ok()?;
-        Some(Duration::from_secs(count.saturating_mul(seconds)))
-    })
 }
 
 fn offset(properties: &Properties) -> Option<u64> {

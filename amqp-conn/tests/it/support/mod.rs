@@ -181,6 +181,11 @@ pub(crate) async fn quiesce() {
     sleep(Duration::from_millis(1)).await;
 }
 
+/// How many tasks are alive.
+pub(crate) fn tasks() -> usize {
+    tokio::runtime::Handle::current().metrics().num_alive_tasks()
+}
+
 /// How many messages an error says were not delivered, and why.
 #[track_caller]
 pub(crate) fn undelivered(outcome: Result<(), Error>) -> (u64, PublishError) {

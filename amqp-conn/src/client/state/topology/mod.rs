@@ -2,10 +2,14 @@
 //!
 //! A queue that the broker names is known here by the first name that it had.
 
+mod replay;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use leveret_codec::{FieldTable, Method, ShortStr};
+
+use self::replay::Replay;
 
 #[derive(Debug, Default)]
 pub(super) struct Topology {
@@ -16,12 +20,8 @@ pub(super) struct Topology {
     original_names: BTreeMap<ShortStr, ShortStr>,
     /// How many of this connection's consumers each queue has.
     consumers: BTreeMap<ShortStr, usize>,
-    /// What is yet to be declared again.
-    replay: BTreeSet<Key>,
-    /// The step of the replay that awaits its reply.
-    step: Option<Key>,
-    /// The steps that are done, and would do no harm if done again.
-    replayed: BTreeSet<Key>,
+    streams: BTreeSet<ShortStr>,
+    replay: Replay,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +70,21 @@ impl Topology {
         self.declared.insert(key, method);
     }
 
+    /// Takes note of a call that has succeeded, if it declares a stream.
+    pub(super) fn record_stream(&mut self, method: &Method) {
+        if let Method::QueueDeclare(declare) = method
+            && declare.arguments.get("x-queue-type") == Some("stream".into())
+        {
+            self.streams.insert(declare.queue.clone());
+        }
+    }
+
+    pub(super) fn is_stream(&self, queue: &ShortStr) -> bool {
+        self.streams.contains(queue)
+    }
+
     pub(super) fn forget_queue(&mut self, name: &ShortStr) {
+        self.streams.remove(name);
         if let Some(current) = self.current_names.remove(name) {
             self.original_names.remove(&current);
         }
@@ -112,69 +126,6 @@ impl Topology {
             *name = self.current_name(name);
         }
         method
-    }
-
-    pub(super) fn replay_all(&mut self) {
-        self.replay = self.declared.keys().cloned().collect();
-        self.replayed.clear();
-    }
-
-    /// Adds an auto-delete queue to the replay, with all that may have gone along with it.
-    pub(super) fn replay_if_auto_delete(&mut self, queue: &ShortStr) {
-        let (mut gone, mut steps) = (vec![Entity::Queue(queue.clone())], BTreeSet::new());
-        while let Some(entity) = gone.pop() {
-            if !self.is_auto_delete(&entity) || !steps.insert(Key::Entity(entity.clone())) {
-                continue;
-            }
-            for key in self.bindings_to(&entity) {
-                steps.insert(key.clone());
-                if let Key::Binding { source, .. } = key {
-                    gone.push(Entity::Exchange(source.clone()));
-                }
-            }
-        }
-        self.replay.extend(steps);
-    }
-
-    pub(super) fn rewind_replay(&mut self) {
-        self.replay.append(&mut self.replayed);
-    }
-
-    pub(super) fn is_replaying(&self) -> bool {
-        !self.replay.is_empty()
-    }
-
-    /// The next method of the replay, which stays in it until it is finished.
-    pub(super) fn next_step(&mut self) -> Option<Method> {
-        while let Some(key) = self.replay.first() {
-            if let Some(method) = self.declared.get(key) {
-                self.step = Some(key.clone());
-                return Some(self.with_current_name(method));
-            }
-            self.replay.pop_first();
-        }
-        self.replayed.clear();
-        None
-    }
-
-    /// Moves on, given the name in the reply. If a queue is renamed, gives its first and new names.
-    pub(super) fn finish_step(&mut self, name: Option<ShortStr>) -> Option<(ShortStr, ShortStr)> {
-        let step = self.step.take()?;
-        self.replay.remove(&step);
-        let (original, current) = match (step, name) {
-            (Key::Entity(Entity::Queue(original)), Some(name)) if name != original => {
-                (original, name)
-            }
-            (step, _) => {
-                self.replayed.insert(step);
-                return None;
-            }
-        };
-        if let Some(previous) = self.current_names.insert(original.clone(), current.clone()) {
-            self.original_names.remove(&previous);
-        }
-        self.original_names.insert(current.clone(), original.clone());
-        Some((original, current))
     }
 
     fn record_removal(&mut self, method: Method) {
