@@ -9,7 +9,8 @@ use crate::Error;
 /// How many events wait for a reader before the oldest are dropped.
 const BACKLOG: usize = 64;
 
-/// A change in a connection's health. Each is also logged through `tracing`.
+/// A change in a connection's health. Each is also logged through `tracing`, except a loss when
+/// recovery is off, which every handle reports as its error.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -94,6 +95,7 @@ impl Events {
 #[derive(Debug)]
 pub(super) struct Announcer {
     sender: Option<broadcast::Sender<Event>>,
+    logs_losses: bool,
     /// A logger is the user's code, so it is called only once the connection's lock is free.
     pub(super) unlogged: Vec<Notice>,
 }
@@ -108,8 +110,8 @@ pub(super) enum Notice {
 }
 
 impl Announcer {
-    pub(super) fn new() -> Self {
-        Self { sender: Some(broadcast::Sender::new(BACKLOG)), unlogged: Vec::new() }
+    pub(super) fn new(logs_losses: bool) -> Self {
+        Self { sender: Some(broadcast::Sender::new(BACKLOG)), logs_losses, unlogged: Vec::new() }
     }
 
     pub(super) fn subscribe(&self) -> Events {
@@ -119,7 +121,9 @@ impl Announcer {
     }
 
     pub(super) fn announce(&mut self, event: Event) {
-        self.unlogged.push(Notice::Event(event.clone()));
+        if self.logs_losses || !matches!(event, Event::Lost(_) | Event::ChannelLost(_)) {
+            self.unlogged.push(Notice::Event(event.clone()));
+        }
         if let Some(sender) = &self.sender {
             // It fails only if nobody listens.
             let _ = sender.send(event);

@@ -238,7 +238,8 @@ async fn giving_up_on_a_channel_spares_the_others() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_recovery_a_loss_is_announced_and_final() {
+async fn without_recovery_a_loss_is_final_and_announced_but_not_logged() {
+    let logs = Logs::capture();
     let rig = Rig::new();
     let connection = connect(rig.builder().recovery(None)).await;
     let (mut consumer, mut events) = (consumer(&connection).await, connection.events());
@@ -249,4 +250,5 @@ async fn without_recovery_a_loss_is_announced_and_final() {
     assert_is!(drain(&mut events).await[..], [Event::ChannelLost(_), Event::Lost(_)]);
     assert_is!(events.recv().await, None);
     assert_eq!(rig.dials(), 1);
+    assert!(!logs.text().contains("WARN"), "{}", logs.text());
 }

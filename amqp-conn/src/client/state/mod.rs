@@ -108,7 +108,7 @@ impl State {
             driver: None,
             driver_is_writing: false,
             changed: false,
-            announcer: Announcer::new(),
+            announcer: Announcer::new(recovery.is_some()),
         }
     }
 
