@@ -102,6 +102,10 @@ impl Handshake {
     pub(super) fn handle(&mut self, method: Method, outbox: &mut Outbox) -> Result<Progress> {
         match (self.awaiting, method) {
             (Step::Start, Method::ConnectionStart(start)) => {
+                let (major, minor) = (start.version_major, start.version_minor);
+                if (major, minor) != (0, 9) {
+                    return Err(Error::NotAmqp(format!("version {major}-{minor}").into()));
+                }
                 // A token can be long, and only the broker knows how long a frame it takes yet.
                 outbox.frames.push_method(0, &self.log_in(&start)?, DEFAULT_FRAME_BYTES)?;
                 self.awaiting = Step::Tune;

@@ -8,6 +8,7 @@ mod consume;
 mod decode;
 #[cfg(target_os = "linux")]
 mod faults;
+mod forwarding;
 mod monitoring;
 mod peek;
 mod publish;

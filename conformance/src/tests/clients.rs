@@ -8,9 +8,9 @@ use super::{assert_failures, ids};
 use crate::{Error, Options, Verdict, check_client};
 
 #[test]
-fn leveret_fails_only_what_the_docs_say() {
+fn leveret_passes_every_case() {
     let report = check_client(&[leveret_adapter()], &Options::new()).unwrap();
-    assert_failures(&report, &["handshake.other-version"]);
+    assert_failures(&report, &[]);
     assert_eq!(ids(&report, Verdict::Skipped), [""; 0]);
 }
 

@@ -47,7 +47,8 @@ struct Channel {
 impl Broker {
     pub fn new() -> Self {
         let mut broker = Self::default();
-        broker.send(0, connection::Start { mechanisms: "PLAIN".into(), ..Default::default() });
+        let mechanisms = "PLAIN".into();
+        broker.send(0, connection::Start { version_minor: 9, mechanisms, ..Default::default() });
         broker
     }
 
