@@ -1,3 +1,4 @@
+use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
@@ -39,6 +40,11 @@ impl BrokerProcess {
         let line = (&mut self.replies).lines().next();
         line.unwrap_or_else(|| Err(io::Error::other("the counting broker has exited")))
     }
+}
+
+/// A command for the program of this name that was built beside the running one.
+pub fn sibling(name: &str) -> io::Result<Command> {
+    Ok(Command::new(env::current_exe()?.with_file_name(name)))
 }
 
 impl Drop for BrokerProcess {

@@ -17,6 +17,11 @@ pub struct Supply {
 impl Supply {
     const MAX_SIZE: u32 = 128 << 20;
 
+    /// The name of a queue that holds `count` messages of `size` bytes.
+    pub fn queue_name(prefix: &str, size: usize, count: usize) -> String {
+        format!("{prefix}.size-{size}.count-{count}")
+    }
+
     /// The supply of the queue called `name`, unless its size or count is not a usable number.
     pub(crate) fn for_queue(mut self, name: &str) -> Option<Self> {
         for part in name.split('.') {

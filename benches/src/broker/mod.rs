@@ -32,6 +32,16 @@ const TRICKLE_MESSAGES: Range<u64> = 1..32;
 const TRICKLE_BYTES: usize = 64 << 10;
 const TRICKLE_PAUSE: Duration = Duration::from_micros(100);
 
+/// When the broker answers a client that sends little at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Pace {
+    /// After 0.1 ms, so that more gathers and the broker stays out of the way: for measuring CPU
+    #[default]
+    Gathering,
+    /// At once: for measuring latency
+    Eager,
+}
+
 /// The broker, on one thread of its own. Dropping it stops it.
 #[derive(Debug)]
 pub struct CountingBroker {
@@ -42,14 +52,14 @@ pub struct CountingBroker {
 
 impl CountingBroker {
     /// Listens on `port` of 127.0.0.1, or on a free one if that is 0.
-    pub fn start(port: u16, supply: Supply) -> io::Result<Self> {
+    pub fn start(port: u16, supply: Supply, pace: Pace) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let store = Arc::new(Mutex::new(Store::new(supply)));
         let (running, dropped) = oneshot::channel();
         let shared = Arc::clone(&store);
-        thread::spawn(move || listen(listener, shared, dropped));
+        thread::spawn(move || listen(listener, shared, pace, dropped));
         Ok(Self { address, store, _running: running })
     }
 
@@ -68,6 +78,7 @@ impl CountingBroker {
 async fn listen(
     listener: std::net::TcpListener,
     store: Arc<Mutex<Store>>,
+    pace: Pace,
     mut dropped: oneshot::Receiver<()>,
 ) {
     let listener = TcpListener::from_std(listener).expect("the runtime has I/O");
@@ -75,13 +86,13 @@ async fn listen(
         tokio::select! {
             _ = &mut dropped => return,
             accepted = listener.accept() => if let Ok((socket, _)) = accepted {
-                tokio::spawn(serve(socket, Arc::clone(&store)));
+                tokio::spawn(serve(socket, Arc::clone(&store), pace));
             },
         }
     }
 }
 
-async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>) -> io::Result<()> {
+async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>, pace: Pace) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let (mut reader, mut writer) = socket.split();
     let (mut session, mut input, mut output) = (Session::new(), ReadBuffer::new(), Bytes::new());
@@ -102,7 +113,8 @@ async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>) -> io::Result<()
                     return Ok(());
                 }
                 let messages = session.handle_input(input.unread(), &mut store.lock().unwrap());
-                if TRICKLE_MESSAGES.contains(&messages) && bytes < TRICKLE_BYTES {
+                let is_trickle = TRICKLE_MESSAGES.contains(&messages) && bytes < TRICKLE_BYTES;
+                if is_trickle && pace == Pace::Gathering {
                     // tokio's timer would take ten times as long.
                     thread::sleep(TRICKLE_PAUSE);
                 }

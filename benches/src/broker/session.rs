@@ -37,6 +37,7 @@ pub(super) struct Session {
 #[derive(PartialEq)]
 enum Phase {
     AwaitingHeader,
+    Handshake,
     Open,
     Closed,
 }
@@ -87,8 +88,9 @@ impl Session {
         self.replies.queue.push_heartbeat();
     }
 
+    /// Some clients refuse a heartbeat during the handshake.
     pub(super) fn wants_heartbeats(&self) -> bool {
-        self.heartbeats && !self.is_closed()
+        self.heartbeats && self.phase == Phase::Open
     }
 
     pub(super) fn wants_input(&self) -> bool {
@@ -104,7 +106,7 @@ impl Session {
             let Some(header) = input.split_off(..PROTOCOL_HEADER.len()) else { return Ok(()) };
             self.greet(header);
         }
-        while self.phase == Phase::Open {
+        while !self.is_closed() {
             let Some(&[_, _, _, size @ ..]) = input.first_chunk::<7>() else { return Ok(()) };
             let size = u32::from_be_bytes(size);
             if size > self.replies.frame_max {
@@ -158,7 +160,10 @@ impl Session {
                     bytes => return Err(Refusal::FrameMax(bytes)),
                 };
             }
-            Method::ConnectionOpen(_) => replies.send(0, connection::OpenOk::default()),
+            Method::ConnectionOpen(_) => {
+                replies.send(0, connection::OpenOk::default());
+                self.phase = Phase::Open;
+            }
             Method::ConnectionClose(_) => self.close_with(connection::CloseOk.into()),
             Method::ChannelOpen(_) => {
                 self.channels.insert(id, Channel::new(id));
@@ -191,7 +196,7 @@ impl Session {
             locales: "en_US".into(),
         };
         self.replies.send(0, start);
-        self.phase = Phase::Open;
+        self.phase = Phase::Handshake;
     }
 
     fn confirm(&mut self) {

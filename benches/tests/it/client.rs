@@ -30,7 +30,9 @@ impl Client {
         let offer: connection::Tune = client.call(connection::StartOk::default());
         let (channel_max, frame_max) = (offer.channel_max, MIN_FRAME_BYTES);
         client.send(connection::TuneOk { channel_max, frame_max, heartbeat: 1 });
-        client.call::<connection::OpenOk>(connection::Open::default());
+        client.socket.write_all(&client.output.copy_to_bytes(client.output.len())).unwrap();
+        client.send(connection::Open::default());
+        assert_ne!(client.frame(), Frame::Heartbeat, "open-ok must come first");
         client.open_next_channel();
         client
     }

@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 
 use bytes::Buf;
-use leveret_benches::{Count, CountingBroker, Supply};
+use leveret_benches::{Count, CountingBroker, Pace, Supply};
 use leveret_codec::{
     Command, Frame, Method, PROTOCOL_HEADER, ReplyCode, basic, channel, confirm, connection, queue,
     tx,
@@ -156,7 +156,7 @@ fn bytes_that_are_not_amqp_are_refused() {
 }
 
 fn start() -> (CountingBroker, Client) {
-    let broker = CountingBroker::start(0, Supply::default()).unwrap();
+    let broker = CountingBroker::start(0, Supply::default(), Pace::default()).unwrap();
     let client = Client::open(&broker.url());
     (broker, client)
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use leveret_benches::{CountingBroker, Supply};
+use leveret_benches::{CountingBroker, Pace, Supply};
 
 /// An AMQP 0-9-1 broker that only counts and confirms, for measuring clients
 ///
@@ -16,6 +16,10 @@ struct Args {
     /// The port on 127.0.0.1, or 0 for any that is free
     #[arg(long, default_value_t = 0)]
     port: u16,
+
+    /// When to answer a client that sends little at a time
+    #[arg(long, value_enum, default_value_t)]
+    pace: Pace,
 
     #[command(flatten)]
     supply: Supply,
@@ -31,8 +35,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn serve(Args { port, supply }: Args) -> io::Result<()> {
-    let broker = CountingBroker::start(port, supply)?;
+fn serve(Args { port, pace, supply }: Args) -> io::Result<()> {
+    let broker = CountingBroker::start(port, supply, pace)?;
     writeln!(io::stdout(), "{}", broker.url())?;
     while io::stdin().lock().skip_until(b'\n')? > 0 {
         writeln!(io::stdout(), "{}", serde_json::to_string(&broker.tally())?)?;

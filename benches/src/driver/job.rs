@@ -1,0 +1,99 @@
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use leveret_codec::{Message, Properties};
+
+use crate::Supply;
+
+/// What a driver is to do. Messages are persistent, mandatory and confirmed, and deliveries acked.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// How the messages move.
+    pub scenario: Scenario,
+    /// The broker.
+    pub url: String,
+    /// The queue, which exists, and holds the messages if they are to be consumed.
+    pub queue: String,
+    /// The length of each body.
+    pub size: usize,
+    /// How many messages.
+    pub count: usize,
+    /// The most unconfirmed or unacked messages.
+    pub window: u16,
+}
+
+/// A way to move messages. Only Leveret's driver has them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
+pub enum Scenario {
+    /// Publish in the client's cheapest way, in batches if it has them
+    Publish,
+    /// Publish in a plain loop of single calls
+    PublishLoop,
+    /// Publish in plain loops, from 16 tasks that share one connection and window
+    PublishTasks,
+    /// Publish each message after the confirm of the last
+    Latency,
+    /// Consume in the client's cheapest way, with acks in batches
+    Consume,
+    /// Receive and ack one message at a time
+    ConsumeLoop,
+    /// Move messages from the queue to another, whose name ends in .out, through the runner
+    Pipeline,
+    /// Receive and ack one message at a time, with default options
+    DrainPlain,
+    /// Write the queue to a temporary file through the runner, with default options
+    DrainFile,
+    /// Write the queue to a stream that discards it through the runner, with default options
+    DrainNull,
+    /// Decode deliveries in memory
+    Decode,
+}
+
+impl Job {
+    /// The window at which clients are compared.
+    pub const WINDOW: u16 = 1000;
+
+    /// A job for the counting broker at `url`.
+    pub fn new(scenario: Scenario, url: &str, size: usize, count: usize) -> Self {
+        let queue = Supply::queue_name("bench", size, count);
+        Self { scenario, url: url.to_owned(), queue, size, count, window: Self::WINDOW }
+    }
+
+    /// How many messages are published or acked together: half a window, so that the broker works
+    /// on one batch while the client makes the next.
+    pub fn batch(&self) -> usize {
+        usize::from(self.window.div_ceil(2))
+    }
+
+    /// The sizes of the batches that make up the job.
+    pub fn batches(&self) -> impl Iterator<Item = usize> + use<> {
+        let (count, batch) = (self.count, self.batch());
+        (0..count).step_by(batch).map(move |done| batch.min(count - done))
+    }
+
+    /// The body to publish.
+    pub fn body(&self) -> Vec<u8> {
+        vec![b'x'; self.size]
+    }
+
+    /// The message to publish.
+    pub fn message(&self) -> Message {
+        let properties = Properties::builder().persistent(true).build().expect("it has no strings");
+        Message::new(self.body()).with_properties(properties)
+    }
+
+    /// Checks that a received body is whole.
+    #[inline]
+    pub fn check(&self, body: &[u8]) -> Result<()> {
+        ensure!(body.len() == self.size, "a body has {} bytes, not {}", body.len(), self.size);
+        Ok(())
+    }
+}
+
+/// Its name on the command line.
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}

@@ -1,0 +1,36 @@
+use anyhow::{Context, Result};
+
+use crate::driver::{Job, Measurement, Stopwatch};
+
+const ENDED: &str = "the consumer has ended early";
+
+pub(super) async fn in_batches(job: &Job) -> Result<Measurement> {
+    let connection = super::broker(job).connect().await?;
+    let stopwatch = Stopwatch::start();
+    let mut consumer = connection.consumer(&job.queue).prefetch(job.window).open().await?;
+    let (acker, mut batch, mut left) = (consumer.acker(), Vec::new(), job.count);
+    while left > 0 {
+        left -= consumer.recv_many_split(&mut batch, left.min(job.batch())).await?;
+        let last = batch.last().and_then(|&(_, receipt)| receipt).context(ENDED)?;
+        batch.drain(..).try_for_each(|(envelope, _)| job.check(envelope.body()))?;
+        acker.ack_through(last);
+    }
+    connection.close().await?;
+    Ok(stopwatch.stop())
+}
+
+pub(super) async fn one_at_a_time(job: &Job, prefetch: Option<u16>) -> Result<Measurement> {
+    let connection = super::broker(job).connect().await?;
+    let stopwatch = Stopwatch::start();
+    let mut consumer = match prefetch {
+        Some(prefetch) => connection.consumer(&job.queue).prefetch(prefetch).open().await?,
+        None => connection.consumer(&job.queue).open().await?,
+    };
+    for _ in 0..job.count {
+        let delivery = consumer.recv().await?.context(ENDED)?;
+        job.check(delivery.body())?;
+        delivery.ack();
+    }
+    connection.close().await?;
+    Ok(stopwatch.stop())
+}
