@@ -6,6 +6,9 @@ use crate::wire::write_short;
 use crate::{EncodeError, ShortStr};
 
 /// Where a message is published: an exchange and a routing key. Cloning is cheap.
+///
+/// That of a received message is a slice of a read buffer, and holds all of that buffer in memory.
+/// To keep one for long, make it anew from its fields.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Route {
     /// Two short strings, as they stand side by side in a publish or a delivery.

@@ -81,6 +81,10 @@ struct ExchangeArgs {
     #[arg(long, value_name = "N", default_value = "1")]
     max_hops: u8,
 
+    /// Name the queue on each upstream leveret.federation.NAME [default: after the exchange and the downstream's cluster name]
+    #[arg(long = "name", id = "link_name", value_name = "NAME")]
+    link_name: Option<String>,
+
     /// The type of the queue that is created on each upstream [default: the broker's]
     #[arg(long, value_name = "TYPE")]
     queue_type: Option<QueueTypeArg>,
@@ -135,6 +139,7 @@ impl ExchangeArgs {
             .maybe(self.queue_type.map(Into::into), ExchangeFederation::buffer_type)
             .maybe(self.expires, ExchangeFederation::buffer_expires)
             .maybe(self.message_ttl, ExchangeFederation::buffer_message_ttl)
+            .maybe(self.link_name.as_ref(), ExchangeFederation::name)
             .max_hops(self.max_hops)
             .keep_user_id(links.keep_user_id)
             .on_error(on_error);

@@ -39,7 +39,13 @@ impl Buffer {
         name: &str,
         exchange: &str,
         keys: &[String],
-    ) -> RabbitSource {
+    ) -> Result<RabbitSource> {
+        if self.queue_type == Some(QueueType::Stream) {
+            return Err(Error::option(
+                "queue_type",
+                "a stream would be read from its start at each run",
+            ));
+        }
         let keys = keys.iter().map(String::as_str).chain(keys.is_empty().then_some(MATCH_ALL));
         let mut source =
             keys.fold(RabbitSource::new(broker, name), |source, key| source.bind(exchange, key));
@@ -52,7 +58,7 @@ impl Buffer {
                     .queue_argument(key, i64::try_from(period.as_millis()).unwrap_or(i64::MAX));
             }
         }
-        source
+        Ok(source)
     }
 }
 

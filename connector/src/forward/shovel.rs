@@ -232,14 +232,10 @@ impl Shovel {
     async fn plan(self) -> Result<Pipeline<RabbitSource, RabbitSink>> {
         let (src, dest) = (self.src.clone().connect().await?, self.dest.clone().connect().await?);
         let (from, to) = (src.peer(), dest.peer());
-        if let (Intake::Queue(queue), Outlet::Queue(same), DeleteAfter::Never) =
-            (&self.intake, &self.outlet, self.delete_after)
-            && (from.url(), queue) == (to.url(), same)
+        if from.url() == to.url() && self.delete_after == DeleteAfter::Never && self.feeds_itself()
         {
-            return Err(Error::option(
-                "dest_queue",
-                "it is the source, so messages would go round for ever",
-            ));
+            let problem = "with this destination, messages would go round for ever";
+            return Err(Error::option("dest_uri", problem));
         }
         let name =
             self.name.clone().unwrap_or_else(|| self.default_name(&Site::pair(&from, &to).1));
@@ -270,7 +266,7 @@ impl Shovel {
                     "messages collect in queue \"{}\", even while the shovel is stopped",
                     Escaped::new(&queue)
                 );
-                self.buffer.source(self.src.clone(), &queue, exchange, key.as_slice())
+                self.buffer.source(self.src.clone(), &queue, exchange, key.as_slice())?
             }
         };
         let source = match (self.delete_after, &self.intake) {
@@ -288,12 +284,13 @@ impl Shovel {
                 ));
             }
         };
-        // Under a rate, a batch is a tenth of a second's worth, and the window ten seconds'.
+        // Under a rate, a batch is a tenth of a second's worth, and the window, which a stop sends at
+        // once, is a second's.
         let worth = |seconds: f64, most: u16| {
             self.max_rate.map_or(most, |rate| ((rate * seconds) as u16).max(1).min(most))
         };
         Ok(source
-            .prefetch(worth(10.0, self.prefetch))
+            .prefetch(worth(1.0, self.prefetch))
             .batch_size(worth(0.1, 256).into())
             .parallelism(self.parallelism))
     }
@@ -320,10 +317,28 @@ impl Shovel {
 
     /// The same for every run of one job, and different for any other.
     fn default_name(&self, site: &Site) -> String {
-        let join = |parameters: Vec<(_, &str)>| {
-            parameters.iter().map(|(_, value)| *value).collect::<Vec<_>>().join(":")
+        let join = |parameters: Vec<(&str, &str)>| -> String {
+            let kind = |name: &'_ str| name.rsplit('-').next().unwrap_or_default().to_owned();
+            parameters.iter().map(|(name, value)| format!(" {} {value}", kind(name))).collect()
         };
-        format!("{} -> {site}:{}", join(self.intake.parameters()), join(self.outlet.parameters()))
+        format!(
+            "from{} to {site}{}",
+            join(self.intake.parameters()),
+            join(self.outlet.parameters())
+        )
+    }
+
+    /// Whether, within one virtual host, what it sends would come back to it.
+    fn feeds_itself(&self) -> bool {
+        match (&self.intake, &self.outlet) {
+            (_, Outlet::Own) => true,
+            (Intake::Queue(from), Outlet::Queue(to)) => from == to,
+            (
+                Intake::Exchange { exchange: from, key: bound },
+                Outlet::Exchange { exchange, key },
+            ) => from == exchange && (key.is_none() || bound.is_none() || key == bound),
+            _ => false,
+        }
     }
 
     fn trail_entry(&self, name: &str, src: &Peer, dest: &Peer) -> Result<FieldTable> {

@@ -26,9 +26,12 @@ pub(crate) struct Site {
 /// queues and exchanges there.
 pub(crate) async fn pairs(purpose: &str) -> Vec<(Site, Site, String)> {
     let mut pairs = vec![(Site::embedded().await, Site::embedded().await, unique_name(purpose))];
-    if let [first, .., last] = &rabbitmq_urls()[..] {
-        pairs.push((Site::at(last).await, Site::at(first).await, unique_name(purpose)));
-    }
+    let (first, second) = match &rabbitmq_urls()[..] {
+        [] => return pairs,
+        [only] => (Site::embedded().await, Site::at(only).await),
+        [first, .., last] => (Site::at(last).await, Site::at(first).await),
+    };
+    pairs.push((first, second, unique_name(purpose)));
     pairs
 }
 

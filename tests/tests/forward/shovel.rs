@@ -1,8 +1,9 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use leveret_broker::Broker;
 use leveret_conn::{
-    FieldArray, FieldTable, FieldValue, Message, Overflow, Properties, Queue, Route,
+    FieldArray, FieldTable, FieldValue, Message, Overflow, Properties, Queue, ReplyCode, Route,
 };
 use leveret_connector::{Condition, Count, DeleteAfter, Meter, OnError, RabbitSink, Shovel};
 use tokio::time::{Instant, sleep};
@@ -178,6 +179,32 @@ async fn an_alarm_is_waited_out_and_shown() {
 }
 
 #[tokio::test]
+async fn a_stalled_shovel_stops_consuming_once_its_messages_are_taken_back() {
+    let (src, dest) = (Site::embedded().await, Site::embedded().await);
+    tokio::join!(src.queue("q"), dest.queue("q"));
+    let shovel = start(between(&src, &dest, "q").prefetch(10));
+    src.has_consumers("q", 1).await;
+    dest.embedded.as_ref().unwrap().block("low on disk");
+    src.fill("q", 0..50).await;
+    let mut timeouts = 0;
+    while src.connection.inspect_queue("q").await.unwrap().consumers() > 0 {
+        timeouts += 1;
+        assert!(timeouts < 15, "a quorum queue would soon drop the messages");
+        sleep(A_WHILE).await;
+        src.embedded
+            .as_ref()
+            .unwrap()
+            .close_channels(ReplyCode::PRECONDITION_FAILED, "ack timeout");
+        sleep(A_WHILE / 5).await;
+    }
+
+    dest.embedded.as_ref().unwrap().unblock();
+    src.holds("q", 0).await;
+    shovel.stop().await;
+    assert_eq!(BTreeSet::from_iter(dest.drain("q").await), BTreeSet::from_iter(0..50));
+}
+
+#[tokio::test]
 async fn a_cc_header_reaches_only_the_destination() {
     for (src, dest, name) in queues("cc").await {
         let other = format!("{name}.other");
@@ -287,5 +314,7 @@ async fn a_queue_is_not_shovelled_into_itself_for_ever() {
     site.queue("q").await;
     site.fill("q", 0..3).await;
     assert_says(&between(&site, &site, "q").run().await.unwrap_err().to_string(), "for ever");
+    let own_routes = Shovel::from_queue(site.broker(), "q", site.broker());
+    assert_says(&own_routes.run().await.unwrap_err().to_string(), "for ever");
     assert_eq!(move_all(between(&site, &site, "q")).await.get(Count::RecordsOut), 3);
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use leveret_conn::{Connection, Envelope, Queue};
+use leveret_conn::{Connection, Envelope, Queue, Reply, ReplyCode};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -18,9 +18,9 @@ use crate::{Condition, Context, Flush, Meter, Record, Result, Sink, State, Write
 const POLL: Duration = Duration::from_millis(200);
 /// A backlog that clears sooner than this only holds acks back, which is cheaper than a cancel.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
-/// The pause after turning a message back, which doubles for as long as that repeats. Each time
-/// spends one of a quorum queue's 20 deliveries, and doubling makes those last for days.
+/// The pause after turning a message back, which doubles for as long as that repeats.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const MARKER_PURPOSE: &str = "federation-links";
 const MARKER_EXPIRY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Demand {
@@ -93,7 +93,7 @@ impl Demand {
         loop {
             let (upstream, downstream) = match self.look().await {
                 Ok(both) => both,
-                Err(error) if error.is_transient() => {
+                Err(error) if error.is_transient() || is_about_marker(&error) => {
                     self.shut();
                     self.indicator.show(Condition::Retrying(error.to_string()));
                     sleep(POLL).await;
@@ -101,7 +101,6 @@ impl Demand {
                 }
                 Err(error) => return Err(error.into()),
             };
-            self.indicator.show(Condition::Flowing);
             self.links.store(downstream.links, Ordering::Relaxed);
             self.returners.are_welcome.store(upstream.consumers == 0, Ordering::Relaxed);
             let now = Instant::now();
@@ -114,6 +113,12 @@ impl Demand {
                 // The message is welcome now, or has been consumed.
                 (paused_until, pause) = (paused_until.min(now), FIRST_PAUSE);
             }
+            self.indicator.show(match paused_until > now {
+                true => {
+                    Condition::Blocked("the next message has come from the downstream".to_owned())
+                }
+                false => Condition::Flowing,
+            });
             if downstream.messages == 0 {
                 clear_at = now;
             }
@@ -167,8 +172,14 @@ async fn census(connection: &Connection, queue: &str) -> Result<Census, leveret_
     })
 }
 
+/// A marker lives on one node of a cluster, and is not found while that is down.
+fn is_about_marker(error: &leveret_conn::Error) -> bool {
+    let names_marker = |reply: &Reply| reply.text().to_string().contains(MARKER_PURPOSE);
+    error.code() == Some(ReplyCode::NOT_FOUND) && error.reply().is_some_and(names_marker)
+}
+
 fn marker(queue: &str) -> Queue {
-    Queue::classic(own_queue_name("federation-links", queue)).expires(MARKER_EXPIRY)
+    Queue::classic(own_queue_name(MARKER_PURPOSE, queue)).expires(MARKER_EXPIRY)
 }
 
 /// A sink, or its writer, whose flushes also wait for the downstream to have room.

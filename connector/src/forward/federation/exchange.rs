@@ -21,6 +21,7 @@ pub struct ExchangeFederation {
     exchange: String,
     upstreams: Vec<ConnectionBuilder>,
     upstream_exchange: Option<String>,
+    name: Option<String>,
     binding_keys: Vec<String>,
     max_hops: u8,
     buffer: Buffer,
@@ -38,6 +39,7 @@ impl ExchangeFederation {
             exchange: exchange.into(),
             upstreams: Vec::new(),
             upstream_exchange: None,
+            name: None,
             binding_keys: Vec::new(),
             max_hops: 1,
             buffer: Buffer::default(),
@@ -57,6 +59,12 @@ impl ExchangeFederation {
     /// The exchange's name on the upstreams, if that differs.
     pub fn upstream_exchange(self, exchange: impl Into<String>) -> Self {
         Self { upstream_exchange: Some(exchange.into()), ..self }
+    }
+
+    /// Names each upstream's queue `leveret.federation.<name>`. By default the name has the
+    /// downstream's cluster name in it, and if that changes the old queue is left behind.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
     }
 
     /// Takes the messages that match this key. With no key it takes all, which a direct exchange
@@ -124,9 +132,11 @@ impl ExchangeFederation {
 
     async fn link(self, upstream: ConnectionBuilder, stop: Stop) -> Result<()> {
         let Some(hop) = stop.or(self.scout(upstream.clone())).await? else { return Ok(()) };
-        let queue = own_queue_name("federation", &self.buffer_label(&hop));
+        let label = self.name.clone().unwrap_or_else(|| self.buffer_label(&hop));
+        let queue = own_queue_name("federation", &label);
         tracing::info!("messages of {} collect in its queue \"{}\"", hop.url, Escaped::new(&queue));
-        let source = self.buffer.source(upstream, &queue, self.source_name(), &self.binding_keys);
+        let source =
+            self.buffer.source(upstream, &queue, self.source_name(), &self.binding_keys)?;
         let sink = forwarding_sink(self.downstream.clone())
             .exchange(&self.exchange)
             .must_exist(true)

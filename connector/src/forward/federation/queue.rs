@@ -11,6 +11,9 @@ use crate::{Batch, Meter, OnError, Pipeline, RabbitSource, Result};
 /// Below that of an ordinary consumer, so that the upstream's own are served first.
 const PRIORITY: i32 = -1;
 
+/// Each refusal spends one of a quorum queue's 20 deliveries. A move starts that count again.
+const MOST_REFUSALS: i64 = 5;
+
 /// Lends a queue's consumers to the same queue on other brokers.
 ///
 /// A link takes an upstream's messages only while the downstream queue has consumers and no
@@ -129,11 +132,14 @@ impl QueueFederation {
     }
 }
 
-/// Whether a link has taken this message out of the downstream's queue before.
+/// Whether a link has taken this message out of the downstream's queue before, and it can afford to
+/// be turned back.
 fn is_returning(hop: Hop) -> impl Fn(&Envelope) -> bool + Send + Sync {
     move |envelope| {
         let headers = envelope.properties().headers().ok().flatten().unwrap_or_default();
+        let deliveries = headers.get("x-delivery-count").and_then(|count| count.as_i64());
         let earlier = trail::entries(&headers, TRAIL);
-        earlier.iter().any(|entry| entry.get("queue").is_some() && hop.to.is_named_in(entry))
+        deliveries < Some(MOST_REFUSALS)
+            && earlier.iter().any(|entry| entry.get("queue").is_some() && hop.to.is_named_in(entry))
     }
 }

@@ -103,13 +103,26 @@ impl Repairer {
     fn triage(&self, case: &mut Case, failures: Vec<Failure>, sent_alone: bool) -> Result<()> {
         let waiting = case.resend.len();
         for failure in failures {
+            // The broker has acked one that may have been returned, so a resend could only repeat it.
+            if self.expects_returns {
+                match failure.cause {
+                    PublishError::Returned(_) => {
+                        self.meter.add(Count::Unroutable, 1);
+                        self.meter.add(Count::Skipped, 1);
+                        continue;
+                    }
+                    PublishError::InDoubt(leveret_conn::Error::AmbiguousReturn(_)) => {
+                        self.meter.add(Count::RecordsOut, 1);
+                        continue;
+                    }
+                    _ => {}
+                }
+            }
             let diagnosis = diagnose(&failure.cause, sent_alone);
             if diagnosis == Diagnosis::Unroutable {
                 self.meter.add(Count::Unroutable, 1);
             }
-            let was_returned = matches!(failure.cause, PublishError::Returned(_));
             match diagnosis {
-                Diagnosis::Unroutable if was_returned && self.expects_returns => {}
                 Diagnosis::Unroutable if self.unroutable.fails() => {
                     return Err(undelivered(&failure));
                 }

@@ -1,11 +1,13 @@
 //! The task that keeps one split subscribed, and ends its subscription without a redelivery.
 
+use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_conn::{Connection, Consumer, Envelope, Error, Receipt, ReplyCode, Status};
+use leveret_conn::{Connection, Consumer, Envelope, Error, Event, Receipt, ReplyCode, Status};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::ledger::{AccountId, SharedLedger};
 use super::subscribe::{consume, prepare_queue};
@@ -52,6 +54,8 @@ pub(super) struct Subscription {
     /// The gate's marker, and the deliveries that the gate has turned back.
     marker: Option<Consumer>,
     refused: Vec<Receipt>,
+    /// It has been cancelled for the length of a stall.
+    is_suspended: bool,
 }
 
 enum Step {
@@ -85,7 +89,13 @@ impl Feeder {
             return Ok(None);
         };
         let account = ledger.lock().open_account(consumer.acker(), window, self.is_stream());
-        Ok(Some(Subscription { consumer, account, marker, refused: Vec::new() }))
+        Ok(Some(Subscription {
+            consumer,
+            account,
+            marker,
+            refused: Vec::new(),
+            is_suspended: false,
+        }))
     }
 
     pub(super) async fn run_behind_gate(mut self) {
@@ -155,6 +165,7 @@ impl Feeder {
             }
             match self.step(subscription).await? {
                 Step::Forwarded => last_active = Instant::now(),
+                Step::Ended if subscription.is_suspended => return Ok(Reason::GateShut),
                 Step::Ended => return Err(Error::Closed),
                 Step::Quiet => {
                     let halted = halted(&self.crew);
@@ -217,9 +228,33 @@ impl Feeder {
         }
         // If the reader is closing, they are left for the channel's close to requeue.
         if wanted > 0 {
-            let _ = chunks.send(Ok(Chunk { split: self.index, account, deliveries })).await;
+            let mut send = pin!(chunks.send(Ok(Chunk { split: self.index, account, deliveries })));
+            tokio::select! {
+                biased;
+                _ = &mut send => return Ok(Step::Forwarded),
+                () = self.broker_takes_back() => subscription.is_suspended = true,
+            }
+            // Each new delivery to a stalled job would spend some of a quorum queue's limit.
+            subscription.consumer.cancel().await?;
+            let _ = send.await;
         }
         Ok(Step::Forwarded)
+    }
+
+    /// Completes when the broker has taken back what a stalled job holds, or is about to.
+    async fn broker_takes_back(&self) {
+        sleep(QUIET_PATIENCE).await;
+        if self.is_stream() {
+            return pending().await;
+        }
+        let mut events = self.crew.connection.events();
+        let lost = async {
+            while !matches!(
+                events.recv().await,
+                None | Some(Event::Lost(_) | Event::ChannelLost(_))
+            ) {}
+        };
+        let _ = timeout(self.crew.source.ack_timeout, lost).await;
     }
 
     /// Uses a pause in deliveries. The answer is true if the source should end here.
