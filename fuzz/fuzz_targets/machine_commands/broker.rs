@@ -35,6 +35,8 @@ struct Channel {
     published: Option<u64>,
     /// Whether each is to be nacked.
     unconfirmed: BTreeMap<u64, bool>,
+    /// How many publishes with no sequence number have been returned.
+    plain_returns: usize,
     /// Each tag, and whether it is no-ack.
     consumers: Vec<(ShortStr, bool)>,
     last_tag: u64,
@@ -159,8 +161,12 @@ impl Broker {
         assert_eq!(self.handed.insert(serial, Some(how)), Some(None), "settled twice");
     }
 
-    pub fn assert_all_arrived(&self) {
-        self.channels.values().for_each(|channel| self.assert_arrived(channel));
+    /// Takes the number of returns that the owner has been told of on a channel.
+    pub fn assert_all_arrived(&self, returns: impl Fn(u16) -> usize) {
+        for (&number, channel) in &self.channels {
+            self.assert_arrived(channel);
+            assert_eq!(returns(number), channel.plain_returns, "a return was lost");
+        }
     }
 
     fn assert_arrived(&self, channel: &Channel) {
@@ -268,6 +274,7 @@ impl Broker {
             channel.unconfirmed.insert(*last, fate == Fate::Refused);
         }
         if fate == Fate::Unroutable {
+            channel.plain_returns += usize::from(channel.published.is_none());
             let (reply_code, routing_key) = (ReplyCode::NO_ROUTE, publish.routing_key);
             let returned = basic::Return { reply_code, routing_key, ..Default::default() };
             self.send_with(number, returned, Message::new(message.into_body()));

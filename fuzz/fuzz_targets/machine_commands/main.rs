@@ -22,6 +22,8 @@ struct World {
     broker: Broker,
     consumers: Vec<(ChannelId, ConsumerId)>,
     deliveries: Vec<Delivery>,
+    /// The channel of each return that has been reported, until that channel ends.
+    returns: Vec<ChannelId>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,13 @@ impl World {
     fn new() -> Self {
         let settings = Settings { message_max: MESSAGE_MAX, channel_max: 2, ..Settings::default() };
         let (owner, broker) = (Owner::new(settings), Broker::new());
-        let mut world = Self { owner, broker, consumers: Vec::new(), deliveries: Vec::new() };
+        let mut world = Self {
+            owner,
+            broker,
+            consumers: Vec::new(),
+            deliveries: Vec::new(),
+            returns: Vec::new(),
+        };
         let consume = Step::Consume { channel: 0, no_ack: false };
         for step in [Step::Open, Step::Call(0, confirm::Select::default().into()), consume] {
             world.flush(Fate::Enqueued);
@@ -56,7 +64,7 @@ impl World {
     }
 
     fn step(&mut self, step: Step) -> Option<()> {
-        let Self { owner, broker, consumers, deliveries } = self;
+        let Self { owner, broker, consumers, deliveries, .. } = self;
         match step {
             Step::Open => owner.open_channel(),
             Step::Close(channel) => owner.machine.close_channel(pick(&owner.channels, channel)?),
@@ -142,6 +150,8 @@ impl World {
                 };
                 return assert_eq!(self.broker.fate_of(token.index), Some(reported));
             }
+            Event::Returned(id, _) => return self.returns.push(*id),
+            Event::ChannelClosed(id, _) => return self.returns.retain(|other| other != id),
             Event::Closed(Error::Protocol(violation)) => panic!("an honest broker: {violation}"),
             _ => return,
         };
@@ -155,7 +165,9 @@ impl World {
         self.flush(Fate::Enqueued);
         if !self.broker.has_lied && self.owner.machine.cause_of_death().is_none() {
             assert!(self.owner.is_idle(), "something waits for ever");
-            self.broker.assert_all_arrived();
+            self.broker.assert_all_arrived(|number| {
+                self.returns.iter().filter(|id| id.index() + 1 == number.into()).count()
+            });
             self.owner.machine.close(Duration::MAX, self.owner.now);
             self.flush(Fate::Enqueued);
             assert!(matches!(self.owner.machine.cause_of_death(), Some(Error::Closed)));
