@@ -1,7 +1,8 @@
 //! Any bytes, as one direction of a connection.
 #![no_main]
 
-use leveret_codec::{Assembler, Command, Frame};
+use bytes::BytesMut;
+use leveret_codec::{Assembler, Command, Frame, FrameDecoder, ShortStr, basic};
 use leveret_fuzz::{assert_printable, decode, encode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -20,8 +21,37 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     assert_eq!(decode(&encoded, usize::MAX), (frames.clone(), None));
     assert_printable(&format!("{frames:?}"));
+    assert_eq!(decode_with_short_cuts(bytes), frames);
     assemble(frames, bytes.len() as u64 % 32);
 });
+
+/// Takes each delivery whole where it can, and gives the frames that it stands for.
+fn decode_with_short_cuts(bytes: &[u8]) -> Vec<Frame> {
+    let (mut decoder, mut input, mut frames) =
+        (FrameDecoder::new(), BytesMut::from(bytes), Vec::new());
+    loop {
+        while let Some(whole) = decoder.whole_delivery(&mut input) {
+            let (channel, body_size) = (whole.channel(), whole.body_size());
+            let (delivery_tag, redelivered) = (whole.delivery_tag(), whole.redelivered());
+            let consumer_tag = ShortStr::new("the tag", whole.consumer_tag()).unwrap();
+            let (route, message) = whole.take();
+            let (exchange, routing_key) = (route.exchange(), route.routing_key());
+            let deliver =
+                basic::Deliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key };
+            frames.push(Frame::Method { channel, method: deliver.into() });
+            frames.push(Frame::Header {
+                channel,
+                body_size,
+                properties: message.properties().clone(),
+            });
+            frames.extend(
+                (body_size > 0).then(|| Frame::Body { channel, chunk: message.into_body() }),
+            );
+        }
+        let Ok(Some(frame)) = decoder.decode(&mut input) else { return frames };
+        frames.push(frame);
+    }
+}
 
 /// A body is kept if it is within the limit, and is then exactly the chunks since its header.
 fn assemble(frames: Vec<Frame>, limit: u64) {

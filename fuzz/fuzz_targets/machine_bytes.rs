@@ -1,6 +1,6 @@
 //! Any bytes, as all that a broker sends to the client's machine.
 //!
-//! The owner looks at each frame before the machine does, and asks for whatever the frame would
+//! The owner looks at each method before the machine does, and asks for whatever the method would
 //! answer. So a recording of any conversation plays to its end.
 #![no_main]
 
@@ -21,11 +21,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
     let mut owner = Owner::new(Settings { message_max: 1024, ..Settings::default() });
     let (mut consumers, mut record) = (Vec::new(), Vec::new());
-    for frame in frames.iter().map(Some).chain([None]) {
-        if let Some(Frame::Method { channel, method }) = frame {
+    // A method goes with its content, since a delivery that comes whole takes a path of its own.
+    let commands = frames.chunk_by(|_, next| !matches!(next, Frame::Method { .. }));
+    for command in commands.map(Some).chain([None]) {
+        if let Some([Frame::Method { channel, method }, ..]) = command {
             anticipate(&mut owner, *channel, method, &mut consumers);
         }
-        let length = frame.map_or(bytes.len(), |frame| encode([frame]).len());
+        let length = command.map_or(bytes.len(), |frames| encode(frames).len());
         bytes.split_off(..length).unwrap().chunks(piece).for_each(|piece| owner.receive(piece));
 
         for event in owner.take_events() {
