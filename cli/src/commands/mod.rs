@@ -11,6 +11,7 @@ mod publish;
 mod queue;
 mod roundtrip;
 mod shovel;
+mod sql;
 
 use std::path::Path;
 
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     Exchange(exchange::Args),
     Shovel(shovel::Args),
     Federate(federate::Args),
+    Sql(sql::Args),
     Conformance(conformance::Args),
     Decode(decode::Args),
     Broker(broker::Args),
@@ -45,6 +47,7 @@ impl Command {
             Self::Exchange(args) => exchange::run(args).await,
             Self::Shovel(args) => shovel::run(args, report).await,
             Self::Federate(args) => federate::run(args, report).await,
+            Self::Sql(args) => sql::run(args, report).await,
             Self::Conformance(args) => conformance::run(args, report).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,

@@ -16,6 +16,7 @@ mod roundtrip;
 mod scene;
 #[cfg(unix)]
 mod signals;
+mod sql;
 #[cfg(unix)]
 mod terminal;
 mod tls;
