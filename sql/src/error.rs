@@ -121,6 +121,8 @@ impl From<DataFusionError> for Reason {
             DataFusionError::Internal(message) => message.into(),
             _ => error.message(),
         };
+        // The list that follows is in terms of DataFusion's internals.
+        let message = message.split("Candidate functions:").next().unwrap_or_default();
         Self(message.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 }

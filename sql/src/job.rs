@@ -7,7 +7,7 @@ use leveret_connector::{Ending, Error as RunError, Meter, OnError, Pipeline, Sin
 
 use crate::ends::{Input, Options, Output};
 use crate::error::{Error, Place, unknown};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Naming, Plan};
 use crate::row::{Decoder, Encoder};
 use crate::script::{Flow, Script};
 use crate::table::Table;
@@ -112,7 +112,8 @@ impl Job {
             let found = tables.iter().find(|table| table.name == name);
             found.ok_or_else(|| place.error(unknown("table", name, known)))
         };
-        let plan = Plan::new(query, &tables).map_err(|reason| place.error(reason))?;
+        let naming = if target.is_some() { Naming::Position } else { Naming::Text };
+        let plan = Plan::new(query, &tables, naming).map_err(|reason| place.error(reason))?;
         let source = find(&plan.source)?;
         let sink = target.as_ref().map(|target| find(&target.table)).transpose()?;
 

@@ -13,16 +13,11 @@ mod enabled {
     use serde_json::Value;
 
     use super::run;
-    use crate::command::{Running, leveret};
+    use crate::command::{Running, leveret, wait_until};
+    use crate::scene::Scene;
 
     const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     const ORDERS: &str = include_str!("../../../examples/orders.jsonl");
-
-    fn broker() -> (Running, String) {
-        let mut broker = Running::start(&mut leveret(&["broker", "--listen", "127.0.0.1:0"]));
-        let url = broker.line();
-        (broker, url)
-    }
 
     fn rows(lines: &str) -> Vec<Value> {
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -32,17 +27,13 @@ mod enabled {
         rows.iter().map(|row| row["id"].as_i64().unwrap()).collect()
     }
 
-    fn drain(url: &str, queue: &str) -> String {
-        run(&["consume", "-u", url, "-q", queue, "--until-empty"], b"").exited(0).stdout
-    }
-
     #[test]
     fn the_queue_example_runs_on_the_embedded_broker() {
-        let (_broker, url) = broker();
-        run(&["publish", "-u", &url, "-q", "orders", "--declare"], ORDERS.as_bytes()).exited(0);
-        run(&["queue", "declare", "big_orders", "-u", &url], b"").exited(0);
-        let example = format!("{ROOT}/examples/big_orders.sql");
-        let summary = run(&["sql", &example, "--until-empty", "-u", &url], b"").exited(0);
+        let scene = Scene::embedded();
+        scene.feed("publish -q orders --declare", ORDERS).exited(0);
+        scene.ok("queue declare big_orders");
+        scene.write("job.sql", include_str!("../../../examples/big_orders.sql"));
+        let summary = scene.ok("sql job.sql --until-empty");
 
         let cents =
             |row: &Value| row["quantity"].as_i64().unwrap() * row["cents"].as_i64().unwrap();
@@ -51,10 +42,10 @@ mod enabled {
         summary
             .said(&format!("Wrote {} messages", big.len()))
             .said(&format!("not passed on: {}", small.len()));
-        let written = rows(&drain(&url, "big_orders"));
+        let written = rows(&scene.drain("big_orders"));
         assert_eq!(ids(&written), ids(&big));
         assert_eq!(written[0]["total"], cents(&big[0]) as f64 / 100.0);
-        assert_eq!(drain(&url, "orders"), "");
+        assert_eq!(scene.drain("orders"), "");
     }
 
     #[test]
@@ -66,27 +57,40 @@ mod enabled {
     }
 
     #[test]
+    fn a_bare_select_names_values_as_they_are_written() {
+        let scene = Scene::embedded();
+        scene.write(
+            "job.sql",
+            "CREATE TABLE t (n INT, s STRUCT<k INT>) WITH (connector = 'file', path = '-');
+             SELECT t.n, s.k, n + 1, LENGTH('ab') FROM t",
+        );
+        let printed = scene.feed("sql job.sql", r#"{"n":1,"s":{"k":5}}"#).exited(0).stdout;
+        assert_eq!(printed.trim_end(), r#"{"n":1,"k":5,"n + 1":2,"LENGTH('ab')":2}"#);
+    }
+
+    #[test]
     fn a_killed_job_loses_nothing() {
-        let (_broker, url) = broker();
-        let input: String = (0..5000).map(|id| format!("{{\"id\":{id}}}\n")).collect();
-        run(&["publish", "-u", &url, "-q", "in", "--declare"], input.as_bytes()).exited(0);
-        run(&["queue", "declare", "out", "-u", &url], b"").exited(0);
-        let script =
-            b"CREATE TABLE a (id INT) WITH (connector = 'rabbitmq', queue = 'in', prefetch = 8);
-            CREATE TABLE b (id INT) WITH (connector = 'rabbitmq', queue = 'out');
-            INSERT INTO b SELECT id FROM a WHERE id % 2 = 0";
+        for scene in Scene::everywhere() {
+            scene.load(&(0..3000).map(|id| format!("{{\"id\":{id}}}\n")).collect::<String>());
+            scene.ok("queue declare $out");
+            let (from, to) = (scene.name("q"), scene.name("out"));
+            let script = format!(
+                "CREATE TABLE a (id INT) WITH (connector = 'rabbitmq', queue = '{from}', prefetch = 8);
+                 CREATE TABLE b (id INT) WITH (connector = 'rabbitmq', queue = '{to}');
+                 INSERT INTO b SELECT id FROM a WHERE id % 2 = 0"
+            );
+            scene.write("job.sql", script);
 
-        let mut command = leveret(&["sql", "-", "-u", &url]);
-        let (reader, mut writer) = std::io::pipe().unwrap();
-        std::io::Write::write_all(&mut writer, script).unwrap();
-        drop(writer);
-        let job = Running::start(command.stdin(reader));
-        let first = run(&["consume", "-u", &url, "-q", "out", "-c", "20"], b"").exited(0).stdout;
-        drop(job);
+            let job = scene.start("sql job.sql");
+            let first = scene.ok("consume -q $out -c 20").stdout;
+            drop(job);
+            wait_until("a requeue", || scene.ok("queue info $q").stdout.contains("consumers 0"));
+            scene.ok("sql job.sql --until-empty");
 
-        run(&["sql", "-", "-u", &url, "--until-empty"], script).exited(0);
-        let seen: BTreeSet<_> = ids(&rows(&(first + &drain(&url, "out")))).into_iter().collect();
-        assert_eq!(seen, (0..5000).step_by(2).collect());
+            let written = ids(&rows(&(first + &scene.drain("$out"))));
+            assert_eq!(BTreeSet::from_iter(written), (0..3000).step_by(2).collect());
+            scene.settles_at(0);
+        }
     }
 
     #[test]
@@ -103,7 +107,6 @@ mod enabled {
         let script = b"CREATE TABLE t (id INT) WITH (connector = 'file', path = '${PLACE}'); SELECT id FROM t";
         let start = |args| Running::start(leveret(args).env("PLACE", "hunter2")).finish(script);
         start(&["sql", "-", "--check"]).exited(0).said("The script is valid");
-        let failed = start(&["sql", "-"]).exited(1).said("cannot open ${PLACE}");
-        assert!(!failed.stderr.contains("hunter2"));
+        start(&["sql", "-"]).exited(1).said("cannot open ${PLACE}").never_said("hunter2");
     }
 }

@@ -47,6 +47,8 @@ pub(crate) fn assign(
 fn fits(given: &DataType, column: &DataType) -> bool {
     match (given, column) {
         (DataType::Null, _) => true,
+        // The sum of a signed and an unsigned integer has this type.
+        (DataType::Decimal128(_, 0), integer) if integer.is_integer() => true,
         (DataType::List(given) | DataType::LargeList(given), DataType::List(column)) => {
             fits(given.data_type(), column.data_type())
         }

@@ -3,6 +3,7 @@
 mod assign;
 mod catalog;
 mod clock;
+mod names;
 mod screen;
 mod strict;
 
@@ -24,6 +25,7 @@ use datafusion_sql::sqlparser::ast::{self, ColumnDef, Query, Statement};
 pub(crate) use self::assign::assign;
 use self::catalog::Catalog;
 use self::clock::Clock;
+pub(crate) use self::names::Naming;
 use crate::error::{Result, refuse};
 use crate::script::MAX_NESTING;
 use crate::table::Table;
@@ -49,10 +51,12 @@ pub(crate) struct Rows {
 }
 
 impl Plan {
-    pub(crate) fn new(query: Box<Query>, tables: &[Table]) -> Result<Self> {
+    pub(crate) fn new(mut query: Box<Query>, tables: &[Table], naming: Naming) -> Result<Self> {
         screen::check(&query)?;
         let clock = Clock::default();
         let catalog = Catalog::with_functions(tables, &clock);
+        names::name_output(&mut query, naming);
+        names::resolve_synonyms(&mut query, &catalog);
         let logical = catalog.planner().sql_statement_to_plan(Statement::Query(query))?;
         strict::check_comparisons(&logical)?;
         let names = Arc::clone(logical.schema());

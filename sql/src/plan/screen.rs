@@ -91,6 +91,8 @@ impl Screen {
                 ])?;
                 is_among(function, REPEATERS)
             }
+            // DataFusion takes its pattern for a regular expression, which it is not.
+            Expr::SimilarTo { .. } => refuse!("SIMILAR TO is not supported; use LIKE or ~"),
             Expr::Case { .. } | Expr::Between { .. } | Expr::InList { .. } => true,
             _ => false,
         };

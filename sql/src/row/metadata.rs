@@ -15,33 +15,33 @@ use crate::error::{Result, refuse, unknown};
 use crate::table::{Family, sql_name};
 
 const HEADER_PREFIX: &str = "header.";
-const KEYS: [(&str, Key); 15] = [
-    ("routing_key", Key::RoutingKey),
-    ("exchange", Key::Exchange),
-    ("redelivered", Key::Redelivered),
-    ("content_type", Key::ContentType),
-    ("content_encoding", Key::ContentEncoding),
-    ("delivery_mode", Key::DeliveryMode),
-    ("priority", Key::Priority),
-    ("correlation_id", Key::CorrelationId),
-    ("reply_to", Key::ReplyTo),
-    ("expiration", Key::Expiration),
-    ("message_id", Key::MessageId),
-    ("timestamp", Key::Timestamp),
-    ("type", Key::Type),
-    ("user_id", Key::UserId),
-    ("app_id", Key::AppId),
+const KEYS: [(&str, Slot); 15] = [
+    ("routing_key", Slot::RoutingKey),
+    ("exchange", Slot::Exchange),
+    ("redelivered", Slot::Redelivered),
+    ("content_type", Slot::ContentType),
+    ("content_encoding", Slot::ContentEncoding),
+    ("delivery_mode", Slot::DeliveryMode),
+    ("priority", Slot::Priority),
+    ("correlation_id", Slot::CorrelationId),
+    ("reply_to", Slot::ReplyTo),
+    ("expiration", Slot::Expiration),
+    ("message_id", Slot::MessageId),
+    ("timestamp", Slot::Timestamp),
+    ("type", Slot::Type),
+    ("user_id", Slot::UserId),
+    ("app_id", Slot::AppId),
 ];
 
 #[derive(Clone)]
 pub(crate) struct Metadata {
     /// As the script spells it.
     pub(crate) name: String,
-    key: Key,
+    slot: Slot,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Key {
+enum Slot {
     RoutingKey,
     Exchange,
     Redelivered,
@@ -62,34 +62,34 @@ enum Key {
 
 impl Metadata {
     pub(crate) fn new(name: &str, data_type: &DataType) -> Result<Self> {
-        let key = match KEYS.iter().find(|(known, _)| *known == name) {
-            Some((_, key)) => *key,
-            None if name.starts_with(HEADER_PREFIX) && name != HEADER_PREFIX => Key::Header,
+        let slot = match KEYS.iter().find(|(known, _)| *known == name) {
+            Some((_, slot)) => *slot,
+            None if name.starts_with(HEADER_PREFIX) && name != HEADER_PREFIX => Slot::Header,
             None => {
                 let known = KEYS.iter().map(|(name, _)| *name).chain(["header.NAME"]);
                 return Err(unknown("metadata", name, known));
             }
         };
         let family = Family::of(data_type);
-        let (fits, wanted) = match key {
-            Key::Header => (family != Family::Other, "a single value"),
-            Key::Redelivered => (family == Family::Boolean, "BOOLEAN"),
-            Key::DeliveryMode | Key::Priority => (family == Family::Integer, "INT"),
-            Key::Timestamp => (family == Family::Timestamp, "TIMESTAMP"),
+        let (fits, wanted) = match slot {
+            Slot::Header => (family != Family::Other, "a single value"),
+            Slot::Redelivered => (family == Family::Boolean, "BOOLEAN"),
+            Slot::DeliveryMode | Slot::Priority => (family == Family::Integer, "INT"),
+            Slot::Timestamp => (family == Family::Timestamp, "TIMESTAMP"),
             _ => (family == Family::String, "STRING"),
         };
         if !fits {
             refuse!("{name} is {wanted}, not {}", sql_name(data_type));
         }
-        Ok(Self { name: name.to_owned(), key })
+        Ok(Self { name: name.to_owned(), slot })
     }
 
     pub(crate) fn is_route(&self) -> bool {
-        self.key == Key::RoutingKey
+        self.slot == Slot::RoutingKey
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        !matches!(self.key, Key::Exchange | Key::Redelivered | Key::UserId)
+        !matches!(self.slot, Slot::Exchange | Slot::Redelivered | Slot::UserId)
     }
 
     pub(super) fn read(&self, record: &Record, data_type: &DataType) -> Result<Cell<'static>> {
@@ -116,23 +116,23 @@ impl Metadata {
 
     fn value(&self, record: &Record) -> Result<Option<FieldValue>> {
         let (route, properties) = (record.route(), record.properties());
-        let text: Option<ShortStr> = match self.key {
-            Key::RoutingKey => route.map(|route| route.routing_key().clone()),
-            Key::Exchange => route.map(|route| route.exchange().clone()),
-            Key::ContentType => properties.content_type(),
-            Key::ContentEncoding => properties.content_encoding(),
-            Key::CorrelationId => properties.correlation_id(),
-            Key::ReplyTo => properties.reply_to(),
-            Key::Expiration => properties.expiration(),
-            Key::MessageId => properties.message_id(),
-            Key::Type => properties.kind(),
-            Key::UserId => properties.user_id(),
-            Key::AppId => properties.app_id(),
-            Key::Redelivered => return Ok(Some(FieldValue::Bool(record.redelivered()))),
-            Key::DeliveryMode => return Ok(properties.delivery_mode().map(FieldValue::U8)),
-            Key::Priority => return Ok(properties.priority().map(FieldValue::U8)),
-            Key::Timestamp => return Ok(properties.timestamp().map(FieldValue::Timestamp)),
-            Key::Header => {
+        let text: Option<ShortStr> = match self.slot {
+            Slot::RoutingKey => route.map(|route| route.routing_key().clone()),
+            Slot::Exchange => route.map(|route| route.exchange().clone()),
+            Slot::ContentType => properties.content_type(),
+            Slot::ContentEncoding => properties.content_encoding(),
+            Slot::CorrelationId => properties.correlation_id(),
+            Slot::ReplyTo => properties.reply_to(),
+            Slot::Expiration => properties.expiration(),
+            Slot::MessageId => properties.message_id(),
+            Slot::Type => properties.kind(),
+            Slot::UserId => properties.user_id(),
+            Slot::AppId => properties.app_id(),
+            Slot::Redelivered => return Ok(Some(FieldValue::Bool(record.redelivered()))),
+            Slot::DeliveryMode => return Ok(properties.delivery_mode().map(FieldValue::U8)),
+            Slot::Priority => return Ok(properties.priority().map(FieldValue::U8)),
+            Slot::Timestamp => return Ok(properties.timestamp().map(FieldValue::Timestamp)),
+            Slot::Header => {
                 let headers = properties.headers().map_err(|error| error.to_string())?;
                 return Ok(headers.and_then(|headers| headers.get(self.header())));
             }
@@ -143,7 +143,7 @@ impl Metadata {
     /// The type that a column must be cast to for [`Draft::set`].
     pub(super) fn wire_type(&self, declared: &DataType) -> DataType {
         match Family::of(declared) {
-            Family::Integer if self.key == Key::Header => DataType::Int64,
+            Family::Integer if self.slot == Slot::Header => DataType::Int64,
             Family::Integer => DataType::UInt8,
             Family::Float => DataType::Float64,
             Family::Boolean => DataType::Boolean,
@@ -186,24 +186,24 @@ impl Draft {
             u64::try_from(seconds).map_err(|_| format!("its {} is before 1970", metadata.name))
         };
         let properties = self.properties;
-        self.properties = match metadata.key {
-            Key::ContentType => properties.content_type(text()),
-            Key::ContentEncoding => properties.content_encoding(text()),
-            Key::DeliveryMode => properties.delivery_mode(octet()),
-            Key::Priority => properties.priority(octet()),
-            Key::CorrelationId => properties.correlation_id(text()),
-            Key::ReplyTo => properties.reply_to(text()),
-            Key::Expiration => properties.expiration(text()),
-            Key::MessageId => properties.message_id(text()),
-            Key::Timestamp => properties.timestamp(seconds()?),
-            Key::Type => properties.kind(text()),
-            Key::AppId => properties.app_id(text()),
-            Key::Exchange | Key::Redelivered | Key::UserId => properties,
-            Key::RoutingKey => {
+        self.properties = match metadata.slot {
+            Slot::ContentType => properties.content_type(text()),
+            Slot::ContentEncoding => properties.content_encoding(text()),
+            Slot::DeliveryMode => properties.delivery_mode(octet()),
+            Slot::Priority => properties.priority(octet()),
+            Slot::CorrelationId => properties.correlation_id(text()),
+            Slot::ReplyTo => properties.reply_to(text()),
+            Slot::Expiration => properties.expiration(text()),
+            Slot::MessageId => properties.message_id(text()),
+            Slot::Timestamp => properties.timestamp(seconds()?),
+            Slot::Type => properties.kind(text()),
+            Slot::AppId => properties.app_id(text()),
+            Slot::Exchange | Slot::Redelivered | Slot::UserId => properties,
+            Slot::RoutingKey => {
                 self.route = Some(Route::new("", text()).map_err(|error| error.to_string())?);
                 properties
             }
-            Key::Header => {
+            Slot::Header => {
                 let value = match column.data_type() {
                     DataType::Boolean => FieldValue::Bool(column.as_boolean().value(row)),
                     DataType::Int64 => {

@@ -140,6 +140,13 @@ fn a_column_list_reorders_and_leaves_out() {
 }
 
 #[test]
+fn an_insert_may_select_a_value_twice() {
+    let query = "SELECT x, x, CAST(x AS STRING), NULL, NULL FROM t";
+    let job = Files::new("x INT", "a INT, b INT, c STRING, d INT, e DATE", query);
+    assert_eq!(job.rows(&[r#"{"x":1}"#]), [r#"{"a":1,"b":1,"c":"1","d":null,"e":null}"#]);
+}
+
+#[test]
 fn a_damaged_body_gives_what_serde_json_reads_or_is_bad() {
     let mut random = fastrand::Rng::with_seed(8);
     let damage = |_| {

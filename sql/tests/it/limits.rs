@@ -13,7 +13,8 @@ fn nest(before: &str, inside: &str, after: &str, depth: usize) -> String {
 }
 
 /// What goes before and after `n`, at each level.
-const NESTINGS: [(&str, &str); 18] = [
+const NESTINGS: [(&str, &str); 19] = [
+    ("length(concat(", "))"),
     ("", " + n"),
     ("", " || 'a'"),
     ("", "::INT"),
@@ -39,7 +40,7 @@ fn an_expression_of_any_depth_runs_or_is_refused() {
     for (before, after) in NESTINGS {
         let job = |depth| select(&nest(before, "n", after, depth));
         assert_eq!(job(3).rows(&[r#"{"n":1}"#]).len(), 1);
-        for depth in [8, 12, 30, 60, 1000, 4000] {
+        for depth in [8, 15, 30, 60, 1000, 4000] {
             match job(depth).plan("fail") {
                 Ok(_) => assert_eq!(job(depth).rows(&[r#"{"n":1}"#]).len(), 1),
                 Err(error) => {

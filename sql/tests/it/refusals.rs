@@ -52,7 +52,8 @@ fn queries() {
         ("SELECT id FROM t WHERE v > 10", "it compares STRING with BIGINT"),
         ("SELECT id FROM t WHERE id IN (1, '2')", "it compares STRING with BIGINT"),
         ("SELECT id FROM t WHERE id", "non-boolean"),
-        ("SELECT id FROM t WHERE id = $1", ""),
+        ("SELECT id FROM t WHERE id = $1", "Placeholder '$1'"),
+        ("SELECT id FROM t WHERE v SIMILAR TO 'a%'", "SIMILAR TO is not supported"),
         ("SELECT id FROM t WHERE", "Expected: an expression"),
     ];
     for (query, reason) in cases {
