@@ -29,7 +29,8 @@ pub(crate) struct CheckpointDir {
 #[derive(Clone, Debug)]
 pub(crate) struct SideFiles {
     pub(crate) folder: PathBuf,
-    saved: Arc<AtomicU64>,
+    /// This run's checkpoints with lower ids than this have reached the disk.
+    saved_below: Arc<AtomicU64>,
 }
 
 #[derive(Debug)]
@@ -67,7 +68,7 @@ impl CheckpointDir {
             }
             Err(_) => None,
         };
-        let files = SideFiles { folder: folder.to_owned(), saved: Arc::default() };
+        let files = SideFiles { folder: folder.to_owned(), saved_below: Arc::default() };
         Ok((Self { files, lock }, checkpoint))
     }
 
@@ -80,7 +81,7 @@ impl CheckpointDir {
         let folder = &self.files.folder;
         self.replace(&render(checkpoint))
             .map_err(Error::io("save a checkpoint in", folder.display()))?;
-        self.files.saved.store(id, Ordering::Release);
+        self.files.saved_below.store(id + 1, Ordering::Release);
         Ok(())
     }
 
@@ -100,9 +101,9 @@ impl CheckpointDir {
 }
 
 impl SideFiles {
-    /// The id of the latest checkpoint of this run that is on the disk.
-    pub(crate) fn saved(&self) -> u64 {
-        self.saved.load(Ordering::Acquire)
+    /// Whether this checkpoint of this run, or a later one, is on the disk.
+    pub(crate) fn has_saved(&self, id: u64) -> bool {
+        id < self.saved_below.load(Ordering::Acquire)
     }
 }
 

@@ -9,6 +9,8 @@ pub struct Context {
     durable: bool,
     restored: Option<State>,
     pub(crate) side_files: Option<SideFiles>,
+    /// A pipeline counts its own commits. Under a host engine, the reader has to.
+    pub(crate) has_pipeline: bool,
 }
 
 impl Context {

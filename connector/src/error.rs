@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// An option is missing, unknown or malformed, or conflicts with another.
-    #[error("option {}: {problem}", Escaped::new(name))]
+    #[error("option {}: {}", Escaped::new(name), Escaped::new(problem))]
     #[non_exhaustive]
     Option {
         /// The option.
@@ -50,7 +50,7 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// A checkpoint is damaged, or does not belong with this job. Nothing has been changed.
-    #[error("cannot resume from the checkpoint: {0}")]
+    #[error("cannot resume from the checkpoint: {}", Escaped::new(.0))]
     Checkpoint(String),
     /// The last checkpoint took longer than this after the request to stop.
     #[error("the sink had not finished {0:?} after the request to stop")]

@@ -154,6 +154,11 @@ impl Meter {
         self.0.commit_latency.record(latency);
     }
 
+    /// Counts records that were handed out, and that will now never be committed.
+    pub(crate) fn abandoned(&self, records: u64) {
+        self.0.in_flight.decrement(records as f64);
+    }
+
     pub(crate) fn indicator(&self) -> Indicator {
         Indicator { meter: self.clone(), part: self.0.parts.fetch_add(1, Ordering::Relaxed) }
     }

@@ -1,7 +1,5 @@
 use std::pin::Pin;
 
-use leveret_conn::FieldTable;
-
 use crate::{
     BackgroundWriter, BadRecord, Context, Count, Meter, RabbitSink, Record, Result, Sink, Writer,
 };
@@ -102,11 +100,13 @@ impl Diverter {
 fn dead_letter(bad: &BadRecord) -> Result<Record> {
     let mut record = bad.record.clone();
     let reason = &bad.reason()[..bad.reason().floor_char_boundary(REASON_BYTES)];
-    let headers: FieldTable = record.properties().headers().ok().flatten().unwrap_or_default();
-    let headers =
-        headers.to_builder().remove(REASON_HEADER).entry(REASON_HEADER, reason).build()?;
     // As the broker does for its own dead letters, or this one would expire unread.
-    let properties = record.properties().to_builder().headers(headers).without_expiration();
+    let mut properties = record.properties().to_builder().without_expiration();
+    // Headers that cannot be parsed are worth more than the reason.
+    if let Ok(headers) = record.properties().headers() {
+        let headers = headers.unwrap_or_default().to_builder().remove(REASON_HEADER);
+        properties = properties.headers(headers.entry(REASON_HEADER, reason).build()?);
+    }
     record.set_properties(properties.build()?);
     Ok(record)
 }

@@ -41,19 +41,13 @@ impl State {
         let found: Labelled<String, serde_json::Value> =
             serde_json::from_str(&self.0).map_err(unreadable)?;
         if found.kind != kind {
-            let found = found.kind.escape_debug();
-            return Err(Error::Checkpoint(format!(
-                "it is of a {found}, and this job has a {kind}"
-            )));
+            let problem = format!("it is of a {}, and this job has a {kind}", found.kind);
+            return Err(Error::Checkpoint(problem));
         }
-        check_version(found.version)?;
+        if found.version != VERSION {
+            let problem = format!("it has version {}, which needs a newer Leveret", found.version);
+            return Err(Error::Checkpoint(problem));
+        }
         T::deserialize(found.state).map_err(unreadable)
     }
-}
-
-fn check_version(version: u32) -> Result<()> {
-    if version == VERSION {
-        return Ok(());
-    }
-    Err(Error::Checkpoint(format!("it has version {version}, which needs a newer Leveret")))
 }

@@ -8,10 +8,9 @@ use std::future::pending;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use self::commit::Commits;
@@ -141,16 +140,16 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
             job = self.open() => job?,
             () = &mut stop => return Ok(Ending::Stopped),
         };
-        let stopping = AtomicBool::new(false);
+        let stopping = watch::Sender::new(false);
         let overdue = async {
             stop.await;
-            stopping.store(true, Ordering::Relaxed);
+            stopping.send_replace(true);
             sleep(stop_timeout).await;
         };
         tokio::select! {
             biased;
             () = overdue => Err(Error::StopTimeout(stop_timeout)),
-            ending = job.run(&stopping) => ending,
+            ending = job.run(stopping.subscribe()) => ending,
         }
     }
 
@@ -160,6 +159,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
             return Err(Error::option("max_rate", "it must be above 0"));
         }
         let mut for_source = Context::default().with_meter(settings.meter.clone());
+        for_source.has_pipeline = true;
         let (mut for_sink, mut store) = (for_source.clone(), None);
         if let Some(folder) = checkpoint_dir {
             let (folder, restored) = unblock(move || CheckpointDir::open(&folder)).await?;
@@ -177,7 +177,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
 }
 
 impl<R: Reader, W: Writer> Job<R, W> {
-    async fn run(self, stopping: &AtomicBool) -> Result<Ending> {
+    async fn run(self, stopping: watch::Receiver<bool>) -> Result<Ending> {
         let Self { mut reader, mut writer, mut diverter, store, settings } = self;
         let (barriers, queued) = mpsc::channel(QUEUED_CHECKPOINTS);
         let mut commits = Commits::new(reader.committer(), store, settings.meter.clone());
@@ -188,7 +188,6 @@ impl<R: Reader, W: Writer> Job<R, W> {
             // A failed commit stops the pump, but a failed pump lets earlier commits finish.
             let pumped = async { Ok(pump.run(stopping).await) };
             let (pumped, ()) = tokio::try_join!(biased; pumped, commits.commit_each(queued))?;
-
             pumped
         };
         let moved = moved.await;

@@ -1,19 +1,18 @@
 //! The loop that moves records and starts checkpoints.
 
 use std::mem;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Settings;
 use super::commit::Barrier;
 use crate::on_error::Diverter;
 use crate::{Batch, Count, Ending, Error, Origin, Reader, Result, Writer};
 
-/// The longest that a pause for the rate goes without looking up.
-const PAUSE_STEP: Duration = Duration::from_millis(100);
+/// A pause for the rate that is longer than this begins with a checkpoint.
+const SHORT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Pump<'a, R, W> {
     reader: &'a mut R,
@@ -53,13 +52,20 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
     }
 
     /// An outer error is the sink's.
-    pub(super) async fn run(mut self, stopping: &AtomicBool) -> Result<InputEnd> {
+    pub(super) async fn run(mut self, mut stopping: watch::Receiver<bool>) -> Result<InputEnd> {
         let end = loop {
-            if stopping.load(Ordering::Relaxed) {
+            if *stopping.borrow_and_update() {
                 self.reader.stop();
             }
             let mut batch = Batch::default();
-            let polled = self.reader.poll(&mut batch).await;
+            let due_in = self.checkpoint_due_in();
+            // A poll's own timeout may be long.
+            let polled = tokio::select! {
+                biased;
+                polled = self.reader.poll(&mut batch) => polled,
+                Ok(()) = stopping.changed() => Ok(None),
+                () = sleep(due_in.unwrap_or_default()), if due_in.is_some() => Ok(None),
+            };
             let count = batch.len();
             if let Some(refusal) = self.pass_on(batch).await? {
                 break Err(refusal);
@@ -67,11 +73,11 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
             if let Some(end) = polled.transpose() {
                 break end;
             }
-            let is_due = |(_, since): (u64, Instant)| since.elapsed() >= self.settings.interval;
-            if count == 0 || self.reader.wants_checkpoint() || self.uncovered.is_some_and(is_due) {
+            let is_due = self.checkpoint_due_in() == Some(Duration::ZERO);
+            if count == 0 || is_due || self.reader.wants_checkpoint() {
                 self.checkpoint().await?;
             }
-            self.keep_rate(count, stopping).await?;
+            self.keep_rate(count, &mut stopping).await?;
         };
         self.checkpoint().await?;
         Ok(end)
@@ -83,6 +89,10 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
         let records = self.uncovered.take().map_or(0, |(records, _)| records);
         let source = self.reader.barrier(id);
         Ok(Barrier { id, source, flush: self.writer.barrier(id).await?, records, started })
+    }
+
+    fn checkpoint_due_in(&self) -> Option<Duration> {
+        self.uncovered.map(|(_, since)| self.settings.interval.saturating_sub(since.elapsed()))
     }
 
     async fn checkpoint(&mut self) -> Result<()> {
@@ -126,17 +136,21 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
             .map_err(|error| (from.max(first), error))
     }
 
-    async fn keep_rate(&mut self, records: usize, stopping: &AtomicBool) -> Result<()> {
+    async fn keep_rate(
+        &mut self,
+        records: usize,
+        stopping: &mut watch::Receiver<bool>,
+    ) -> Result<()> {
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
         let Some(rate) = self.settings.max_rate else { return Ok(()) };
         let cost = Duration::try_from_secs_f64(records as f64 / rate).unwrap_or(LONGEST);
         // Idle time earns no burst, but a timer's lateness is made up for.
-        self.paid_until = self.paid_until.max(Instant::now() - PAUSE_STEP) + cost.min(LONGEST);
-        if self.paid_until > Instant::now() + PAUSE_STEP {
+        self.paid_until = self.paid_until.max(Instant::now() - SHORT_PAUSE) + cost.min(LONGEST);
+        if self.paid_until > Instant::now() + SHORT_PAUSE {
             self.checkpoint().await?;
         }
-        while self.paid_until > Instant::now() && !stopping.load(Ordering::Relaxed) {
-            sleep(PAUSE_STEP.min(self.paid_until - Instant::now())).await;
+        if self.paid_until > Instant::now() {
+            let _ = timeout_at(self.paid_until, stopping.wait_for(|&stopping| stopping)).await;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use leveret_codec::Escaped;
 use leveret_conn::{Channel, Connection, ConnectionBuilder, Consumer, Delivery, StreamOffset};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::{
@@ -51,19 +52,24 @@ impl Peek {
         match text.rsplit_once(" of queue type ").map(|(_, kind)| kind) {
             Some("rabbit_quorum_queue") if !self.force => {
                 let problem = format!(
-                    "\"{queue}\" is a quorum queue, where each peek counts towards the delivery limit \
-                     and by default the 21st deletes the messages; force it to peek anyway"
+                    "\"{queue}\" is a quorum queue, where each peek counts towards the delivery \
+                     limit and by default the 21st deletes the messages; force it to peek anyway"
                 );
                 return Err(Error::other(problem));
             }
             Some("rabbit_classic_queue") => {}
-            _ if self.force => {}
+            _ if self.force || is_embedded(connection) => {}
             _ => tracing::warn!(
                 "cannot tell whether \"{queue}\" is a quorum queue, which 21 peeks would empty"
             ),
         }
-        Ok(Way::Get(connection.channel().await?))
+        Ok(Way::Get(connection.channel().await?, None))
     }
+}
+
+/// Leveret's own broker has only classic queues.
+fn is_embedded(connection: &Connection) -> bool {
+    connection.peer().properties().get("product") == Some("Leveret".into())
 }
 
 impl Source for Peek {
@@ -99,7 +105,8 @@ pub struct PeekReader {
 
 #[derive(Debug)]
 enum Way {
-    Get(Channel),
+    /// With the get that is under way. A poll that dropped it would requeue its message.
+    Get(Channel, Option<JoinHandle<leveret_conn::Result<Option<Delivery>>>>),
     Stream(Consumer),
 }
 
@@ -107,7 +114,13 @@ impl PeekReader {
     async fn next(&mut self) -> Result<Option<Delivery>> {
         Ok(match &mut self.way {
             _ if self.shown == self.peek.count => None,
-            Way::Get(channel) => channel.get(&self.peek.queue).await?,
+            Way::Get(channel, pending) => {
+                let (channel, queue) = (channel.clone(), self.peek.queue.clone());
+                let get = || tokio::spawn(async move { channel.get(queue).await });
+                let got = pending.get_or_insert_with(get).await;
+                *pending = None;
+                got.map_err(Error::other)??
+            }
             Way::Stream(consumer) => {
                 timeout(STREAM_SILENCE, consumer.recv()).await.unwrap_or(Ok(None))?
             }

@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
-use leveret_conn::{Connection, ConnectionBuilder, Credentials, Mechanism, TlsOptions, Url};
+use leveret_conn::{
+    Connection, ConnectionBuilder, Credentials, Mechanism, TlsOptions, Url, UrlError,
+};
 
 use super::options::{Maybe, Options};
 
 const DEFAULT_HEARTBEAT_SECONDS: u16 = 60;
 
-pub(super) fn broker(options: &mut Options) -> ConnectionBuilder {
+/// The connection's settings, and the first URL, which may hold defaults for the end itself.
+pub(super) fn broker(options: &mut Options) -> (ConnectionBuilder, Url) {
     let (host, port) =
         (options.text("host"), options.parsed("port", "from 1 to 65535", parse_port));
     let (user, password) = (options.text("user"), options.text("password"));
     let mut heartbeat = options.number("heartbeat_s");
-    let builder = match options.text("url") {
+    let urls = match options.text("url") {
         Some(urls) => {
             if host.is_some() || port.is_some() {
                 options.refuse("url", "it cannot be given together with host or port");
@@ -21,16 +24,16 @@ pub(super) fn broker(options: &mut Options) -> ConnectionBuilder {
             if user.is_some() != password.is_some() {
                 options.refuse("url", "user and password replace its login only together");
             }
-            from_urls(&urls, options)
+            parse_urls(&urls, options)
         }
         None => {
             heartbeat.get_or_insert(DEFAULT_HEARTBEAT_SECONDS);
-            Connection::builder(Url::from_host(
-                host.unwrap_or("localhost".into()),
-                port.unwrap_or(5672),
-            ))
+            Vec::new()
         }
     };
+    let of_host = || Url::from_host(host.unwrap_or("localhost".into()), port.unwrap_or(5672));
+    let mut urls = urls.into_iter();
+    let first = urls.next().unwrap_or_else(of_host);
     let or_guest = |text: Option<String>| text.unwrap_or("guest".into());
     let has_login = user.is_some() || password.is_some();
     let mechanisms = [
@@ -38,9 +41,9 @@ pub(super) fn broker(options: &mut Options) -> ConnectionBuilder {
         ("amqplain", Mechanism::AmqPlain),
         ("external", Mechanism::External),
     ];
-    let vhost = options
-        .parsed("vhost", "at most 255 bytes", |name| (name.len() <= 255).then(|| name.to_owned()));
-    builder
+    let vhost = options.name("vhost", 0);
+    let builder = urls
+        .fold(Connection::builder(first.clone()), ConnectionBuilder::fallback)
         .maybe(
             has_login.then(|| Credentials::new(or_guest(user), or_guest(password))),
             ConnectionBuilder::credentials,
@@ -51,16 +54,16 @@ pub(super) fn broker(options: &mut Options) -> ConnectionBuilder {
             ConnectionBuilder::heartbeat,
         )
         .maybe(options.choice("auth_mechanism", &mechanisms), ConnectionBuilder::mechanism)
-        .tls(tls(options))
+        .tls(tls(options));
+    (builder, first)
 }
 
-fn from_urls(urls: &str, options: &mut Options) -> ConnectionBuilder {
-    let mut urls = urls.split_whitespace();
-    let first = urls.next().unwrap_or_default();
-    if let Some(error) = urls.clone().chain([first]).find_map(|url| url.parse::<Url>().err()) {
-        options.refuse("url", error.to_string());
+fn parse_urls(urls: &str, options: &mut Options) -> Vec<Url> {
+    if urls.trim().is_empty() {
+        options.refuse("url", "it is empty");
     }
-    urls.fold(Connection::builder(first), ConnectionBuilder::fallback)
+    let parsed: Result<_, UrlError> = urls.split_whitespace().map(str::parse).collect();
+    parsed.inspect_err(|error| options.refuse("url", error.to_string())).unwrap_or_default()
 }
 
 fn tls(options: &mut Options) -> TlsOptions {

@@ -1,5 +1,6 @@
 //! The options of the source and of the sink.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use leveret_conn::{ConnectionBuilder, FieldValue, StreamOffset};
@@ -11,8 +12,9 @@ use crate::{AckMode, OnError, QueueType, RabbitSink, RabbitSource};
 const AT_LEAST_ONCE: &str = "RabbitMQ has no producer dedup key, so delivery is at-least-once";
 
 pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
-    let broker = broker(options)
-        .maybe(options.number("max_message_bytes"), ConnectionBuilder::max_message_bytes);
+    let (broker, url) = broker(options);
+    let broker =
+        broker.maybe(options.number("max_message_bytes"), ConnectionBuilder::max_message_bytes);
     let on_error = DeadLetters::read(options, &broker).policy(options, "on_error");
 
     let mut queues: Vec<_> = options.text("queue").into_iter().collect();
@@ -43,11 +45,16 @@ pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
             .inspect_err(|error| options.refuse("stream_offset", error.to_string()))
             .ok()
     });
+    // To Qpid, 0 means one message at a time.
+    let prefetch = options.number("prefetch").or(url.prefetch().map(|most| most.max(1)));
     let source = source
         .maybe(options.text("consumer_tag"), RabbitSource::consumer_tag)
         .maybe(options.flag("declare_queue"), RabbitSource::declare_queue)
-        .maybe(options.number("prefetch"), RabbitSource::prefetch)
-        .maybe(milliseconds(options, "poll_timeout_ms"), RabbitSource::poll_timeout)
+        .maybe(prefetch, RabbitSource::prefetch)
+        .maybe(
+            options.number("poll_timeout_ms").map(Duration::from_millis),
+            RabbitSource::poll_timeout,
+        )
         .maybe(options.number("batch_size"), RabbitSource::batch_size)
         .maybe(options.choice("queue_type", &queue_types), RabbitSource::queue_type)
         .maybe(options.number("parallelism"), RabbitSource::parallelism)
@@ -55,7 +62,7 @@ pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
         .maybe(options.choice("ack_mode", &ack_modes), RabbitSource::ack_mode)
         .maybe(offset, RabbitSource::stream_offset)
         .maybe(options.number("delivery_limit"), RabbitSource::delivery_limit)
-        .maybe(milliseconds(options, "ack_timeout_ms"), RabbitSource::ack_timeout);
+        .maybe(timeout(options, "ack_timeout_ms"), RabbitSource::ack_timeout);
     (source, on_error)
 }
 
@@ -74,7 +81,8 @@ pub(super) fn sink(options: &mut Options, records_have_keys: bool) -> RabbitSink
     if exchange.is_empty() && routing_key.is_none() && !records_have_keys {
         options.refuse("routing_key", "it is required, unless an exchange is named");
     }
-    let broker = broker(options);
+    let (broker, url) = broker(options);
+    let window = options.number("max_unconfirmed").or(url.confirms_each().then_some(1));
     let dead_letters = DeadLetters::read(options, &broker);
     let headers = options.family("header.NAME").into_iter();
     headers
@@ -83,8 +91,8 @@ pub(super) fn sink(options: &mut Options, records_have_keys: bool) -> RabbitSink
         .maybe(routing_key, RabbitSink::routing_key)
         .maybe(options.flag("persistent"), RabbitSink::persistent)
         .maybe(options.text("content_type"), RabbitSink::content_type)
-        .maybe(milliseconds(options, "confirm_timeout_ms"), RabbitSink::confirm_timeout)
-        .maybe(options.number("max_unconfirmed"), RabbitSink::max_unconfirmed)
+        .maybe(timeout(options, "confirm_timeout_ms"), RabbitSink::confirm_timeout)
+        .maybe(window, RabbitSink::max_unconfirmed)
         .maybe(options.number("max_unconfirmed_bytes"), RabbitSink::max_unconfirmed_bytes)
         .maybe(options.number("max_message_bytes"), RabbitSink::max_message_bytes)
         .maybe(options.flag("keep_user_id"), RabbitSink::keep_user_id)
@@ -97,9 +105,9 @@ struct DeadLetters(Option<RabbitSink>);
 impl DeadLetters {
     fn read(options: &mut Options, broker: &ConnectionBuilder) -> Self {
         let sink = RabbitSink::new(broker.clone()).content_type("").must_exist(true);
-        let (exchange, key) =
-            (options.text("dead_letter_exchange"), options.text("dead_letter_routing_key"));
-        Self(match (options.text("dead_letter_queue"), exchange, key) {
+        let queue = options.name("dead_letter_queue", 1);
+        let exchange = options.name("dead_letter_exchange", 1);
+        Self(match (queue, exchange, options.name("dead_letter_routing_key", 0)) {
             (Some(queue), None, None) => Some(sink.queue(queue)),
             (None, Some(exchange), key) => {
                 Some(sink.exchange(exchange).maybe(key, RabbitSink::routing_key))
@@ -133,6 +141,6 @@ impl DeadLetters {
     }
 }
 
-fn milliseconds(options: &mut Options, name: &'static str) -> Option<Duration> {
-    options.number(name).map(Duration::from_millis)
+fn timeout(options: &mut Options, name: &'static str) -> Option<Duration> {
+    options.number(name).map(|millis: NonZeroU64| Duration::from_millis(millis.get()))
 }

@@ -3,11 +3,12 @@
 //! ```
 //! use leveret_connector::registry::{self, AnySource};
 //!
-//! let source = registry::source("rabbitmq_source_string", [("queue", "orders"), ("prefetch", "500")])?;
+//! let options = [("queue", "orders"), ("prefetch", "500")];
+//! let source = registry::source("rabbitmq_source_string", options)?;
 //! assert!(matches!(source, AnySource::Strings(_)));
 //!
 //! let misspelt = registry::sink("rabbitmq_sink", [("routing_ky", "orders")]).unwrap_err();
-//! assert_eq!(misspelt.to_string(), "option routing_ky: there is no such option; did you mean routing_key?");
+//! assert!(misspelt.to_string().ends_with("there is no such option; did you mean routing_key?"));
 //! # Ok::<(), leveret_connector::Error>(())
 //! ```
 //!
@@ -75,6 +76,6 @@ fn is_of_strings(factory: &str, names: [&str; 2]) -> Result<bool> {
     if names.contains(&factory) {
         return Ok(factory == names[1]);
     }
-    let (factory, nearest) = (factory.escape_debug(), nearest(factory, &names));
+    let nearest = nearest(factory, &names);
     Err(Error::option("factory", format!("there is no \"{factory}\"; did you mean {nearest}?")))
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use leveret_conn::ShortStr;
+
 use crate::{Error, Result};
 
 /// A factory reads every option that it knows, so the names that it has asked for are the valid
@@ -44,6 +46,15 @@ impl Options {
     pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
         self.known.push(name);
         self.unread.remove(name)
+    }
+
+    /// Text that fits the wire's names, and has at least `shortest` bytes.
+    pub(super) fn name(&mut self, name: &'static str, shortest: usize) -> Option<String> {
+        let text = self.text(name)?;
+        if !(shortest..=ShortStr::MAX_LEN).contains(&text.len()) {
+            self.refuse(name, format!("it has from {shortest} to 255 bytes"));
+        }
+        Some(text)
     }
 
     /// The options that start as `pattern` does up to its dot, by the rest of their names.

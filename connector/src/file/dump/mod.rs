@@ -14,7 +14,7 @@ use crate::Record;
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[serde(deny_unknown_fields)]
 struct Line {
     dump: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,10 +94,17 @@ pub(super) fn write(record: &Record, output: &mut Vec<u8>) -> Result<(), String>
     serde_json::to_writer(output, &line).map_err(|error| error.to_string())
 }
 
-pub(super) fn read(line: &[u8]) -> Result<Record, String> {
+pub(super) fn read(line: &[u8], max_message_bytes: usize) -> Result<Record, String> {
+    // Serde would take an array's items for the fields.
+    if !line.trim_ascii_start().starts_with(b"{") {
+        return Err("it is not a JSON object".to_owned());
+    }
     let parsed = serde_json::from_slice(line).ok().filter(|line: &Line| line.dump == VERSION);
     let Line { exchange, routing_key, properties, body, .. } =
         parsed.ok_or_else(|| explain(line))?;
+    if body.0.len() > max_message_bytes {
+        return Err(format!("its body is longer than the limit of {max_message_bytes} bytes"));
+    }
     let mut builder = properties.to_builder();
     if let Some(headers) = properties.headers {
         builder = builder.headers(headers.into_table()?);

@@ -1,28 +1,51 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-/// The record numbers that have been written of each load, as ranges from first to last. A load
+/// Each checkpoint holds all the ranges, so neither years of loads nor a load that is shared with
+/// other consumers, and so is full of gaps, may add to them without end.
+const MOST_LOADS: usize = 4096;
+const MOST_RANGES: usize = 65_536;
+
+/// The record numbers that have been written of each load, the one that was last seen last. A load
 /// takes one range once its gaps are filled, so a repeat is known however late it comes.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Loads(BTreeMap<String, BTreeMap<u64, u64>>);
+pub(super) struct Loads(VecDeque<(String, Ranges)>);
+
+/// From first to last.
+type Ranges = BTreeMap<u64, u64>;
 
 impl Loads {
     /// Whether this record is new.
     pub(super) fn insert(&mut self, load: &str, record: u64) -> bool {
-        let ranges = match self.0.get_mut(load) {
-            Some(ranges) => ranges,
-            None => self.0.entry(load.to_owned()).or_default(),
-        };
-        let first = match ranges.range(..=record).next_back() {
-            Some((_, &last)) if record <= last => return false,
-            Some((&first, &last)) if last + 1 == record => first,
-            _ => record,
-        };
-        let after = record.checked_add(1).and_then(|next| ranges.remove(&next));
-        ranges.insert(first, after.unwrap_or(record));
-        true
+        let known = self.0.iter().rposition(|(id, _)| id == load).and_then(|at| self.0.remove(at));
+        let (id, mut ranges) = known.unwrap_or_else(|| (load.to_owned(), Ranges::new()));
+        let is_new = add(&mut ranges, record);
+        self.0.push_back((id, ranges));
+        is_new
     }
+
+    /// Forgets the oldest of what is over the limits. A repeat of that would be written again.
+    pub(super) fn trim(&mut self) {
+        self.0.drain(..self.0.len().saturating_sub(MOST_LOADS));
+        let mut total: usize = self.0.iter().map(|(_, ranges)| ranges.len()).sum();
+        for (_, ranges) in &mut self.0 {
+            while total > MOST_RANGES && ranges.pop_first().is_some() {
+                total -= 1;
+            }
+        }
+    }
+}
+
+fn add(ranges: &mut Ranges, record: u64) -> bool {
+    let first = match ranges.range(..=record).next_back() {
+        Some((_, &last)) if record <= last => return false,
+        Some((&first, &last)) if last + 1 == record => first,
+        _ => record,
+    };
+    let after = record.checked_add(1).and_then(|next| ranges.remove(&next));
+    ranges.insert(first, after.unwrap_or(record));
+    true
 }
 
 #[cfg(test)]
@@ -40,6 +63,23 @@ mod tests {
             assert_eq!(loads.insert("a", record), seen.insert(record));
         }
         assert!(loads.insert("b", u64::MAX));
-        assert_eq!(loads.0["a"], BTreeMap::from([(1, 200)]));
+        assert_eq!(loads.0[0].1, Ranges::from([(1, 200)]));
+    }
+
+    #[test]
+    fn forgets_the_load_that_was_seen_longest_ago() {
+        let mut loads = Loads::default();
+        (0..=MOST_LOADS).for_each(|load| _ = loads.insert(&load.to_string(), 1));
+        loads.insert("0", 2);
+        loads.trim();
+        assert_eq!(["0", "1", "2"].map(|load| loads.insert(load, 1)), [false, true, false]);
+    }
+
+    #[test]
+    fn forgets_the_first_ranges_of_a_load_that_is_full_of_gaps() {
+        let mut loads = Loads::default();
+        (0..=MOST_RANGES as u64).for_each(|half| _ = loads.insert("a", 2 * half + 1));
+        loads.trim();
+        assert_eq!([1, 3].map(|record| loads.insert("a", record)), [true, false]);
     }
 }

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 pub(super) struct Output {
     pub(super) name: String,
     kind: Kind,
+    /// The checkpoint's length, until the file has been cut back to it.
+    resume_at: Option<u64>,
 }
 
 enum Kind {
@@ -54,10 +56,10 @@ impl Output {
             Target::Stdout => stdout(),
             Target::Stream(_, stream) => Ok(Kind::Stream(stream)),
         };
-        Ok(Self { kind: kind.map_err(Error::io("open", &name))?, name })
+        Ok(Self { kind: kind.map_err(Error::io("open", &name))?, name, resume_at: None })
     }
 
-    /// Opens an output that can be marked, and cuts it back to `mark` if that is its own.
+    /// Opens an output that can be marked, and checks that `mark` is its own.
     pub(super) fn open_durable(target: Target, mark: Option<&Mark>) -> Result<Self> {
         let name = target.name();
         let path = match target {
@@ -87,18 +89,26 @@ impl Output {
             if found.sha256 != mark.sha256 || own.length > length && !is_own_tail {
                 return Err(foreign());
             }
-            own.cut(length).map_err(Error::io("cut back", &name))?;
         }
-        Ok(Self { name, kind: Kind::File(own) })
+        Ok(Self { name, kind: Kind::File(own), resume_at: Some(length) })
+    }
+
+    /// Cuts the file back to its checkpoint, if that is still to be done.
+    pub(super) fn resume(&mut self) -> Result<()> {
+        match (&mut self.kind, self.resume_at.take()) {
+            (Kind::File(own), Some(length)) => {
+                own.cut(length).map_err(Error::io("cut back", &self.name))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether it holds a last line with no end, which the next would be joined to.
     pub(super) fn has_open_line(&mut self) -> Result<bool> {
-        let Kind::File(OwnFile { file, length: 1.., .. }) = &mut self.kind else {
-            return Ok(false);
-        };
+        let Kind::File(OwnFile { file, length, .. }) = &mut self.kind else { return Ok(false) };
+        let Some(end) = self.resume_at.unwrap_or(*length).checked_sub(1) else { return Ok(false) };
         let mut last = [0];
-        let read = file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last));
+        let read = file.seek(SeekFrom::Start(end)).and_then(|_| file.read_exact(&mut last));
         read.map(|()| last != *b"\n").map_err(Error::io("read", &self.name))
     }
 

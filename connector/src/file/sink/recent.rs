@@ -168,8 +168,8 @@ impl Journal {
             self.retired
                 .extend(self.segments.pop_front().map(|oldest| (checkpoint, oldest.number)));
         }
-        let saved = self.files.saved();
-        while let Some((_, number)) = self.retired.pop_front_if(|(since, _)| *since <= saved) {
+        while let Some((_, number)) = self.retired.pop_front_if(|(id, _)| self.files.has_saved(*id))
+        {
             // One that stays behind is harmless, and is tried again by the next run.
             let _ = fs::remove_file(self.path(number));
         }

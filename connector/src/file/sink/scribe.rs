@@ -59,14 +59,8 @@ impl Scribe {
             Some(saved) => (Some(saved.output), saved.loads, saved.recent_ids),
             None => Default::default(),
         };
-        // Everything is checked before the output is touched.
-        let restore = |by| {
-            Ok::<_, Error>((
-                by,
-                RecentIds::restore(dedupe_window, context.side_files.clone(), segments)?,
-            ))
-        };
-        let recent = dedupe_by.map(restore).transpose()?;
+        let restore = |_| RecentIds::restore(dedupe_window, context.side_files.clone(), segments);
+        let recent = dedupe_by.zip(dedupe_by.map(restore).transpose()?);
         let mut output = match context.is_durable() {
             true => Output::open_durable(target, mark.as_ref())?,
             false => Output::open(target)?,
@@ -102,6 +96,8 @@ impl Scribe {
     /// Whoever waits for the sync under way is kept in `asker`, to be told only of its end.
     fn serve(&mut self, desk: &mut Desk, asker: &mut Option<Reply>) -> Result<State> {
         while let Some(order) = desk.orders.blocking_recv() {
+            // Not on opening, when the job's source may yet refuse the checkpoint.
+            self.output.resume()?;
             match order {
                 Order::Write(records) => self.write(&records)?,
                 Order::Flush(checkpoint, reply) => {
@@ -198,6 +194,7 @@ impl Scribe {
         self.meter.add(Count::RecordsOut, records);
         self.meter.add(Count::BytesOut, bytes);
         let Some(output) = mark else { return Ok(State::default()) };
+        self.loads.iter_mut().for_each(Loads::trim);
         let (format, dedupe_by) =
             (self.format.name().to_owned(), self.recent.as_ref().map(|(by, _)| *by));
         Ok(State::encode(

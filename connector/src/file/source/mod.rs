@@ -66,7 +66,7 @@ impl FileSource {
         Self { format, ..self }
     }
 
-    /// Reading fails at a larger body. The default is 128 MiB.
+    /// Reading fails at a larger body, which in a dump is a bad record. The default is 128 MiB.
     pub fn max_message_bytes(self, max_message_bytes: usize) -> Self {
         Self { max_message_bytes, ..self }
     }

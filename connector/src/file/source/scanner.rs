@@ -100,7 +100,7 @@ impl Scanner {
         let origin = Origin::new(self.position).on_line(line);
         let mut record = Record::new(Message::new(text)).with_origin(origin);
         if self.format == Format::Dump {
-            match dump::read(record.body()) {
+            match dump::read(record.body(), self.limit) {
                 Ok(parsed) => record = parsed.with_origin(origin),
                 Err(reason) => {
                     self.batch.bad.push(BadRecord::new(record, reason));

@@ -83,12 +83,10 @@ impl Courier {
             let takes_orders = self.backlog.is_empty() && self.closer.is_none();
             let sendable = self.sendable();
             let oldest = self.in_flight.front_mut();
-            let (awaits_confirms, post) = (oldest.is_some(), &mut self.post);
+            let heard = async { Some(self.post.hear(&mut oldest?.0).await) };
             tokio::select! {
                 biased;
-                Some(failures) = async { Some(post.hear(&mut oldest?.0).await) }, if awaits_confirms => {
-                    self.finish_oldest(failures).await?;
-                }
+                Some(failures) = heard => self.finish_oldest(failures).await?,
                 () = async {}, if sendable > 0 => self.send(sendable).await,
                 Some(order) = orders.recv(), if takes_orders => self.take(order).await?,
                 else => return Ok(()),

@@ -177,6 +177,9 @@ impl RabbitSink {
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
             return Err(Error::option(name, "it must be at least 1"));
         }
+        if self.confirm_timeout == Some(Duration::ZERO) {
+            return Err(Error::option("confirm_timeout", "it must be above 0"));
+        }
         Addresser::new(self).map(drop)
     }
 

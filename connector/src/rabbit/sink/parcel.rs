@@ -45,7 +45,7 @@ pub(super) struct Deadline {
 /// The sink's way to the broker.
 pub(super) struct Post {
     pub(super) connection: Connection,
-    /// Absent after it has lost a confirm, which would hold up its window for ever.
+    /// Absent after it has ended, or has lost a confirm, which would hold up its window for ever.
     publisher: Option<Publisher>,
     meter: Meter,
 }
@@ -66,7 +66,11 @@ impl Post {
             letters.map(|letter| ((letter.route, letter.message), letter.origin)).unzip();
         let publish = async { self.publisher().await?.publish_each(&messages).await };
         let confirm = match timeout_at(deadline.at, publish).await {
-            Ok(published) => published.map_err(PublishError::NotSent),
+            Ok(Ok(confirm)) => Ok(confirm),
+            Ok(Err(cause)) => {
+                self.publisher = None;
+                Err(PublishError::NotSent(cause))
+            }
             Err(_) => Err(self.in_doubt(deadline.after)),
         };
         let bytes = messages.iter().map(|(_, message)| weight(message)).sum();

@@ -69,6 +69,8 @@ enum Reason {
     Halted,
     LooksEmpty,
     GateShut,
+    /// To send the acks that a limit holds back.
+    Released,
 }
 
 impl Feeder {
@@ -130,11 +132,17 @@ impl Feeder {
         let resubscribe = async {
             match reason.and_then(|reason| wound_down.map(|()| reason)) {
                 Ok(Reason::Halted) => return Ok(None),
-                Ok(Reason::GateShut) => {}
+                Ok(Reason::GateShut | Reason::Released) => {}
                 Ok(Reason::LooksEmpty) if self.is_stream() => return Ok(None),
                 Ok(Reason::LooksEmpty) => {
+                    let is_empty = match self.ready_messages().await {
+                        // An auto-delete queue has gone with its consumer.
+                        Err(error) if error.code() == Some(ReplyCode::NOT_FOUND) => {
+                            return Ok(None);
+                        }
+                        counted => counted? == 0,
+                    };
                     // A loss meanwhile would put messages back, perhaps after they were counted.
-                    let is_empty = self.ready_messages().await? == 0;
                     if is_empty
                         && was_ready
                         && timeout(Duration::ZERO, events.recv()).await.is_err()
@@ -158,10 +166,14 @@ impl Feeder {
 
     async fn feed(&mut self, subscription: &mut Subscription) -> Result<Reason, Error> {
         let mut last_active = Instant::now();
+        let patience = self.crew.source.ack_timeout / 2;
         while !*self.crew.halt.borrow() {
             let is_shut = |gate: &Gate| !gate.is_open() || !subscription.refused.is_empty();
             if self.crew.source.gate.as_ref().is_some_and(is_shut) {
                 return Ok(Reason::GateShut);
+            }
+            if self.crew.ledger.lock().should_release(subscription.account, patience) {
+                return Ok(Reason::Released);
             }
             match self.step(subscription).await? {
                 Step::Forwarded => last_active = Instant::now(),
@@ -169,10 +181,11 @@ impl Feeder {
                 Step::Ended => return Err(Error::Closed),
                 Step::Quiet => {
                     let halted = halted(&self.crew);
+                    let look = self.look_around(subscription.account, &mut last_active);
                     tokio::select! {
                         biased;
                         () = halted => {}
-                        empty = self.look_around(subscription.account, &mut last_active) => if empty? {
+                        looks_empty = look => if looks_empty? {
                             return Ok(Reason::LooksEmpty);
                         },
                     }

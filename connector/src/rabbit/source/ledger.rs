@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use leveret_conn::{Acker, Receipt};
 use tokio::time::Instant;
 
 use super::AckMode;
+use crate::Meter;
 
 #[derive(Clone, Debug)]
 pub(super) struct SharedLedger(Arc<Mutex<Ledger>>);
@@ -20,9 +22,11 @@ pub(super) struct Ledger {
     handed_out: u64,
     /// No checkpoint covers a record after this one.
     ceiling: u64,
-    barriers: BTreeMap<u64, u64>,
+    /// By id, the last record that each covers, and when it was taken.
+    barriers: BTreeMap<u64, (u64, Instant)>,
     committed: u64,
     limit: Option<Limit>,
+    meter: Meter,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,8 +46,6 @@ struct Account {
     acked: u64,
     /// Handed out and not acked, with their numbers.
     receipts: VecDeque<(u64, Receipt)>,
-    /// How many of those came after the latest barrier.
-    uncovered: usize,
     /// Since when it has held a message and acked none.
     waiting_since: Option<Instant>,
 }
@@ -65,7 +67,7 @@ struct Limit {
 }
 
 impl SharedLedger {
-    pub(super) fn new(ack_mode: AckMode, limit: Option<u64>) -> Self {
+    pub(super) fn new(ack_mode: AckMode, limit: Option<u64>, meter: Meter) -> Self {
         Self(Arc::new(Mutex::new(Ledger {
             accounts: BTreeMap::new(),
             last_account: 0,
@@ -75,6 +77,7 @@ impl SharedLedger {
             barriers: BTreeMap::new(),
             committed: 0,
             limit: limit.map(|wanted| Limit { wanted, credit: wanted }),
+            meter,
         })))
     }
 
@@ -110,7 +113,6 @@ impl Ledger {
             received: 0,
             acked: 0,
             receipts: VecDeque::new(),
-            uncovered: 0,
             waiting_since: None,
         };
         self.accounts.insert(AccountId(self.last_account), account);
@@ -144,7 +146,6 @@ impl Ledger {
         let first = self.handed_out + 1;
         self.handed_out += receipts.len() as u64;
         if let Some(account) = self.accounts.get_mut(&id) {
-            account.uncovered += receipts.len();
             let numbered = (first..).zip(receipts);
             account
                 .receipts
@@ -159,17 +160,17 @@ impl Ledger {
 
     /// Covers what has been handed out, up to `last`, and gives the number of the last covered.
     pub(super) fn barrier(&mut self, id: u64, last: u64) -> u64 {
-        self.accounts.values_mut().for_each(|account| account.uncovered = 0);
         let covered = self.handed_out.min(self.ceiling).min(last);
         // If an id is used twice, its commit may be meant for the first.
-        self.barriers.entry(id).or_insert(covered);
+        self.barriers.entry(id).or_insert((covered, Instant::now()));
         covered
     }
 
     pub(super) fn commit(&mut self, id: u64) {
-        let Some(&covered) = self.barriers.get(&id) else { return };
+        let Some(&(covered, taken_at)) = self.barriers.get(&id) else { return };
+        self.meter.committed(covered.saturating_sub(self.committed), taken_at.elapsed());
         self.committed = self.committed.max(covered);
-        self.barriers.retain(|_, covered| *covered > self.committed);
+        self.barriers.retain(|_, (covered, _)| *covered > self.committed);
         self.settle();
     }
 
@@ -177,9 +178,26 @@ impl Ledger {
         self.barriers.remove(&id);
     }
 
-    /// Whether some subscription has filled half of its window since the latest barrier.
+    /// Whether half of some subscription's window is covered by no checkpoint that may yet commit.
     pub(super) fn wants_checkpoint(&self) -> bool {
-        self.accounts.values().any(|account| account.uncovered * 2 >= account.window.into())
+        let covered =
+            self.barriers.values().fold(self.committed, |most, &(last, _)| most.max(last));
+        self.accounts.values().any(|account| {
+            (account.receipts.len() - account.held_through(covered)) * 2 >= account.window.into()
+        })
+    }
+
+    /// Whether a subscription under a limit should end before the limit is reached. One that has
+    /// had its share may keep a single-active queue from the rest, and acks that are held back for
+    /// longer than `patience` may be too late.
+    pub(super) fn should_release(&self, id: AccountId, patience: Duration) -> bool {
+        let (Some(limit), Some(account)) = (&self.limit, self.accounts.get(&id)) else {
+            return false;
+        };
+        let has_had_share = limit.credit == 0 && account.received >= account.allowed;
+        let is_overdue = account.held_through(self.committed) > 0
+            && account.waiting_since.is_some_and(|since| since.elapsed() >= patience);
+        account.is_rationed && (has_had_share || is_overdue)
     }
 
     pub(super) fn holds_nothing(&self, id: AccountId) -> bool {
@@ -206,12 +224,13 @@ impl Ledger {
     /// Lets go of every channel, which requeues what is not acked.
     pub(super) fn close(&mut self) {
         self.accounts.clear();
+        self.meter.abandoned(self.handed_out - self.committed);
+        self.committed = self.handed_out;
     }
 
     fn settle(&mut self) {
         self.accounts.retain(|_, account| {
-            let committed =
-                account.receipts.partition_point(|(number, _)| *number <= self.committed);
+            let committed = account.held_through(self.committed);
             match (account.phase, &mut self.limit) {
                 (Phase::Cancelling, _) => {}
                 (Phase::Cancelled, _) => account.ack(committed, AckMode::Cumulative),
@@ -229,6 +248,11 @@ impl Ledger {
 }
 
 impl Account {
+    /// How many of its unacked records have numbers up to `last`.
+    fn held_through(&self, last: u64) -> usize {
+        self.receipts.partition_point(|(number, _)| *number <= last)
+    }
+
     fn ack(&mut self, count: usize, mode: AckMode) {
         if count == 0 {
             return;

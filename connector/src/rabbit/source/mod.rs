@@ -10,7 +10,7 @@ mod watchdog;
 
 use std::time::Duration;
 
-use leveret_conn::{BindingUrl, ConnectionBuilder, FieldValue, StreamOffset};
+use leveret_conn::{BindingUrl, ConnectionBuilder, FieldValue, ShortStr, StreamOffset};
 
 pub(crate) use self::gate::Gate;
 pub use self::reader::RabbitReader;
@@ -172,7 +172,8 @@ impl RabbitSource {
     }
 
     /// Ends after this many messages, of one queue. No other is delivered, so the messages behind
-    /// them spend nothing of a quorum queue's delivery limit.
+    /// them spend nothing of a quorum queue's delivery limit. One that comes again after a
+    /// reconnect counts again.
     pub fn limit(self, messages: u64) -> Self {
         Self { limit: Some(messages), ..self }
     }
@@ -204,7 +205,7 @@ impl RabbitSource {
     /// A [`limit`](Self::limit) applies to each such reader alone.
     pub async fn open_splits(self, splits: Vec<Split>, context: Context) -> Result<RabbitReader> {
         self.validate()?;
-        RabbitReader::open(self, splits, context.meter().clone()).await
+        RabbitReader::open(self, splits, context).await
     }
 
     pub(crate) fn gate(self, gate: Gate) -> Self {
@@ -227,12 +228,19 @@ impl RabbitSource {
         if self.limit.is_some() && self.queues.len() > 1 {
             return Err(Error::option("limit", "it cannot be shared among several queues"));
         }
+        let bindings = self.bindings.iter().flat_map(|(exchange, key)| [exchange, key]);
+        let mut texts = (bindings.map(|text| ("binding", text)))
+            .chain(self.queue_arguments.iter().map(|(key, _)| ("queue_argument", key)))
+            .chain([("consumer_tag", &self.consumer_tag)]);
+        if let Some((name, _)) = texts.find(|(_, text)| text.len() > ShortStr::MAX_LEN) {
+            return Err(Error::option(name, "a name or a key has at most 255 bytes"));
+        }
         for queue in &self.queues {
             if BindingUrl::is_one(queue) {
                 queue
                     .parse::<BindingUrl>()
                     .map_err(|error| Error::option("queue", error.to_string()))?;
-            } else if queue.is_empty() || queue.len() > 255 {
+            } else if queue.is_empty() || queue.len() > ShortStr::MAX_LEN {
                 return Err(Error::option("queue", "a name has from 1 to 255 bytes"));
             }
         }
@@ -247,10 +255,18 @@ impl Source for RabbitSource {
         self.validate()?;
         let mut enumerator = self.enumerator();
         if let Some(state) = context.restored() {
-            enumerator.take_back(Split::held_in(state)?);
+            let held = Split::held_in(state)?;
+            let is_lost =
+                |split: &&Split| split.start.is_some() && !self.queues.contains(&split.queue);
+            if let Some(Split { queue, .. }) = held.iter().find(is_lost) {
+                let problem =
+                    format!("it holds an offset of \"{queue}\", which this job does not read");
+                return Err(Error::Checkpoint(problem));
+            }
+            enumerator.take_back(held);
         }
         let splits = (0..self.parallelism).flat_map(|_| enumerator.assign()).collect();
-        RabbitReader::open(self, splits, context.meter().clone()).await
+        RabbitReader::open(self, splits, context).await
     }
 }
 

@@ -15,7 +15,9 @@ use super::watchdog::{DeliveryLimit, integer_header, watch_ack_timeout};
 use super::{RabbitSource, Split};
 use crate::rabbit::connect;
 use crate::record::body_bytes;
-use crate::{Batch, Committer, Count, Ending, Meter, Origin, Reader, Record, Result, State};
+use crate::{
+    Batch, Committer, Context, Count, Ending, Meter, Origin, Reader, Record, Result, State,
+};
 
 /// An open [`RabbitSource`]. Dropping it is like a crash: all that is not acked is redelivered.
 #[derive(Debug)]
@@ -40,10 +42,12 @@ impl RabbitReader {
     pub(super) async fn open(
         source: RabbitSource,
         splits: Vec<Split>,
-        meter: Meter,
+        context: Context,
     ) -> Result<Self> {
+        let meter = context.meter().clone();
         let connection = connect(source.broker.clone(), &meter).await?;
-        let ledger = SharedLedger::new(source.ack_mode, source.limit);
+        let commits = if context.has_pipeline { Meter::default() } else { meter.clone() };
+        let ledger = SharedLedger::new(source.ack_mode, source.limit, commits);
         let (sender, chunks) = mpsc::channel(1);
         let mut watchdog = JoinSet::new();
         watchdog.spawn(watch_ack_timeout(ledger.clone(), source.ack_timeout));
@@ -112,8 +116,9 @@ impl RabbitReader {
                 self.feeders.spawn(feeder.run_behind_gate());
                 continue;
             }
+            let anchored = split.start.map(Start::anchored);
             let subscription = feeder.subscribe().await?;
-            split.start = feeder.split.start.map(Start::anchored);
+            split.start = anchored.or(feeder.split.start);
             subscribed.extend(subscription.map(|subscription| feeder.run(Ok(Some(subscription)))));
         }
         self.feeders.extend(subscribed);

@@ -4,7 +4,7 @@ use leveret_conn::StreamOffset;
 use serde::{Deserialize, Serialize};
 
 use super::{QueueType, RabbitSource};
-use crate::{Result, State};
+use crate::{Error, Result, State};
 
 const READER: &str = "queue source";
 const ENUMERATOR: &str = "queue enumerator";
@@ -51,7 +51,7 @@ impl Split {
 
     /// The splits in a reader's state, each as of that checkpoint.
     pub fn held_in(state: &State) -> Result<Vec<Self>> {
-        state.decode(READER)
+        decode(state, READER)
     }
 
     /// The state of a reader that holds these splits, which is also the way to send them to one.
@@ -87,7 +87,7 @@ impl Enumerator {
 
     /// An enumerator from its [`state`](Self::state), with nothing assigned.
     pub fn restore(state: &State) -> Result<Self> {
-        state.decode(ENUMERATOR).map(Self::new)
+        decode(state, ENUMERATOR).map(Self::new)
     }
 
     /// The settings of its queues, which is all that it has to checkpoint.
@@ -113,6 +113,15 @@ impl Enumerator {
             }
         }
     }
+}
+
+fn decode(state: &State, kind: &str) -> Result<Vec<Split>> {
+    let splits: Vec<Split> = state.decode(kind)?;
+    // Its reader would end at once, as if it had read everything.
+    if splits.iter().any(|split| split.prefetch == 0) {
+        return Err(Error::Checkpoint(format!("its {kind} has a prefetch of 0")));
+    }
+    Ok(splits)
 }
 
 impl Start {

@@ -17,8 +17,8 @@ pub(super) async fn watch_ack_timeout(ledger: SharedLedger, ack_timeout: Duratio
         if held > ack_timeout / 4 * 3 && since != warned_of {
             warned_of = since;
             tracing::warn!(
-                "messages have waited {held:.0?} for a checkpoint; after {ack_timeout:?} the broker \
-                 takes them back"
+                "messages have waited {held:.0?} for a checkpoint; after {ack_timeout:?} the \
+                 broker takes them back"
             );
         }
     }
