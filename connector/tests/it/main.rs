@@ -1,0 +1,22 @@
+//! The connector against the embedded broker, over in-memory streams and on a paused clock.
+
+mod checkpoints;
+mod damage;
+mod dedupe;
+mod dump;
+mod files;
+mod fixtures;
+mod lines;
+mod metrics;
+mod parallel;
+mod peek;
+mod pipeline;
+mod policies;
+mod registry;
+mod resending;
+mod resume;
+mod sink;
+mod source;
+mod stopping;
+mod strings;
+mod support;
