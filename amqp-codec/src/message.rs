@@ -16,6 +16,20 @@ impl Message {
         Self { properties: Properties::default(), body: body.into() }
     }
 
+    /// A message that a durable queue writes to disk, so that it survives a broker restart.
+    ///
+    /// ```
+    /// # use leveret_codec::{Message, Properties};
+    /// let properties = Properties::builder().persistent(true).build()?;
+    /// assert_eq!(Message::persistent("hello"), Message::new("hello").with_properties(properties));
+    /// # Ok::<(), leveret_codec::EncodeError>(())
+    /// ```
+    #[inline]
+    pub fn persistent(body: impl Into<Bytes>) -> Self {
+        const DELIVERY_MODE_2: &[u8] = &[0x10, 0, 2];
+        Self::from_parts(Properties::from_checked(Bytes::from_static(DELIVERY_MODE_2)), body.into())
+    }
+
     #[inline]
     pub(crate) fn from_parts(properties: Properties, body: Bytes) -> Self {
         Self { properties, body }

@@ -41,12 +41,24 @@ fn decode(job: &Job) -> Result<Measurement> {
     let (mut decoder, mut channel) = (FrameDecoder::new(), Assembler::default());
     Deliveries::new(job.size)?.time(job, |input| {
         let mut deliveries = 0;
-        while let Some(frame) = decoder.decode(input)? {
+        // As the connection does: whole deliveries in one step, and the rest frame by frame.
+        loop {
+            while let Some(delivery) = decoder.whole_delivery(input)
+                && channel.may_be_bypassed(delivery.body_size())
+            {
+                black_box((
+                    delivery.consumer_tag(),
+                    delivery.delivery_tag(),
+                    delivery.redelivered(),
+                ));
+                job.check(black_box(&delivery.take()).1.body())?;
+                deliveries += 1;
+            }
+            let Some(frame) = decoder.decode(input)? else { return Ok(deliveries) };
             if let Some(Command::Message(_, message)) = black_box(&channel.push(frame)?) {
                 job.check(message.body())?;
                 deliveries += 1;
             }
         }
-        Ok(deliveries)
     })
 }
