@@ -12,14 +12,18 @@ recorded() {
 # Sets NODE_ENV, the whole environment of the node and its tools: the caller's
 # own RABBITMQ_* settings, or /etc/rabbitmq, must not leak in.
 use_ports() {
+    local name=leveret epmd=$1 schedulers=
     EPMD_PORT=$1 AMQP_PORT=$(($1 + 2)) MANAGEMENT_PORT=$(($1 + 3))
+    if [[ -f $DIR/member ]]; then
+        name=$(recorded member) epmd=$(recorded ../first-port) schedulers=" +S 1:1"
+    fi
     NODE_ENV=(
         "PATH=$ERLANG_BIN:$PATH" "HOME=$DIR" LANG=C.UTF-8
-        ERL_EPMD_ADDRESS=127.0.0.1 "ERL_EPMD_PORT=$EPMD_PORT"
+        ERL_EPMD_ADDRESS=127.0.0.1 "ERL_EPMD_PORT=$epmd"
         # Unlike RabbitMQ's variables, this also reaches the short-lived VMs that it starts.
         "ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
         "ERL_CRASH_DUMP=$DIR/erl_crash.dump"
-        RABBITMQ_NODENAME=leveret@localhost "RABBITMQ_DIST_PORT=$(($1 + 1))"
+        "RABBITMQ_NODENAME=$name@localhost" "RABBITMQ_DIST_PORT=$(($1 + 1))"
         RABBITMQ_CTL_DIST_PORT_MIN=0 RABBITMQ_CTL_DIST_PORT_MAX=0
         "RABBITMQ_CONF_ENV_FILE=$DIR/rabbitmq-env.conf"
         "RABBITMQ_CONFIG_FILE=$DIR/rabbitmq.conf"
@@ -28,7 +32,7 @@ use_ports() {
         "RABBITMQ_MNESIA_BASE=$DIR/data" "RABBITMQ_LOG_BASE=$DIR" RABBITMQ_LOGS=-
         # Nodes share the cores with each other and with the tests.
         RABBITMQ_SCHEDULER_BIND_TYPE=u
-        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none"
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none$schedulers"
     )
 }
 
@@ -61,7 +65,7 @@ claim_ports() {
     local epmd
     block_is_free "$1" || return 1
     use_ports "$1"
-    daemon_start epmd "$ERLANG_BIN/epmd"
+    daemon_start epmd "ERL_EPMD_PORT=$EPMD_PORT" "$ERLANG_BIN/epmd"
     epmd=$(recorded epmd.id)
     wait_until 10 listening_or_gone "$epmd" "$EPMD_PORT" && process_alive "$epmd" && return
     daemon_kill epmd
@@ -86,11 +90,15 @@ claim_old_or_new_ports() {
     die "epmd could not listen on any port; see $DIR/epmd.log"
 }
 
-write_config() {
-    [[ -e $DIR/plugins ]] || echo '[].' >"$DIR/plugins"
+write_cookie() {
     if [[ ! -e $DIR/.erlang.cookie ]]; then
         (umask 277 && od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$DIR/.erlang.cookie")
     fi
+}
+
+write_config() {
+    [[ -e $DIR/plugins ]] || echo '[].' >"$DIR/plugins"
+    write_cookie
     {
         echo "listeners.tcp.1 = 127.0.0.1:$AMQP_PORT"
         # RabbitMQ refuses these keys when the plugin is off.
@@ -114,8 +122,9 @@ fail_with_log() {
     die "RabbitMQ $VERSION in $DIR $1"
 }
 
-node_start() {
-    local previous node exposed
+# Checks what a start needs, sets OWNER, and locks $DIR until this process ends.
+begin_start() {
+    local previous
     release_available || die "RabbitMQ $VERSION is not installed; run: $0 install $VERSION"
     OWNER=
     if [[ -n ${LEVERET_OWNER_PID:-} ]]; then
@@ -131,6 +140,12 @@ node_start() {
     previous=$(recorded version)
     [[ ${previous:-$VERSION} == "$VERSION" ]] || die "$DIR holds the data of RabbitMQ $previous"
     echo "$VERSION" >"$DIR/version"
+}
+
+node_start() {
+    local node exposed
+    begin_start
+    ! is_cluster || die "$DIR holds a cluster"
 
     trap 'daemon_kill node; daemon_kill epmd' EXIT
     daemon_kill epmd
