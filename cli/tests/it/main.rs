@@ -9,6 +9,8 @@ mod decode;
 #[cfg(target_os = "linux")]
 mod faults;
 mod forwarding;
+#[cfg(unix)]
+mod long_runs;
 mod monitoring;
 mod peek;
 mod publish;

@@ -1,0 +1,162 @@
+//! Runs that are small unless `LEVERET_TEST_FULL_SIZE` is set. With `--nocapture` they show their
+//! figures, of which time and memory are never asserted.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fs, thread};
+
+use leveret_tests::{Node, Proxy};
+use rustix::process::Signal;
+use sha2::{Digest, Sha256};
+
+use crate::command::{Finished, Running, binary, leveret};
+use crate::scene::{Metrics, Scene, distinct, numbered, sorted};
+
+const GNU_TIME: &str = "/usr/bin/time";
+
+#[test]
+fn a_long_file_makes_the_round_trip() {
+    let trip = |scene: &Scene, place: &str, lines: usize| {
+        let input = numbered(1..=lines);
+        scene.write("in", &input);
+        let mut roundtrip = measured(scene, "roundtrip in");
+        if place == "embedded" {
+            roundtrip.env_remove("AMQP_URL");
+        }
+        let digests = run_measured(&format!("{lines} lines, {place}"), scene, roundtrip).stdout;
+        assert_eq!(digests.matches(&hex::encode(Sha256::digest(input))).count(), 2);
+    };
+    trip(&Scene::embedded(), "embedded", size(20_000, 1_000_000));
+    for (index, scene) in Scene::rabbitmq().enumerate() {
+        trip(&scene, &format!("RabbitMQ number {}", index + 1), size(4_000, 200_000));
+    }
+}
+
+#[test]
+fn connections_that_are_cut_again_and_again_lose_nothing() {
+    const LINES_A_CUT: usize = 2000;
+    let cuts = size(5, 100);
+    for scene in Scene::everywhere() {
+        let proxy = Proxy::start(&scene.url);
+        let flags = format!("-q $q --declare -u {}", proxy.url());
+        let mut consumer = scene.start(&format!("consume {flags} -o out --report c"));
+        let mut publisher =
+            scene.start(&format!("publish {flags} --confirm-timeout 600 --report p"));
+        let written = || fs::metadata(scene.path("out")).map_or(0, |file| file.len());
+        for cut in 0..cuts {
+            let before = written();
+            publisher.write(numbered(cut * LINES_A_CUT + 1..=(cut + 1) * LINES_A_CUT).as_bytes());
+            consumer.runs_until("it flows", || written() > before && proxy.open() == 2);
+            proxy.cut_connections();
+        }
+        publisher.finish(b"").exited(0);
+        let sent = numbered(1..=cuts * LINES_A_CUT);
+        consumer.runs_until("all have come", || distinct(&scene.read("out")) == distinct(&sent));
+        consumer.stop().exited(0);
+
+        let (published, consumed) = (scene.json("p"), scene.json("c"));
+        assert!(proxy.accepted() >= 2 * cuts);
+        println!(
+            "{cuts} cuts of both: {} sent, {} sent again, {} redelivered, {} written, none lost",
+            published["records_out"],
+            published["resent"],
+            consumed["redelivered"],
+            consumed["records_out"],
+        );
+    }
+}
+
+#[test]
+fn a_file_arrives_exactly_once_though_both_ends_are_killed() {
+    let Some(node) = Node::builder("4.2").start() else { return };
+    let scene = Scene::at(node.url());
+    let (lines, kills) = (size(60_000, 500_000), size(3, 20));
+    let mut random = fastrand::Rng::with_seed(1);
+    let input: String =
+        (0..lines).map(|_| format!("order {}\n", random.usize(..lines / 2))).collect();
+    scene.write("in", &input);
+
+    // The lives that are cut short leave much of the file to the last one.
+    let longest_life = lines / (kills + 2);
+    let kill_repeatedly = |command: &str, pipeline: &str, mut random: fastrand::Rng| {
+        let written = format!("leveret_records_out_total{{pipeline=\"{pipeline}\"}}");
+        for _ in 0..kills {
+            let mut job = scene.start(&format!("{command} --metrics-listen 127.0.0.1:0"));
+            let (metrics, life) = (Metrics::of(&job), random.usize(longest_life / 2..longest_life));
+            job.runs_until("it is in mid-flow", || metrics.get(&written) >= life);
+            job.signal(Signal::KILL);
+            assert_eq!(job.wait().code, None);
+        }
+    };
+    let publish = "publish in -q q --declare --checkpoint-dir load --confirm-timeout 600";
+    let consume = "consume -q q --declare -o out --checkpoint-dir state";
+    let (started, fork) = (Instant::now(), random.fork());
+    thread::scope(|scope| {
+        scope.spawn(|| kill_repeatedly(consume, "consume", fork));
+        kill_repeatedly(publish, "publish", random);
+        print!("{}", scene.ok(publish).stderr);
+    });
+    print!("{}", scene.ok(&format!("{consume} --until-empty")).stderr);
+
+    assert!(sorted(&scene.read("out")) == sorted(&input), "the output differs from the input");
+    scene.settles_at(0);
+    let (different, took) = (distinct(&input).len(), started.elapsed());
+    println!(
+        "{lines} lines, {different} different, {kills} kills of each end: exact, in {took:.0?}"
+    );
+}
+
+#[test]
+fn ten_times_the_messages_all_arrive() {
+    let mut command = leveret(&["broker", "--listen", "127.0.0.1:0", "--memory-limit", "4GiB"]);
+    let mut broker = Running::start(&mut command);
+    let url = broker.line();
+    for (publish, consume) in [
+        ("lines", ""),
+        ("lines --checkpoint-dir load", "--checkpoint-dir state"),
+        ("dump -f dump", "--dedupe-by message_id"),
+        ("dump -f dump --checkpoint-dir load", "--dedupe-by message_id --checkpoint-dir state"),
+    ] {
+        for count in [1, 10].map(|factor| factor * size(500, 200_000)) {
+            let (scene, lines) = (Scene::at(&url), numbered(1..=count));
+            let dumped = |(id, line)| {
+                format!(r#"{{"dump":1,"properties":{{"message_id":"{id}"}},"body":{line:?}}}"#)
+            };
+            scene.write(
+                "dump",
+                lines.lines().enumerate().map(dumped).collect::<Vec<_>>().join("\n"),
+            );
+            scene.write("lines", &lines);
+            for line in [
+                format!("publish -q q --declare {publish}"),
+                format!("consume -q q -o out -c {count} {consume}"),
+            ] {
+                run_measured(&format!("{count} messages, {line}"), &scene, measured(&scene, &line));
+            }
+            assert!(scene.read("out") == lines, "the output differs from the input");
+        }
+    }
+}
+
+fn size(small: usize, full: usize) -> usize {
+    if env::var_os("LEVERET_TEST_FULL_SIZE").is_some() { full } else { small }
+}
+
+/// The command under GNU time, where there is one.
+fn measured(scene: &Scene, line: &str) -> Command {
+    if !(cfg!(target_os = "linux") && Path::new(GNU_TIME).exists()) {
+        return scene.command(line);
+    }
+    let mut time = Command::new(GNU_TIME);
+    time.args(["-o", "cost", "-f", "%e s, %U+%S s of CPU, %M KiB resident"]).arg(binary());
+    time.args(scene.command(line).get_args()).env("AMQP_URL", &scene.url);
+    time.current_dir(scene.path("")).stdout(Stdio::piped()).stderr(Stdio::piped());
+    time
+}
+
+fn run_measured(what: &str, scene: &Scene, mut command: Command) -> Finished {
+    let finished = Running::start(&mut command).finish(b"").exited(0);
+    println!("{what}: {}", scene.read("cost").trim());
+    finished
+}
