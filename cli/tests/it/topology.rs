@@ -118,6 +118,12 @@ fn a_headers_binding_wants_all_of_its_headers_or_any() {
 }
 
 #[test]
+fn a_refusal_that_closes_the_connection_is_told_once() {
+    let refused = Scene::embedded().run("queue declare q --type quorum").exited(1);
+    assert_eq!(refused.stderr.matches("540").count(), 1, "{}", refused.stderr);
+}
+
+#[test]
 fn a_name_that_the_wire_cannot_carry_exits_2() {
     let scene = Scene::embedded();
     for kind in ["queue", "exchange"] {
