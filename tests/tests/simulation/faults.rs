@@ -47,6 +47,11 @@ impl Fault {
         matches!(self, Self::Cut(damage) if damage != Damage::BothKnow)
     }
 
+    /// Whether it holds back the broker's answers while it lasts.
+    pub(crate) fn stalls(self) -> bool {
+        matches!(self, Self::Silence | Self::Block | Self::Reorder)
+    }
+
     async fn strike(self) {
         let length =
             up_to(pick([Duration::from_millis(50), plan().timeout / 2, plan().timeout * 3]));
@@ -61,12 +66,14 @@ impl Fault {
     }
 
     fn set(self, on: bool) {
+        world::stir();
+        world::with(|world| {
+            world.faults_in_force.retain(|fault| *fault != self);
+            world.faults_in_force.extend(on.then_some(self));
+        });
         match (self, on) {
             (Self::Cut(damage), true) => cut(damage),
-            (Self::Outage, _) => {
-                world::with(|world| world.refuses_dials = on);
-                Self::Cut(Damage::BothKnow).set(on);
-            }
+            (Self::Outage, true) => cut(Damage::BothKnow),
             _ => world::broker(|broker, now| match (self, on) {
                 (Self::Silence, _) => broker.go_silent(on, now),
                 (Self::Block, true) => broker.block("low on memory"),

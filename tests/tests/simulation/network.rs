@@ -10,6 +10,7 @@ use leveret_broker::internals::{ConnectionId, Link};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::time::sleep;
 
+use crate::faults::Fault;
 use crate::journal::trace;
 use crate::ledger::Ledger;
 use crate::plan::{one_in, up_to};
@@ -41,7 +42,7 @@ impl Cable {
 }
 
 pub(crate) fn dial() -> io::Result<DuplexStream> {
-    if world::with(|world| world.refuses_dials) {
+    if world::with(|world| world.faults_in_force.contains(&Fault::Outage)) {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
     let (client, server) = tokio::io::duplex(plan().pipe_bytes);
@@ -126,6 +127,7 @@ async fn until<T>(id: ConnectionId, mut attempt: impl FnMut() -> Option<T>) -> T
 }
 
 async fn delay() {
+    world::stir();
     let longest = plan().longest_delay;
     if !longest.is_zero() && world::is_stormy() && one_in(4) {
         sleep(up_to(longest)).await;

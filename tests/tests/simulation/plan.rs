@@ -74,6 +74,11 @@ impl Plan {
         self.faults.contains(&Some(fault))
     }
 
+    /// The most messages to publish in a row. Large ones must come fast enough to fill buffers.
+    pub(crate) fn longest_burst(&self) -> usize {
+        if self.longest_body == Self::LONGEST_BODY { 12 } else { 3 }
+    }
+
     /// Whether the connection and its channels must still work when the faults are over.
     pub(crate) fn survives(&self) -> bool {
         self.recovery == Recovery::Always && !self.closes_early

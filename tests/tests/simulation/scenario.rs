@@ -41,7 +41,7 @@ async fn play() {
     let listener = tokio::spawn(listen(connection.events()));
     let workload = Workload::set_up(&connection).await;
 
-    world::with(|world| world.is_stormy = true);
+    world::with(|world| (world.client, world.is_stormy) = (Some(connection.clone()), true));
     let storm = tokio::spawn(faults::storm());
     let (proofs, ()) = tokio::join!(workload.run(), close_if_planned(&connection));
     storm.abort();
@@ -115,8 +115,7 @@ async fn settle(connection: &Connection) {
     // A consumer that has just been cancelled waits a little before it consumes again.
     sleep(Duration::from_millis(250)).await;
     loop {
-        let is_whole =
-            world::with(|world| world.cables.values().all(|cable| cable.damage.is_none()));
+        let is_whole = world::with(|world| world.is_whole());
         if is_whole && matches!(connection.status(), Status::Ready | Status::Closed(_)) {
             return;
         }

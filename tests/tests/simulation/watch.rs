@@ -16,7 +16,7 @@ use crate::world::{self, plan};
 
 /// With no faults or delays nothing takes time, but for the rounding of timers.
 pub(crate) const INSTANT: Duration = Duration::from_millis(10);
-/// A future that has not been woken for this long is polled anyway, and must not be ready.
+/// A future that has not been woken for this long must have a reason to wait, and must not be ready.
 const PROBE: Duration = Duration::from_millis(700);
 
 /// Awaits something that the client limits to one timeout, unless it is dropped first.
@@ -35,7 +35,7 @@ pub(crate) async fn attempt_steps<T>(
     }
     // Dropped when it has just been woken, it holds an outcome that it has not seen.
     let outcome = match fastrand::bool() {
-        true => watched(what, fastrand::usize(..3), work).await,
+        true => watched(what, Wait::DroppedAfter(fastrand::usize(..3)), work).await,
         false => within(what, up_to(plan().longest_delay * 3), work).await,
     };
     if outcome.is_none() {
@@ -51,7 +51,8 @@ pub(crate) async fn must<T, E: Display>(what: &str, work: impl Future<Output = R
 }
 
 pub(crate) async fn finish<T>(what: &str, limit: Duration, work: impl Future<Output = T>) -> T {
-    within(what, limit, work).await.unwrap_or_else(|| panic!("{what} took more than {limit:?}"))
+    let outcome = timeout(limit, watched(what, Wait::ForAnAnswer, work)).await.ok().flatten();
+    outcome.unwrap_or_else(|| panic!("{what} took more than {limit:?}"))
 }
 
 pub(crate) async fn within<T>(
@@ -59,24 +60,37 @@ pub(crate) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = T>,
 ) -> Option<T> {
-    timeout(limit, watched(what, usize::MAX, work)).await.ok().flatten()
+    timeout(limit, watched(what, Wait::OpenEnded, work)).await.ok().flatten()
 }
 
-/// Runs `work`, and drops it if it is not ready after so many wake-ups.
-async fn watched<T>(what: &str, mut wake_ups: usize, work: impl Future<Output = T>) -> Option<T> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    ForAnAnswer,
+    /// For what may never come, such as a delivery.
+    OpenEnded,
+    /// So many wake-ups.
+    DroppedAfter(usize),
+}
+
+async fn watched<T>(what: &str, wait: Wait, work: impl Future<Output = T>) -> Option<T> {
     let (mut work, bell) = (pin!(work), Arc::new(Bell::default()));
     let (waker, mut was_woken) = (Waker::from(Arc::clone(&bell)), true);
-    loop {
+    for polls in 1.. {
         if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
             assert!(was_woken, "{what} was ready, and nothing woke it");
             return Some(outcome);
         }
-        wake_ups = wake_ups.checked_sub(1)?;
+        if wait == Wait::DroppedAfter(0) {
+            break;
+        }
         was_woken = timeout(PROBE, bell.0.notified()).await.is_ok();
-        if wake_ups == 0 {
-            return None;
+        let is_stuck = !was_woken && wait != Wait::OpenEnded && world::is_at_rest();
+        assert!(!is_stuck, "{what} waits, and nothing holds it up");
+        if wait == Wait::DroppedAfter(polls) {
+            break;
         }
     }
+    None
 }
 
 #[derive(Default)]

@@ -2,16 +2,21 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leveret_broker::internals::{ConnectionId, Event, Limits, Machine};
 use leveret_codec::ReplyCode;
+use leveret_conn::{Connection, Status};
 
+use crate::faults::Fault;
 use crate::journal::trace;
 use crate::ledger::Ledger;
 use crate::network::Cable;
 use crate::plan::Plan;
 use crate::workload::WORK;
+
+/// Longer than any delay of the network's.
+const LULL: Duration = Duration::from_millis(100);
 
 thread_local! {
     static PLAN: Cell<Option<Plan>> = const { Cell::new(None) };
@@ -22,7 +27,10 @@ pub(crate) struct World {
     pub(crate) broker: Machine,
     pub(crate) cables: BTreeMap<ConnectionId, Cable>,
     pub(crate) ledger: Ledger,
-    pub(crate) refuses_dials: bool,
+    pub(crate) client: Option<Connection>,
+    pub(crate) faults_in_force: Vec<Fault>,
+    /// When bytes last moved, or a fault began or ended.
+    last_stirred: tokio::time::Instant,
     /// While this is false there are no faults, delays or dropped futures.
     pub(crate) is_stormy: bool,
 }
@@ -35,7 +43,9 @@ pub(crate) fn create(plan: Plan) {
         broker,
         cables: BTreeMap::new(),
         ledger: Ledger::default(),
-        refuses_dials: false,
+        client: None,
+        faults_in_force: Vec::new(),
+        last_stirred: tokio::time::Instant::now(),
         is_stormy: false,
     }));
 }
@@ -56,6 +66,21 @@ pub(crate) fn is_stormy() -> bool {
     with(|world| world.is_stormy)
 }
 
+pub(crate) fn stir() {
+    with(|world| world.last_stirred = tokio::time::Instant::now());
+}
+
+/// Whether nothing is under way and nothing is in the way, so that no call has a reason to wait.
+pub(crate) fn is_at_rest() -> bool {
+    with(|world| {
+        let status = world.client.as_ref().map(Connection::status);
+        world.last_stirred.elapsed() > LULL
+            && !world.faults_in_force.iter().any(|fault| fault.stalls())
+            && world.is_whole()
+            && !matches!(status, Some(Status::Recovering(_)))
+    })
+}
+
 /// Acts on the broker, checks what it did, and wakes the cables that this concerns.
 pub(crate) fn broker<T>(act: impl FnOnce(&mut Machine, Instant) -> T) -> T {
     with(|world| {
@@ -73,6 +98,11 @@ pub(crate) fn broker<T>(act: impl FnOnce(&mut Machine, Instant) -> T) -> T {
 impl World {
     /// The text of the channel closes that are faults, and not the client's doing.
     pub(crate) const INJECTED: &str = "injected";
+
+    /// Whether the broker has dropped every damaged cable.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.cables.values().all(|cable| cable.damage.is_none())
+    }
 
     fn check(&mut self, event: Event) {
         match event {

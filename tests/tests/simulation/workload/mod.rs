@@ -23,6 +23,8 @@ use crate::world::{self, plan};
 
 /// The queue that the ledger follows.
 pub(crate) const WORK: &str = "work";
+/// A queue that stays empty.
+const IDLE: &str = "idle";
 /// A fanout exchange that leads to [`WORK`].
 const FANOUT: &str = "fanout";
 
@@ -44,6 +46,7 @@ impl Workload {
     pub(crate) async fn set_up(connection: &Connection) -> Self {
         must("setting up", async {
             connection.declare_queue(Queue::new(WORK)).await?;
+            connection.declare_queue(Queue::new(IDLE)).await?;
             connection.declare_exchange(Exchange::fanout(FANOUT)).await?;
             connection.bind(Binding::new(FANOUT, WORK)).await?;
             connection.bind(Binding::new("amq.headers", WORK).argument("routable", true)).await?;

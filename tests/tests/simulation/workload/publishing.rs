@@ -8,7 +8,7 @@ use tokio::task::yield_now;
 use super::{Proof, pause, route_to_work, steps};
 use crate::journal::{milestone, trace};
 use crate::ledger::{ChannelId, MessageId};
-use crate::plan::{Plan, one_in};
+use crate::plan::one_in;
 use crate::watch::{INSTANT, attempt, attempt_steps, finish, must};
 use crate::world::{ledger, plan};
 
@@ -58,10 +58,9 @@ impl Publishing {
     }
 
     async fn step(&mut self) {
-        let burst = if plan().longest_body == Plan::LONGEST_BODY { 8 } else { 3 };
         match fastrand::u8(..10) {
             0..5 => {
-                for _ in 0..fastrand::usize(1..=burst) {
+                for _ in 0..fastrand::usize(1..=plan().longest_burst()) {
                     let promise = self.publish_one().await;
                     self.deal_with(promise).await;
                 }

@@ -3,12 +3,12 @@
 use leveret_conn::{Channel, Connection, Error};
 
 use super::consuming::Held;
-use super::{Proof, WORK, pause, route_to_work, steps};
+use super::{IDLE, Proof, WORK, pause, route_to_work, steps};
 use crate::journal::{milestone, trace};
 use crate::ledger::MessageId;
 use crate::plan::one_in;
 use crate::watch::{attempt, attempt_steps, must};
-use crate::world::ledger;
+use crate::world::{ledger, plan};
 
 pub(super) async fn run(connection: Connection) -> Proof {
     let open = async {
@@ -20,6 +20,11 @@ pub(super) async fn run(connection: Connection) -> Proof {
     };
     for _ in steps().step_by(2) {
         let messages = fill(&channel).await;
+        // The end of the transaction must then wait its turn behind the consumer's cancel.
+        if one_in(3) {
+            let consumer = channel.consumer(IDLE).prefetch(plan().prefetch);
+            attempt_steps("opening", 2, consumer.open()).await;
+        }
         if one_in(4) {
             let outcome = attempt("a rollback", channel.rollback()).await;
             trace!("rollback of {messages:?}: {outcome:?}");
@@ -72,9 +77,13 @@ async fn prove(channel: Channel) {
     must("a rollback", channel.rollback()).await;
     ledger(|ledger| ledger.rule_out(discarded, "rolled back"));
 
-    let (kept, message) = ledger(|ledger| ledger.new_message(None));
-    must("publishing", channel.publish_unconfirmed(&route_to_work(), message)).await;
+    let mut kept = Vec::new();
+    for _ in 0..plan().longest_burst() {
+        let (id, message) = ledger(|ledger| ledger.new_message(None));
+        must("publishing", channel.publish_unconfirmed(&route_to_work(), message)).await;
+        kept.push(id);
+    }
     must("a commit", channel.commit()).await;
-    ledger(|ledger| ledger.vouched_for(&[kept], "committed"));
+    ledger(|ledger| ledger.vouched_for(&kept, "committed"));
     must("closing", channel.close()).await;
 }
