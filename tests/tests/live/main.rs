@@ -1,6 +1,7 @@
-//! The client against real brokers, through its public API alone.
+//! The client and the connector against real brokers, through their public API alone.
 
 mod connecting;
+mod connector;
 mod consuming;
 mod content;
 mod examples;
