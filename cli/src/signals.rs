@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::stderr;
 
 /// `timeout` signals its child and then its whole group, which is one request and not two.
-const ECHO: Duration = Duration::from_millis(100);
+pub(crate) const ECHO: Duration = Duration::from_millis(100);
 
 static QUIT: SetOnce<()> = SetOnce::const_new();
 

@@ -1,5 +1,6 @@
 //! The commands. Each is a module with its `Args` and its `run`.
 
+mod bench;
 mod broker;
 mod conformance;
 mod consume;
@@ -31,6 +32,7 @@ pub(crate) enum Command {
     Shovel(shovel::Args),
     Federate(federate::Args),
     Sql(sql::Args),
+    Bench(bench::Args),
     Conformance(conformance::Args),
     Decode(decode::Args),
     Broker(broker::Args),
@@ -48,6 +50,7 @@ impl Command {
             Self::Shovel(args) => shovel::run(args, report).await,
             Self::Federate(args) => federate::run(args, report).await,
             Self::Sql(args) => sql::run(args, report).await,
+            Self::Bench(args) => bench::run(args, report).await,
             Self::Conformance(args) => conformance::run(args, report).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,

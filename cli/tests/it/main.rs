@@ -1,5 +1,6 @@
 //! The `leveret` command, run as its users run it.
 
+mod bench;
 #[cfg(unix)]
 mod broker;
 mod command;

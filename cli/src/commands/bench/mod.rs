@@ -1,0 +1,107 @@
+//! `leveret bench`: a load generator that accounts for every message.
+
+mod args;
+mod audit;
+mod bodies;
+mod consumer;
+mod outcome;
+mod pace;
+mod plan;
+mod plot;
+mod publisher;
+mod score;
+mod stamp;
+mod stop;
+mod sweep;
+mod text;
+mod timeline;
+mod topology;
+mod trial;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use leveret_conn::ConnectionBuilder;
+use tokio::task::LocalSet;
+
+pub(crate) use self::args::Args;
+use self::outcome::Outcome;
+use self::plan::Plan;
+use self::stop::Stop;
+use self::topology::Topology;
+use self::trial::Trial;
+use crate::report::Report;
+
+const STOPPED: &str = "stopped before a run had started";
+
+pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
+    let (plans, broker) = (Plan::all(&args)?, args.broker.builder("bench")?);
+    args.plot.as_deref().map(plot::check).transpose()?;
+    let mut outcomes = Vec::new();
+    let ending = LocalSet::new().run_until(run_each(&broker, &args, &plans, &mut outcomes)).await;
+
+    sum_up(&args, &outcomes, report)?;
+    let plotted = args.plot.as_deref().map(|path| plot::write(path, &args, &outcomes));
+    ending?;
+    for outcome in &outcomes {
+        outcome.judge().map_err(|error| match &args.sweep {
+            Some(sweep) => error.context(format!("at {}={}", sweep.flag, outcome.settings.label)),
+            None => error,
+        })?;
+    }
+    plotted.unwrap_or(Ok(()))
+}
+
+/// A loss is a finding, and a sweep goes on after it. Any other failure ends the sweep.
+async fn run_each(
+    broker: &ConnectionBuilder,
+    args: &Args,
+    plans: &[Plan],
+    outcomes: &mut Vec<Outcome>,
+) -> Result<()> {
+    let stop = Stop::on_signals()?;
+    for plan in plans {
+        let admin = stop.finish.run_until_cancelled(broker.clone().connect());
+        let mut topology = Topology::new(admin.await.context(STOPPED)??);
+        let ran = run_one(broker, args, plan, &mut topology, &stop).await;
+        topology.remove().await;
+
+        let (outcome, ending) = ran?;
+        let text = match &args.sweep {
+            Some(sweep) => text::row(&sweep.flag, &outcome, outcomes.is_empty()),
+            None => text::summary(&outcome),
+        };
+        outcomes.push(outcome);
+        ending.and(io::stdout().write_all(text.as_bytes()).context("cannot write to stdout"))?;
+    }
+    Ok(())
+}
+
+async fn run_one(
+    broker: &ConnectionBuilder,
+    args: &Args,
+    plan: &Plan,
+    topology: &mut Topology,
+    stop: &Stop,
+) -> Result<(Outcome, Result<()>)> {
+    stop.finish.run_until_cancelled(topology.build(args, plan)).await.context(STOPPED)??;
+    let trial = stop.finish.run_until_cancelled(Trial::connect(broker, args, plan, topology));
+    Ok(trial.await.context(STOPPED)??.run(stop).await)
+}
+
+/// Each total is null unless every run has measured it.
+fn sum_up(args: &Args, outcomes: &[Outcome], report: &mut Report) -> Result<()> {
+    let mut total = |name, count: fn(&Outcome) -> Option<u64>| {
+        let sum: Option<u64> = outcomes.iter().map(count).sum();
+        report.set(name, sum.filter(|_| !outcomes.is_empty()));
+    };
+    total("published", |it| Some(it.published.as_ref()?.messages));
+    total("consumed", |it| Some(it.consumed.as_ref()?.messages));
+    total("unconfirmed", |it| Some(it.unconfirmed.total()));
+    total("lost", |it| Some(it.audit?.lost));
+    total("duplicated", |it| Some(it.audit?.duplicated));
+    total("reordered", |it| Some(it.audit?.reordered));
+    report.set("sweep", args.sweep.as_ref().map(|sweep| sweep.flag.as_str()));
+    report.set("runs", serde_json::to_value(outcomes)?);
+    Ok(())
+}

@@ -1,0 +1,49 @@
+use std::error::Error;
+use std::str::FromStr;
+
+use clap::{CommandFactory, Parser};
+
+use super::args::Knobs;
+use crate::failure::Usage;
+
+const MAX_VALUES: usize = 100;
+
+/// A flag, and the values that it takes in turn.
+#[derive(Clone, Debug)]
+pub(super) struct Sweep {
+    pub(super) flag: String,
+    pub(super) values: Vec<String>,
+}
+
+impl Sweep {
+    /// `knobs`, as if the flag had been given with `value`.
+    pub(super) fn apply(&self, value: &str, mut knobs: Knobs) -> Result<Knobs, Usage> {
+        let flag = &self.flag;
+        knobs.try_update_from(["bench".to_owned(), format!("--{flag}={value}")]).map_err(
+            |error| {
+                let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+                Usage::new(format!("--sweep: {value:?} is no value for --{flag}{cause}"))
+            },
+        )?;
+        Ok(knobs)
+    }
+}
+
+impl FromStr for Sweep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (flag, values) =
+            text.split_once('=').ok_or("expected FLAG=VALUES, such as batch=1,10,100")?;
+        let knobs = Knobs::command();
+        let flags: Vec<_> = knobs.get_arguments().filter_map(clap::Arg::get_long).collect();
+        if !flags.contains(&flag) {
+            return Err(format!("the flags that can be swept are {}", flags.join(", ")));
+        }
+        let values: Vec<_> = values.split(',').map(|value| value.trim().to_owned()).collect();
+        if values.len() > MAX_VALUES {
+            return Err(format!("a sweep has at most {MAX_VALUES} values"));
+        }
+        Ok(Self { flag: flag.to_owned(), values })
+    }
+}
