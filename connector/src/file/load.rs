@@ -14,6 +14,12 @@ pub(super) fn new_load_id() -> Result<String> {
     Ok(format!("{PREFIX}{}", hex::encode(Sha256::digest(entropy))))
 }
 
+pub(super) fn is_load_id(id: &str) -> bool {
+    id.strip_prefix(PREFIX).is_some_and(|hash| {
+        hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
+}
+
 pub(super) fn message_id(load: &str, record: u64) -> String {
     format!("{load}:{record}")
 }
@@ -21,7 +27,6 @@ pub(super) fn message_id(load: &str, record: u64) -> String {
 /// The load and the record number, if the id is one of ours.
 pub(super) fn parse_message_id(id: &str) -> Option<(&str, u64)> {
     let (load, record) = id.split_once(':')?;
-    let hash = load.strip_prefix(PREFIX)?;
-    let is_ours = hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
-    Some((load, record.parse().ok()?)).filter(|_| is_ours && !record.starts_with(['0', '+']))
+    let is_ours = is_load_id(load) && !record.starts_with(['0', '+']);
+    Some((load, record.parse().ok()?)).filter(|_| is_ours)
 }

@@ -4,6 +4,7 @@ use std::fs;
 
 use leveret_connector::conn::Properties;
 use leveret_connector::{DedupeBy, Error, FileSink, FileSource, Format, Pipeline, Result};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -66,6 +67,28 @@ async fn every_truncation_and_every_changed_byte_is_refused_by_name() {
     }
     job(&folder).run().await.unwrap();
     assert_eq!(folder.read("out"), WRITTEN);
+}
+
+#[tokio::test]
+async fn a_state_that_no_run_could_leave_is_refused_though_its_checksum_fits() {
+    let cases = [
+        (r#""length":4"#, r#""length":5"#, "out is not its output"),
+        (r#""ids":2"#, r#""ids":3"#, "ids-0 is damaged"),
+        (r#""number":0"#, r#""number":18446744073709551615"#, "wrongly numbered"),
+        (r#""recent_ids":["#, r#""recent_ids":[{"number":0,"ids":0,"sha256":""},"#, "numbered"),
+        (r#""loads":[]"#, r#""loads":[["a",{"2":1}]]"#, "out of order"),
+        (r#""loads":[]"#, r#""loads":[["a",{"1":9,"2":3}]]"#, "out of order"),
+        ("leveret-load-", "leveret-load-0", "the id of its load is malformed"),
+    ];
+    for (sound, forged, problem) in cases {
+        let folder = finished().await;
+        let quoted = |json: &str| json.replace('"', "\\\"");
+        let body = folder.lines("state/checkpoint")[1].replace(&quoted(sound), &quoted(forged));
+        let checksum = hex::encode(Sha256::digest(&body));
+        folder.write("state/checkpoint", format!("leveret-checkpoint 1 {checksum}\n{body}"));
+        assert_refused(job(&folder).run().await, problem);
+        assert_eq!(folder.read("out"), WRITTEN);
+    }
 }
 
 #[tokio::test]

@@ -25,6 +25,14 @@ impl Loads {
         is_new
     }
 
+    /// Whether each range runs upwards and ends before the next, as `insert` takes for granted.
+    pub(super) fn is_in_order(&self) -> bool {
+        self.0.iter().all(|(_, ranges)| {
+            ranges.iter().all(|(first, last)| first <= last)
+                && ranges.values().zip(ranges.keys().skip(1)).all(|(last, next)| last < next)
+        })
+    }
+
     /// Forgets the oldest of what is over the limits. A repeat of that would be written again.
     pub(super) fn trim(&mut self) {
         self.0.drain(..self.0.len().saturating_sub(MOST_LOADS));

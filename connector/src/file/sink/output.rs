@@ -86,7 +86,8 @@ impl Output {
         if let Some(mark) = mark {
             let found = own.mark(false).map_err(Error::io("read", &name))?;
             let is_own_tail = !mark.closed && found.identity == mark.identity;
-            if found.sha256 != mark.sha256 || own.length > length && !is_own_tail {
+            let length_fits = own.length == length || own.length > length && is_own_tail;
+            if found.sha256 != mark.sha256 || !length_fits {
                 return Err(foreign());
             }
         }

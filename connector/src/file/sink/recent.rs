@@ -19,6 +19,8 @@ const PREFIX: &str = "ids-";
 /// The window is spread over about this many files, and the oldest is dropped whole.
 const SEGMENTS: usize = 16;
 const LEAST_SEGMENT_IDS: usize = 1024;
+/// No job counts this far, and none that resumes from here runs out of numbers.
+const LAST_SEGMENT: u64 = u64::MAX / 2;
 
 type Id = [u8; 16];
 
@@ -56,6 +58,11 @@ impl RecentIds {
         let mut recent =
             Self { window, order: VecDeque::new(), members: HashSet::new(), journal: None };
         let Some(files) = files else { return Ok(recent) };
+        // Otherwise a new segment could be written over one that is listed.
+        let numbers = segments.iter().map(|segment| segment.number);
+        if !numbers.chain([LAST_SEGMENT]).is_sorted_by(|number, next| number < next) {
+            return Err(Error::Checkpoint("its files of ids are wrongly numbered".to_owned()));
+        }
         let (segments, unwritten, retired) = (segments.into(), Vec::new(), VecDeque::new());
         let mut journal = Journal { files, segments, tail: None, unwritten, retired };
         for segment in &journal.segments {
@@ -104,8 +111,9 @@ impl Journal {
         let (path, mut bytes) = (self.path(segment.number), Vec::new());
         let length = segment.ids.saturating_mul(size_of::<Id>()) as u64;
         let read = File::open(&path).and_then(|file| file.take(length).read_to_end(&mut bytes));
+        let is_whole = bytes.len() as u64 == length;
         match read {
-            Ok(_) if hex::encode(Sha256::digest(&bytes)) == segment.sha256 => Ok(bytes),
+            Ok(_) if is_whole && hex::encode(Sha256::digest(&bytes)) == segment.sha256 => Ok(bytes),
             Ok(_) => Err(Error::Checkpoint(format!("{} is damaged", path.display()))),
             Err(error) => Err(Error::Checkpoint(format!("{}: {error}", path.display()))),
         }

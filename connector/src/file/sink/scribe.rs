@@ -56,6 +56,9 @@ impl Scribe {
             Some(saved) if saved.dedupe_by.is_some() && saved.dedupe_by != dedupe_by => {
                 return Err(Error::Checkpoint("it was made with another dedupe_by".to_owned()));
             }
+            Some(saved) if !saved.loads.is_in_order() => {
+                return Err(Error::Checkpoint("its ranges of records are out of order".to_owned()));
+            }
             Some(saved) => (Some(saved.output), saved.loads, saved.recent_ids),
             None => Default::default(),
         };

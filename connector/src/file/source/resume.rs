@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::disk::hash_into;
-use crate::file::load::new_load_id;
+use crate::file::load::{is_load_id, new_load_id};
 use crate::{Error, Format, Result, State};
 
 const KIND: &str = "file source";
@@ -46,6 +46,10 @@ pub(super) fn open(
         return Ok((Box::new(file), progress));
     };
     let progress: Progress = state.decode(KIND)?;
+    // A sink would not know the repeats of such a load.
+    if !is_load_id(&progress.load) {
+        return Err(Error::Checkpoint("the id of its load is malformed".to_owned()));
+    }
     if progress.sha256 != sha256 {
         return Err(Error::Checkpoint(format!(
             "{name} has changed, or is not the file that was being loaded"
