@@ -48,7 +48,7 @@ fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
 }
 
 fn anticipate(owner: &mut Owner, number: u16, reply: &Method, consumers: &mut Vec<ConsumerId>) {
-    let channel = owner.channels.iter().rfind(|id| id.index() + 1 == number.into()).copied();
+    let channel = owner.channels.iter().rfind(|id| id.index() + 1 == usize::from(number)).copied();
     match (reply, channel) {
         (Method::ChannelOpenOk(_), _) => owner.open_channel(),
         (Method::ConnectionCloseOk(_), _) => owner.machine.close(Duration::MAX, owner.now),

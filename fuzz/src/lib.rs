@@ -1,5 +1,6 @@
 //! What the fuzz targets share.
 
+mod job;
 mod owner;
 mod reader;
 
@@ -7,6 +8,7 @@ use arbitrary::{Arbitrary, Unstructured};
 use bytes::{BufMut, BytesMut};
 use leveret_codec::{DecodeError, Frame, FrameDecoder, WriteQueue};
 
+pub use crate::job::{block_on, read_all};
 pub use crate::owner::Owner;
 pub use crate::reader::Reader;
 

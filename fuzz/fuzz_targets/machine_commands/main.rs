@@ -166,7 +166,7 @@ impl World {
         if !self.broker.has_lied && self.owner.machine.cause_of_death().is_none() {
             assert!(self.owner.is_idle(), "something waits for ever");
             self.broker.assert_all_arrived(|number| {
-                self.returns.iter().filter(|id| id.index() + 1 == number.into()).count()
+                self.returns.iter().filter(|id| id.index() + 1 == usize::from(number)).count()
             });
             self.owner.machine.close(Duration::MAX, self.owner.now);
             self.flush(Fate::Enqueued);
