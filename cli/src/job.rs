@@ -99,8 +99,8 @@ impl Job {
         if let count @ 1.. = get(Count::NotOneLine) {
             let count = stderr::messages(count);
             stderr::print(format_args!(
-                "warning: {count} had an empty body or several lines, and would not read back the same; \
-                 --format dump keeps any message whole"
+                "warning: {count} would not read back the same, for an empty body, several lines or \
+                 a last CR; --format dump keeps any message whole"
             ));
         }
         let settled = [

@@ -64,7 +64,7 @@ counts! {
     DeadLettered = "dead_lettered",
     /// Further attempts to publish a record.
     Resent = "resent",
-    /// Bodies written as lines that are empty or hold several lines.
+    /// Bodies written as lines that are empty, hold several lines, or end with a CR.
     NotOneLine = "not_one_line",
     /// Connections that were lost and have recovered.
     Reconnects = "reconnects",
@@ -73,7 +73,8 @@ counts! {
 /// A job's running counts and its condition. Clones share them.
 ///
 /// All that it measures also goes to the [`metrics`] recorder that is installed when it is made,
-/// labelled with the job's name. The default meter reports to no recorder.
+/// labelled with the job's name. That must be a recorder for `metrics` 0.24, since each version has
+/// its own. The default meter reports to none.
 #[derive(Clone, Debug)]
 pub struct Meter(Arc<Dials>);
 

@@ -21,6 +21,7 @@ pub enum OnError {
     Skip,
     /// The record is published to this sink, with the reason in the header `x-leveret-error`. It is
     /// settled only once it has been confirmed there.
+    #[non_exhaustive]
     DeadLetter(Box<RabbitSink>),
 }
 

@@ -40,7 +40,12 @@ impl Record {
         Self { origin, ..self }
     }
 
-    /// Replaces the body and the properties.
+    /// Replaces the body, and keeps the properties.
+    pub fn set_body(&mut self, body: impl Into<Bytes>) {
+        self.message = Message::new(body).with_properties(self.properties().clone());
+    }
+
+    /// Replaces the body and the properties, `message-id` among them.
     pub fn set_message(&mut self, message: Message) {
         self.message = message;
     }

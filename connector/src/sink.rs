@@ -14,6 +14,8 @@ pub trait Sink: Send {
 }
 
 /// An open output. After any error it is of no further use.
+///
+/// It counts [`RecordsOut`](crate::Count::RecordsOut) and `BytesOut` on its context's meter.
 pub trait Writer: Send {
     /// Takes records, as soon as there is room. They are not safe until a later flush succeeds.
     fn write(&mut self, records: Vec<Record>) -> impl Future<Output = Result<()>> + Send;

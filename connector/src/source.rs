@@ -13,9 +13,12 @@ pub trait Source: Send {
 }
 
 /// An open input. It settles a record only when a checkpoint that covers the record is committed.
+///
+/// It counts [`RecordsIn`](crate::Count::RecordsIn) and `BytesIn` on its context's meter.
 pub trait Reader: Send {
     /// Adds what has come to `batch`. If nothing has, it waits a short while, and never waits to
-    /// fill the batch. `Some` says that there will be no more. Dropping it loses no record.
+    /// fill the batch. `Some` says that there will be no more. Dropped while waiting, it loses no
+    /// record.
     fn poll(&mut self, batch: &mut Batch) -> impl Future<Output = Result<Option<Ending>>> + Send;
 
     /// Makes checkpoint `id` cover every record handed out so far. It settles nothing.
@@ -43,22 +46,27 @@ pub trait Reader: Send {
 /// Tells a [`Reader`] how its checkpoints end: from any thread, late, twice or out of order.
 /// The default is for a reader that has nothing to settle.
 #[derive(Clone, Default)]
-pub struct Committer(Option<Arc<dyn Fn(u64, bool) + Send + Sync>>);
+pub struct Committer(Option<(Listener, Listener)>);
+
+type Listener = Arc<dyn Fn(u64) + Send + Sync>;
 
 impl Committer {
-    /// Calls `notify` with a checkpoint's id, and whether it was committed or else aborted.
-    pub fn new(notify: impl Fn(u64, bool) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(notify)))
+    /// Calls one of these with the id of each checkpoint that ends.
+    pub fn new(
+        on_commit: impl Fn(u64) + Send + Sync + 'static,
+        on_abort: impl Fn(u64) + Send + Sync + 'static,
+    ) -> Self {
+        Self(Some((Arc::new(on_commit), Arc::new(on_abort))))
     }
 
     /// Settles every record that checkpoint `id` covers, those of earlier checkpoints included.
     pub fn commit(&self, id: u64) {
-        self.0.iter().for_each(|notify| notify(id, true));
+        self.0.iter().for_each(|(on_commit, _)| on_commit(id));
     }
 
     /// Forgets checkpoint `id`. A later one covers its records, or a crash brings them back.
     pub fn abort(&self, id: u64) {
-        self.0.iter().for_each(|notify| notify(id, false));
+        self.0.iter().for_each(|(_, on_abort)| on_abort(id));
     }
 }
 

@@ -37,11 +37,11 @@ impl State {
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
         let unreadable =
-            |error| Error::Checkpoint(format!("it holds no valid state of a {kind} ({error})"));
+            |error| Error::Checkpoint(format!("the state of its {kind} is not valid ({error})"));
         let found: Labelled<String, serde_json::Value> =
             serde_json::from_str(&self.0).map_err(unreadable)?;
         if found.kind != kind {
-            let problem = format!("it is of a {}, and this job has a {kind}", found.kind);
+            let problem = format!("it has the state of the {}, not of the {kind}", found.kind);
             return Err(Error::Checkpoint(problem));
         }
         if found.version != VERSION {

@@ -149,7 +149,7 @@ impl<'t> Options<'t> {
 
     fn queue(self) -> Result<(RabbitSource, OnError)> {
         match registry::source("rabbitmq_source", self.for_registry())? {
-            AnySource::Bytes(source, on_error) => Ok((source, on_error)),
+            AnySource::Bytes { source, on_error, .. } => Ok((source, on_error)),
             _ => unreachable!("that factory's records are bytes"),
         }
     }

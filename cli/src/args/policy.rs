@@ -26,6 +26,7 @@ pub(crate) struct OnErrorArgs {
 
     /// Send dead letters to this queue, which must exist
     #[arg(long, value_name = "QUEUE", conflicts_with = "dead_letter_exchange")]
+    #[arg(value_parser = super::queue_name)]
     dead_letter_queue: Option<String>,
 
     /// Send dead letters to this exchange, with their own routing keys

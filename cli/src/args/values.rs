@@ -68,9 +68,10 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected seconds above zero, such as 30 or 0.5")
 }
 
-pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse().ok().and_then(|size: ByteSize| size.as_u64().try_into().ok());
-    size.filter(|&size| size > 0).ok_or("expected a size above zero, such as 65536, 500MB or 2GiB")
+pub(crate) fn size<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
+    let size = text.parse().ok().map(|size: ByteSize| size.as_u64()).filter(|&size| size > 0);
+    size.and_then(|size| size.try_into().ok())
+        .ok_or("expected a size above zero, such as 65536, 500MB or 2GiB")
 }
 
 pub(crate) fn socket_address(address: &str) -> Result<SocketAddr, String> {

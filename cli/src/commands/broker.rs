@@ -24,7 +24,7 @@ pub(crate) struct Args {
     listen: SocketAddr,
 
     /// Block publishers while messages take more memory than this
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size)]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size::<usize>)]
     memory_limit: usize,
 }
 

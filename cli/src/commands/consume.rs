@@ -53,9 +53,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "1")]
     parallelism: usize,
 
-    /// Ack each message by itself, and not each checkpoint's together
-    #[arg(long)]
-    individual_acks: bool,
+    /// How messages are acked
+    #[arg(long, value_name = "MODE", default_value = "cumulative")]
+    ack_mode: AckModeArg,
 
     /// Create the queue, durable, if it is missing
     #[arg(long)]
@@ -70,8 +70,8 @@ pub(crate) struct Args {
     stream_offset: Option<StreamOffset>,
 
     /// The largest message to accept
-    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size)]
-    max_message_bytes: usize,
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size::<u64>)]
+    max_message_bytes: u64,
 
     /// Record progress here, and resume from it. What `publish --checkpoint-dir` loaded is then written exactly once
     #[arg(long, value_name = "DIR", requires = "output")]
@@ -89,6 +89,14 @@ pub(crate) struct Args {
     broker: BrokerArgs,
     #[command(flatten)]
     metrics: MetricsArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum AckModeArg {
+    /// One frame for each checkpoint
+    Cumulative,
+    /// One frame for each message
+    Individual,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -127,8 +135,7 @@ impl Args {
         if self.count.is_some() && self.queue.len() > 1 {
             return Err(Usage::new("--count cannot be shared among several queues").into());
         }
-        let broker =
-            self.broker.builder("consume")?.max_message_bytes(self.max_message_bytes as u64);
+        let broker = self.broker.builder("consume")?.max_message_bytes(self.max_message_bytes);
         let source = RabbitSource::new(broker, &self.queue[0]);
         Ok(self.queue[1..]
             .iter()
@@ -137,7 +144,10 @@ impl Args {
             .maybe(self.stream_offset, RabbitSource::stream_offset)
             .maybe(self.queue_type.map(Into::into), RabbitSource::queue_type)
             .maybe(self.prefetch.or(self.broker.first_url()?.prefetch()), RabbitSource::prefetch)
-            .ack_mode(if self.individual_acks { AckMode::Individual } else { AckMode::Cumulative })
+            .ack_mode(match self.ack_mode {
+                AckModeArg::Cumulative => AckMode::Cumulative,
+                AckModeArg::Individual => AckMode::Individual,
+            })
             .declare_queue(self.declare)
             .parallelism(self.parallelism)
             .until_empty(self.until_empty))

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use leveret_conn::ConnectionBuilder;
-use leveret_connector::{Ending, ExchangeFederation, Meter, OnError, QueueFederation};
+use leveret_connector::{ExchangeFederation, Meter, OnError, QueueFederation};
 
 use crate::args::{self, BrokerArgs, OnErrorArgs, QueueTypeArg};
 use crate::job::{Job, MetricsArgs};
@@ -113,17 +113,11 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let ended = match &args.kind {
         Kind::Exchange(exchange) => {
             let federation = exchange.federation(&args.broker)?.meter(meter);
-            job.watch(report, async |stop: Stop| {
-                federation.run_until(stop).await.map(|()| Ending::Stopped)
-            })
-            .await
+            job.watch(report, async |stop: Stop| federation.run_until(stop).await).await
         }
         Kind::Queue(links) => {
             let federation = links.queue_federation(&args.broker)?.meter(meter);
-            job.watch(report, async |stop: Stop| {
-                federation.run_until(stop).await.map(|()| Ending::Stopped)
-            })
-            .await
+            job.watch(report, async |stop: Stop| federation.run_until(stop).await).await
         }
     };
     ended.map(drop)

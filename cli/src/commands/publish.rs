@@ -84,8 +84,8 @@ pub(crate) struct Args {
     max_unconfirmed: Option<usize>,
 
     /// The largest message; the broker's own limit may be lower
-    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size)]
-    max_message_bytes: usize,
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size::<u64>)]
+    max_message_bytes: u64,
 
     /// Keep a dumped message's user-id even if it is not this login's
     #[arg(long)]

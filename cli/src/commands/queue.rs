@@ -70,7 +70,7 @@ struct Declaration {
     /// The queue
     name: String,
     /// Its type [default: the broker's]
-    #[arg(short = 't', long = "type", value_name = "TYPE")]
+    #[arg(short = 't', long = "type", visible_alias = "queue-type", value_name = "TYPE")]
     kind: Option<QueueTypeArg>,
     /// Let it go when the broker restarts. RabbitMQ 4.3 refuses this
     #[arg(long)]
@@ -85,7 +85,7 @@ struct Declaration {
     #[arg(long, value_name = "N")]
     max_length: Option<u64>,
     /// The most bytes of ready messages
-    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    #[arg(long, value_name = "SIZE", value_parser = args::size::<usize>)]
     max_length_bytes: Option<usize>,
     /// What happens at a limit [default: the broker's, which is drop-head]
     #[arg(long, value_name = "ACTION")]

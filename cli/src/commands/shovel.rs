@@ -16,7 +16,7 @@ Examples:
     leveret shovel --src-uri amqp://old --src-queue orders --dest-uri amqp://new --dest-queue orders
   Replay the dead letters that are there now, a hundred a second:
     leveret shovel --src-uri amqp://mq --src-queue failed --dest-uri amqp://mq --dest-queue orders \\
-      --src-delete-after queue-length --rate 100";
+      --src-delete-after queue-length --max-rate 100";
 
 /// Move messages from one queue or exchange to another, on any two brokers
 ///
@@ -102,7 +102,7 @@ pub(crate) struct Args {
 
     /// The most messages a second
     #[arg(long, value_name = "N", value_parser = args::rate)]
-    rate: Option<f64>,
+    max_rate: Option<f64>,
 
     /// Keep a message's user-id even if it is not the destination's login
     #[arg(long)]
@@ -169,7 +169,7 @@ impl Args {
             )
             .maybe(self.queue_type.map(Into::into), Shovel::buffer_type)
             .maybe(self.expires, Shovel::buffer_expires)
-            .maybe(self.rate, Shovel::max_rate)
+            .maybe(self.max_rate, Shovel::max_rate)
             .prefetch(self.src_prefetch_count)
             .parallelism(self.parallelism)
             .delete_after(self.src_delete_after)

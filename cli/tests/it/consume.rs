@@ -80,8 +80,21 @@ fn raw_joins_bodies_and_lines_warns_of_those_that_would_not_read_back() {
         scene.feed("publish -q q --declare -f raw", body).exited(0);
     }
     assert_eq!(scene.ok("consume -q q -c 2 --format raw").never_said("warning").stdout, "a\nbc\n");
-    let lines = scene.ok("consume -q q -c 2").said("warning: 1 message had").said("--format dump");
-    assert_eq!(lines.stdout, "a\nb\nc\n");
+    let lines = scene.ok("consume -q q -c 2").said("warning: 1 message would not read back");
+    assert_eq!(lines.said("--format dump").stdout, "a\nb\nc\n");
+}
+
+#[test]
+fn a_resumed_job_says_how_much_it_cuts_from_its_output() {
+    let (scene, consume) = (Scene::embedded(), "consume -q q -o out --checkpoint-dir state");
+    scene.load("one\n");
+    let mut killed = scene.start(consume);
+    let is_acked = || scene.broker().queue("q").is_some_and(|q| q.ready() + q.unacked() == 0);
+    killed.runs_until("it has acked", is_acked);
+    drop(killed);
+    scene.write("out", "one\nlater\n");
+    scene.ok(&format!("{consume} --until-empty")).said("cutting the 6 bytes after its checkpoint");
+    assert_eq!(scene.read("out"), "one\n");
 }
 
 #[test]
@@ -166,7 +179,10 @@ fn a_clean_exit_from_a_quorum_queue_redelivers_nothing() {
         scene.ok("consume -q $q --declare --queue-type quorum --until-empty");
         scene.ok("queue declare $q --type quorum");
         scene.load(&numbered(1..=300));
-        assert_eq!(scene.ok("consume -q $q -c 200 --individual-acks").stdout, numbered(1..=200));
+        assert_eq!(
+            scene.ok("consume -q $q -c 200 --ack-mode individual").stdout,
+            numbered(1..=200)
+        );
         let rest = scene.ok("consume -q $q -c 100").never_said("redelivered");
         assert_eq!(rest.stdout, numbered(201..=300));
     }

@@ -15,7 +15,7 @@ fn a_shovel_moves_a_count_and_then_the_rest() {
     from.ok(&format!("{line} --declare --src-delete-after 10 --src-prefetch-count 4"))
         .said("Moved 10 ");
     from.settles_at(20);
-    from.ok(&format!("{line} --src-delete-after queue-length --rate 1000 --report moved.json"));
+    from.ok(&format!("{line} --src-delete-after queue-length --max-rate 1000 --report moved.json"));
     assert_eq!(from.json("moved.json")["records_out"], 20);
     assert_eq!(to.drain("q"), numbered(1..=30));
 }
@@ -47,7 +47,7 @@ fn flags_that_make_no_sense_are_bad_usage() {
         "--dest-queue q",
         "--src-queue q --src-exchange e",
         "--src-queue q --dest-queue q --dest-exchange-key k",
-        "--src-queue q --rate 0",
+        "--src-queue q --max-rate 0",
         "--src-queue q --src-delete-after soon",
         "--src-queue q --dest-queue q",
         "--src-exchange amq.direct --dest-queue q",
@@ -70,7 +70,7 @@ fn a_shovel_that_is_killed_loses_nothing() {
     let line = shovel(&from, &to, "--src-queue q --dest-queue q --declare");
     for _ in 0..3 {
         let before = to.broker().messages("q").len();
-        let mut running = from.start(&format!("{line} --rate 200"));
+        let mut running = from.start(&format!("{line} --max-rate 200"));
         running.runs_until("it has moved some", || to.broker().messages("q").len() > before);
     }
     crate::command::wait_until("the last to be gone", || from.broker().connections() == 0);

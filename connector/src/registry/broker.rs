@@ -68,9 +68,9 @@ fn parse_urls(urls: &str, options: &mut Options) -> Vec<Url> {
 
 fn tls(options: &mut Options) -> TlsOptions {
     TlsOptions::new()
-        .maybe(options.text("tls_ca_file"), TlsOptions::ca_file)
-        .maybe(options.text("tls_certificate_file"), TlsOptions::certificate_file)
-        .maybe(options.text("tls_key_file"), TlsOptions::key_file)
+        .maybe(options.text("tls_ca"), TlsOptions::ca_file)
+        .maybe(options.text("tls_cert"), TlsOptions::certificate_file)
+        .maybe(options.text("tls_key"), TlsOptions::key_file)
         .maybe(options.text("tls_key_password"), TlsOptions::key_password)
         .maybe(options.text("tls_server_name"), TlsOptions::server_name)
         .maybe(options.flag("tls_verify"), TlsOptions::verify)

@@ -61,8 +61,11 @@ pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
         .maybe(options.number("priority"), RabbitSource::priority)
         .maybe(options.choice("ack_mode", &ack_modes), RabbitSource::ack_mode)
         .maybe(offset, RabbitSource::stream_offset)
-        .maybe(options.number("delivery_limit"), RabbitSource::delivery_limit)
-        .maybe(timeout(options, "ack_timeout_ms"), RabbitSource::ack_timeout);
+        .maybe(options.number("assumed_delivery_limit"), RabbitSource::assumed_delivery_limit)
+        .maybe(
+            timeout(options, "assumed_consumer_timeout_ms"),
+            RabbitSource::assumed_consumer_timeout,
+        );
     (source, on_error)
 }
 

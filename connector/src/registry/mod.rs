@@ -30,9 +30,14 @@ const SINKS: [&str; 2] = ["rabbitmq_sink", "rabbitmq_sink_string"];
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum AnySource {
-    /// From `rabbitmq_source`: records of bytes, with their routes and properties. None is bad in
-    /// itself, so the policy is for those that the job cannot handle.
-    Bytes(RabbitSource, OnError),
+    /// From `rabbitmq_source`: records of bytes, with their routes and properties.
+    #[non_exhaustive]
+    Bytes {
+        /// The source.
+        source: RabbitSource,
+        /// No record is bad in itself, so this is for those that the job cannot handle.
+        on_error: OnError,
+    },
     /// From `rabbitmq_source_string`.
     Strings(StringSource),
 }
@@ -57,7 +62,7 @@ pub fn source(
     source.validate()?;
     Ok(match of_strings {
         true => AnySource::Strings(StringSource::new(source).on_error(on_error)),
-        false => AnySource::Bytes(source, on_error),
+        false => AnySource::Bytes { source, on_error },
     })
 }
 

@@ -67,7 +67,7 @@ impl StringReader {
     }
 
     /// Adds what has come to `strings`. If a bad record fails the job, those before it are handed
-    /// out first, and the next poll gives the error. Dropping it loses no record.
+    /// out first, and the next poll gives the error. Dropped while waiting, it loses no record.
     pub async fn poll(&mut self, strings: &mut Vec<String>) -> Result<Option<Ending>> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());

@@ -227,7 +227,7 @@ proptest! {
             rig.fill(JOBS, 0..MESSAGES).await;
             let source = rig.source().prefetch(prefetch).batch_size(batch_size).ack_mode(ack_mode);
             let source = limit.into_iter().fold(source, |source, limit| source.limit(limit));
-            let source = source.parallelism(parallelism).ack_timeout(ack_timeout);
+            let source = source.parallelism(parallelism).assumed_consumer_timeout(ack_timeout);
             let mut reader = reader(source.until_empty(finishes)).await;
             let mut host = Host::default();
             for step in steps {

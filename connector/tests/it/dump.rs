@@ -135,7 +135,7 @@ async fn a_bad_line_is_reported_by_its_number_after_those_before_it_are_delivere
         ("plain text", "it is not a JSON object"),
         (r#"[1,null,null,{},"body"]"#, "it is not a JSON object"),
         (r#"{"order":7}"#, "it has no \"dump\" key"),
-        (r#"{"dump":2,"body":[]}"#, "it is of dump version 2, which needs a newer Leveret"),
+        (r#"{"dump":2,"body":[]}"#, "it is of dump version 2, and this Leveret reads version 1"),
         (r#"{"dump":1,"body":"cut sh"#, "EOF while parsing a string at column 24"),
         (r#"{"dump":1}"#, "missing field `body`"),
         (r#"{"dump":1,"body":"","bdoy":""}"#, "unknown field `bdoy`"),

@@ -110,9 +110,9 @@ async fn a_line_from_a_pipe_moves_at_once_and_a_stalled_pipe_does_not_hold_up_a_
 
 #[tokio::test]
 async fn writing_ends_each_line_and_counts_bodies_that_are_not_one() {
-    let bodies = || ["a", "b\n", "", "c\nd", "\x1b"].map(record).into();
+    let bodies = || ["a", "b\n", "", "c\nd", "\x1b\r"].map(record).into();
     for (format, expected, odd) in
-        [(Format::Lines, "a\nb\n\nc\nd\n\x1b\n", 2), (Format::Raw, "ab\nc\nd\x1b", 0)]
+        [(Format::Lines, "a\nb\n\nc\nd\n\x1b\r\n", 3), (Format::Raw, "ab\nc\nd\x1b\r", 0)]
     {
         let output = SharedBuffer::new();
         let meter =

@@ -129,8 +129,8 @@ fn a_state_that_is_cut_short_altered_or_of_another_kind_is_refused() {
     let state = stream_at(0).enumerator().state();
     let restore = |text: &str| Enumerator::restore(&State::new(text));
     let text = state.as_str();
-    (0..text.len()).for_each(|end| assert_fails(restore(&text[..end]), "no valid state"));
-    assert_fails(Split::held_in(&state), "it is of a queue enumerator");
+    (0..text.len()).for_each(|end| assert_fails(restore(&text[..end]), "is not valid"));
+    assert_fails(Split::held_in(&state), "the state of the queue enumerator");
     assert_fails(restore(&text.replace("\"version\":1", "\"version\":2")), "a newer Leveret");
     assert_fails(restore(&text.replace("256", "0")), "a prefetch of 0");
     assert_fails(restore(&text.replace("\"at\"", "\"\\u001b\"")), "`\\u{1b}`");

@@ -20,8 +20,11 @@ fn pairs(options: &str) -> impl Iterator<Item = (&str, &str)> {
     options.split_whitespace().map(|pair| pair.split_once('=').unwrap())
 }
 
-fn source(options: &str) -> Result<AnySource> {
-    registry::source("rabbitmq_source", pairs(options))
+fn source(options: &str) -> Result<(RabbitSource, OnError)> {
+    match registry::source("rabbitmq_source", pairs(options))? {
+        AnySource::Bytes { source, on_error, .. } => Ok((source, on_error)),
+        other => panic!("{other:?}"),
+    }
 }
 
 fn sink(options: &str) -> Result<AnySink> {
@@ -52,7 +55,7 @@ fn connection_options_have_their_defaults_and_their_meanings() {
         ("auth_mechanism=EXTERNAL", local().mechanism(Mechanism::External)),
         ("url=amqp://a/v", Connection::builder("amqp://a/v")),
         (
-            "tls_ca_file=ca tls_certificate_file=c tls_key_file=k tls_key_password=p \
+            "tls_ca=ca tls_cert=c tls_key=k tls_key_password=p \
              tls_server_name=n tls_verify=false",
             local().tls(tls.server_name("n").verify(false)),
         ),
@@ -75,7 +78,7 @@ fn source_options_have_their_defaults_and_their_meanings() {
             plain(),
         ),
         ("parallelism=1 ack_mode=cumulative priority=0 on_error=fail", plain()),
-        ("delivery_limit=20 ack_timeout_ms=1800000", plain()),
+        ("assumed_delivery_limit=20 assumed_consumer_timeout_ms=1800000", plain()),
         ("consumer_tag=t declare_queue=FALSE", plain().consumer_tag("t").declare_queue(false)),
         ("prefetch=9 batch_size=3", plain().prefetch(9).batch_size(3)),
         ("poll_timeout_ms=0 parallelism=4", plain().poll_timeout(millis(0)).parallelism(4)),
@@ -85,11 +88,14 @@ fn source_options_have_their_defaults_and_their_meanings() {
         ("queue_argument.x-max-length=5", plain().queue_argument("x-max-length", 5i64)),
         ("binding.amq.topic=a.*,b", plain().bind("amq.topic", "a.*").bind("amq.topic", "b")),
         ("stream_offset=100", plain().stream_offset(StreamOffset::At(100))),
-        ("delivery_limit=5 ack_timeout_ms=7", plain().delivery_limit(5).ack_timeout(millis(7))),
+        (
+            "assumed_delivery_limit=5 assumed_consumer_timeout_ms=7",
+            plain().assumed_delivery_limit(5).assumed_consumer_timeout(millis(7)),
+        ),
         ("max_message_bytes=9", RabbitSource::new(local().max_message_bytes(9), "q")),
     ];
     for (options, typed) in cases {
-        assert_same(source(&format!("queue=q {options}")), AnySource::Bytes(typed, OnError::Fail));
+        assert_same(source(&format!("queue=q {options}")), (typed, OnError::Fail));
     }
     let of_strings = registry::source("rabbitmq_source_string", pairs("queue=q on_error=skip"));
     assert_same(of_strings, AnySource::Strings(StringSource::new(plain()).on_error(OnError::Skip)));
@@ -146,10 +152,7 @@ fn a_qpid_url_gives_the_default_prefetch_and_window() {
     {
         let url = format!("{QPID}&maxprefetch={query}");
         let typed = RabbitSource::new(Connection::builder(&*url), "q").prefetch(prefetch);
-        assert_same(
-            source(&format!("queue=q url={url} {options}")),
-            AnySource::Bytes(typed, OnError::Fail),
-        );
+        assert_same(source(&format!("queue=q url={url} {options}")), (typed, OnError::Fail));
     }
     for query in ["sync_publish=all", "sync_persistence=true"] {
         for (options, window) in [("", 1), ("max_unconfirmed=5", 5)] {

@@ -174,7 +174,7 @@ async fn a_load_is_refused_if_its_input_format_or_destination_has_changed() {
         "another format",
     );
     assert_fails(run(&folder, source("a\nb\n"), rig.sink_to(JOBS)).await, "another queue");
-    assert_fails(run(&folder, rig.source(), rig.sink()).await, "it is of a file source");
+    assert_fails(run(&folder, rig.source(), rig.sink()).await, "the state of the file source");
     run(&folder, source("a\nb\n"), rig.sink()).await.unwrap();
     assert_eq!(rig.bodies(OUT).await, ["a", "b"]);
 }

@@ -178,7 +178,7 @@ async fn a_message_over_the_limit_fails_the_source_and_stays_in_the_queue() {
 async fn it_warns_once_of_messages_that_near_the_ack_timeout() {
     let (rig, logs) = (Rig::holding(1).await, Logs::capture());
     let warnings = || logs.text().matches("the broker takes them back").count();
-    let mut reader = reader(rig.source().ack_timeout(seconds(30))).await;
+    let mut reader = reader(rig.source().assumed_consumer_timeout(seconds(30))).await;
     drain(&mut reader).await;
     sleep(seconds(22)).await;
     assert_eq!(warnings(), 0);

@@ -54,7 +54,7 @@ async fn a_limit_holds_no_ack_back_until_the_broker_takes_its_message_back() {
         rig.fill(JOBS, 3..8).await;
     };
     assert_eq!(
-        tokio::join!(run(rig.source().ack_timeout(seconds(30)).limit(5)), trickle).0,
+        tokio::join!(run(rig.source().assumed_consumer_timeout(seconds(30)).limit(5)), trickle).0,
         numbers(0..5)
     );
     assert_untouched(&rig, 3).await;

@@ -5,7 +5,7 @@ use leveret_broker::Broker;
 use leveret_conn::{
     Binding, Connection, ConnectionBuilder, Envelope, Exchange, Message, Properties, Queue, Route,
 };
-use leveret_connector::{Count, Meter, Result};
+use leveret_connector::{Count, Ending, Meter, Result};
 use leveret_tests::{rabbitmq_urls, unique_name};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -157,9 +157,9 @@ pub(crate) struct Running {
 pub(crate) type Stop = std::pin::Pin<Box<dyn Future<Output = ()> + Send>>;
 
 impl Running {
-    pub(crate) fn start<T, F>(job: impl FnOnce(Meter, Stop) -> F) -> Self
+    pub(crate) fn start<F>(job: impl FnOnce(Meter, Stop) -> F) -> Self
     where
-        F: Future<Output = Result<T>> + Send + 'static,
+        F: Future<Output = Result<Ending>> + Send + 'static,
     {
         let (meter, (stop, stopped)) = (Meter::default(), oneshot::channel());
         let job = job(meter.clone(), Box::pin(async { _ = stopped.await }));

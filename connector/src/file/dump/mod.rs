@@ -124,7 +124,7 @@ fn explain(line: &[u8]) -> String {
             "it has no \"dump\" key, so it is not a line of a dump".to_owned()
         }
         (Ok(Versioned { dump: Some(version) }), _) if version != VERSION => {
-            format!("it is of dump version {version}, which needs a newer Leveret")
+            format!("it is of dump version {version}, and this Leveret reads version {VERSION}")
         }
         // Its own line number is always 1.
         (_, parsed) => parsed

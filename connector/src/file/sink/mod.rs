@@ -9,8 +9,6 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::{fmt, thread};
 
-use serde::{Deserialize, Serialize};
-
 use self::scribe::Scribe;
 use super::Format;
 use crate::disk::unblock;
@@ -38,8 +36,7 @@ enum Target {
 }
 
 /// The property that tells one of another producer's messages from the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DedupeBy {
     /// `message-id`
@@ -105,6 +102,16 @@ impl Sink for FileSink {
         let thread = thread::Builder::new().name("leveret-write".to_owned());
         thread.spawn(move || scribe.run(desk)).map_err(Error::io("start", "a thread"))?;
         Ok(writer)
+    }
+}
+
+impl DedupeBy {
+    /// As it is stored.
+    fn name(self) -> &'static str {
+        match self {
+            Self::MessageId => "message_id",
+            Self::CorrelationId => "correlation_id",
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
+use leveret_codec::Escaped;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -97,7 +98,13 @@ impl Output {
     /// Cuts the file back to its checkpoint, if that is still to be done.
     pub(super) fn resume(&mut self) -> Result<()> {
         match (&mut self.kind, self.resume_at.take()) {
-            (Kind::File(own), Some(length)) => {
+            (Kind::File(own), Some(length)) if own.length > length => {
+                tracing::warn!(
+                    "cutting the {} bytes after its checkpoint from {}; what this job wrote there \
+                     will come again",
+                    own.length - length,
+                    Escaped::new(&self.name),
+                );
                 own.cut(length).map_err(Error::io("cut back", &self.name))
             }
             _ => Ok(()),
@@ -173,12 +180,9 @@ impl OwnFile {
     }
 
     fn cut(&mut self, length: u64) -> io::Result<()> {
-        if length < self.length {
-            self.file.set_len(length)?;
-            (self.length, self.synced) = (length, length);
-            self.file.sync_all()?;
-        }
-        Ok(())
+        self.file.set_len(length)?;
+        (self.length, self.synced) = (length, length);
+        self.file.sync_all()
     }
 }
 

@@ -38,7 +38,7 @@ struct Saved<L> {
     output: Mark,
     format: String,
     loads: L,
-    dedupe_by: Option<DedupeBy>,
+    dedupe_by: Option<String>,
     recent_ids: Vec<Segment>,
 }
 
@@ -53,7 +53,9 @@ impl Scribe {
                     "its output was being written in another format".to_owned(),
                 ));
             }
-            Some(saved) if saved.dedupe_by.is_some() && saved.dedupe_by != dedupe_by => {
+            Some(Saved { dedupe_by: Some(name), .. })
+                if dedupe_by.is_none_or(|by| by.name() != name) =>
+            {
                 return Err(Error::Checkpoint("it was made with another dedupe_by".to_owned()));
             }
             Some(saved) if !saved.loads.is_in_order() => {
@@ -158,7 +160,7 @@ impl Scribe {
             Format::Raw => self.buffer.extend_from_slice(body),
             Format::Lines => {
                 let line = body.strip_suffix(b"\n").unwrap_or(body);
-                if line.is_empty() || memchr::memchr(b'\n', line).is_some() {
+                if matches!(line, [] | [.., b'\r']) || memchr::memchr(b'\n', line).is_some() {
                     self.meter.add(Count::NotOneLine, 1);
                 }
                 self.buffer.extend_from_slice(line);
@@ -198,8 +200,8 @@ impl Scribe {
         self.meter.add(Count::BytesOut, bytes);
         let Some(output) = mark else { return Ok(State::default()) };
         self.loads.iter_mut().for_each(Loads::trim);
-        let (format, dedupe_by) =
-            (self.format.name().to_owned(), self.recent.as_ref().map(|(by, _)| *by));
+        let format = self.format.name().to_owned();
+        let dedupe_by = self.recent.as_ref().map(|(by, _)| by.name().to_owned());
         Ok(State::encode(
             KIND,
             &Saved { output, format, loads: &self.loads, dedupe_by, recent_ids },

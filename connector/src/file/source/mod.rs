@@ -67,8 +67,8 @@ impl FileSource {
     }
 
     /// Reading fails at a larger body, which in a dump is a bad record. The default is 128 MiB.
-    pub fn max_message_bytes(self, max_message_bytes: usize) -> Self {
-        Self { max_message_bytes, ..self }
+    pub fn max_message_bytes(self, max_message_bytes: u64) -> Self {
+        Self { max_message_bytes: max_message_bytes.try_into().unwrap_or(usize::MAX), ..self }
     }
 
     fn of(input: Input) -> Self {

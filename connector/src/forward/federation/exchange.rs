@@ -6,7 +6,7 @@ use leveret_conn::ConnectionBuilder;
 
 use super::{Ends, Hop, Stop, TRAIL, run_links};
 use crate::forward::{Buffer, forwarding_sink, own_queue_name, trail};
-use crate::{Batch, Count, Error, Meter, OnError, Pipeline, QueueType, Result};
+use crate::{Batch, Count, Ending, Error, Meter, OnError, Pipeline, QueueType, Result};
 
 /// Republishes what upstream exchanges get to an exchange downstream.
 ///
@@ -119,11 +119,11 @@ impl ExchangeFederation {
 
     /// Runs until a link fails.
     pub async fn run(self) -> Result<()> {
-        self.run_until(pending()).await
+        self.run_until(pending()).await.map(drop)
     }
 
     /// Runs until a link fails or `stop` completes, and then stops each link in order.
-    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Ending> {
         if self.max_hops == 0 {
             return Err(Error::option("max_hops", "it must be at least 1"));
         }

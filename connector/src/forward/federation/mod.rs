@@ -15,7 +15,7 @@ pub use self::exchange::ExchangeFederation;
 pub use self::queue::QueueFederation;
 use super::site::Site;
 use super::trail;
-use crate::{Error, Record, Result};
+use crate::{Ending, Error, Record, Result};
 
 const TRAIL: &str = "x-received-from";
 
@@ -102,7 +102,7 @@ async fn run_links<F>(
     upstreams: &[ConnectionBuilder],
     link: impl Fn(ConnectionBuilder, Stop) -> F,
     stop: impl Future<Output = ()>,
-) -> Result<()>
+) -> Result<Ending>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
@@ -118,7 +118,7 @@ where
             biased;
             ended = links.join_next() => match ended {
                 Some(ended) => outcome = outcome.and(ended.map_err(Error::other).flatten()),
-                None => return outcome,
+                None => return outcome.map(|()| Ending::Stopped),
             },
             () = &mut stop, if !*requested.borrow() => {}
         }

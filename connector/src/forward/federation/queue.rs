@@ -6,7 +6,7 @@ use leveret_conn::{ConnectionBuilder, Envelope};
 use super::demand::{Demand, OnDemand};
 use super::{Ends, Hop, Stop, TRAIL, run_links};
 use crate::forward::{forwarding_sink, trail};
-use crate::{Batch, Meter, OnError, Pipeline, RabbitSource, Result};
+use crate::{Batch, Ending, Meter, OnError, Pipeline, RabbitSource, Result};
 
 /// Below that of an ordinary consumer, so that the upstream's own are served first.
 const PRIORITY: i32 = -1;
@@ -82,11 +82,11 @@ impl QueueFederation {
 
     /// Runs until a link fails.
     pub async fn run(self) -> Result<()> {
-        self.run_until(pending()).await
+        self.run_until(pending()).await.map(drop)
     }
 
     /// Runs until a link fails or `stop` completes, and then stops each link in order.
-    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Ending> {
         run_links(&self.upstreams, |upstream, stop| self.clone().link(upstream, stop), stop).await
     }
 

@@ -16,7 +16,7 @@ pub(super) struct Addresser {
     headers: Vec<(String, FieldValue)>,
     keep_user_id: bool,
     pub(super) login: Option<Bytes>,
-    max_message_bytes: usize,
+    max_message_bytes: u64,
     /// The latest properties, before and after. Most records have the same as the one before.
     memo: (Properties, Properties),
 }
@@ -68,7 +68,7 @@ impl Addresser {
     /// Completes the record's properties and gives its route, or says why it cannot be sent.
     #[inline]
     pub(super) fn address(&mut self, record: &mut Record) -> Result<Route, String> {
-        let (size, limit) = (record.body().len(), self.max_message_bytes);
+        let (size, limit) = (record.body().len() as u64, self.max_message_bytes);
         if size > limit {
             return Err(format!("its {size} bytes are over the limit of {limit}"));
         }

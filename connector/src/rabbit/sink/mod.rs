@@ -39,7 +39,7 @@ pub struct RabbitSink {
     confirm_timeout: Option<Duration>,
     max_unconfirmed: usize,
     max_unconfirmed_bytes: usize,
-    max_message_bytes: usize,
+    max_message_bytes: u64,
     on_error: OnError,
     on_unroutable: OnError,
     expects_returns: bool,
@@ -150,7 +150,7 @@ impl RabbitSink {
 
     /// A larger body is a bad record, as is one over the broker's own limit, which may be lower.
     /// The default is 128 MiB.
-    pub fn max_message_bytes(self, max_message_bytes: usize) -> Self {
+    pub fn max_message_bytes(self, max_message_bytes: u64) -> Self {
         Self { max_message_bytes, ..self }
     }
 

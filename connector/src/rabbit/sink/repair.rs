@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use leveret_conn::{PublishError, Recovery, ReplyCode};
+use leveret_conn::{Message, PublishError, Recovery, ReplyCode};
 use tokio::time::{Instant, sleep_until};
 
 use super::parcel::{Deadline, Failure, Post};
@@ -118,7 +118,7 @@ impl Repairer {
                     _ => {}
                 }
             }
-            let diagnosis = diagnose(&failure.cause, sent_alone);
+            let diagnosis = diagnose(&failure, sent_alone);
             if diagnosis == Diagnosis::Unroutable {
                 self.meter.add(Count::Unroutable, 1);
             }
@@ -137,7 +137,7 @@ impl Repairer {
     }
 }
 
-fn diagnose(cause: &PublishError, sent_alone: bool) -> Diagnosis {
+fn diagnose(Failure { letter, cause }: &Failure, sent_alone: bool) -> Diagnosis {
     use leveret_conn::Error::{AmbiguousReturn, ChannelClosed, ConnectionClosed, Encode};
     match cause {
         PublishError::Returned(_) => Diagnosis::Unroutable,
@@ -151,11 +151,23 @@ fn diagnose(cause: &PublishError, sent_alone: bool) -> Diagnosis {
             _ => Diagnosis::Suspect,
         },
         PublishError::InDoubt(cause) if cause.is_transient() => Diagnosis::Unlucky,
+        // A broker in trouble closes connections too, so its word alone condemns no message.
+        PublishError::InDoubt(ConnectionClosed(_))
+            if sent_alone && has_unsound_headers(&letter.message) =>
+        {
+            Diagnosis::Bad
+        }
         PublishError::InDoubt(AmbiguousReturn(_) | ChannelClosed(_) | ConnectionClosed(_)) => {
             Diagnosis::Suspect
         }
         _ => Diagnosis::Unlucky,
     }
+}
+
+/// Whether it has headers that Leveret would not make, such as NaN or a type that is unknown.
+fn has_unsound_headers(message: &Message) -> bool {
+    let headers = message.properties().headers().map(Option::unwrap_or_default);
+    !headers.is_ok_and(|headers| headers.to_builder().build().is_ok())
 }
 
 fn condemn(Failure { letter, cause }: Failure) -> BadRecord {

@@ -69,6 +69,8 @@ enum Reason {
     Halted,
     LooksEmpty,
     GateShut,
+    /// It has been cancelled for a stall, which is now over.
+    Suspended,
     /// To send the acks that a limit holds back.
     Released,
 }
@@ -132,7 +134,7 @@ impl Feeder {
         let resubscribe = async {
             match reason.and_then(|reason| wound_down.map(|()| reason)) {
                 Ok(Reason::Halted) => return Ok(None),
-                Ok(Reason::GateShut | Reason::Released) => {}
+                Ok(Reason::GateShut | Reason::Suspended | Reason::Released) => {}
                 Ok(Reason::LooksEmpty) if self.is_stream() => return Ok(None),
                 Ok(Reason::LooksEmpty) => {
                     let is_empty = match self.ready_messages().await {
@@ -166,7 +168,7 @@ impl Feeder {
 
     async fn feed(&mut self, subscription: &mut Subscription) -> Result<Reason, Error> {
         let mut last_active = Instant::now();
-        let patience = self.crew.source.ack_timeout / 2;
+        let patience = self.crew.source.consumer_timeout / 2;
         while !*self.crew.halt.borrow() {
             let is_shut = |gate: &Gate| !gate.is_open() || !subscription.refused.is_empty();
             if self.crew.source.gate.as_ref().is_some_and(is_shut) {
@@ -177,7 +179,7 @@ impl Feeder {
             }
             match self.step(subscription).await? {
                 Step::Forwarded => last_active = Instant::now(),
-                Step::Ended if subscription.is_suspended => return Ok(Reason::GateShut),
+                Step::Ended if subscription.is_suspended => return Ok(Reason::Suspended),
                 Step::Ended => return Err(Error::Closed),
                 Step::Quiet => {
                     let halted = halted(&self.crew);
@@ -267,7 +269,7 @@ impl Feeder {
                 None | Some(Event::Lost(_) | Event::ChannelLost(_))
             ) {}
         };
-        let _ = timeout(self.crew.source.ack_timeout, lost).await;
+        let _ = timeout(self.crew.source.consumer_timeout, lost).await;
     }
 
     /// Uses a pause in deliveries. The answer is true if the source should end here.

@@ -1,5 +1,6 @@
 //! The queue source. A [`RabbitReader`] has a feeder task for each split, and one ledger.
 
+mod continuity;
 mod feeder;
 mod gate;
 mod ledger;
@@ -44,7 +45,7 @@ pub struct RabbitSource {
     limit: Option<u64>,
     until_empty: bool,
     delivery_limit: u32,
-    ack_timeout: Duration,
+    consumer_timeout: Duration,
     gate: Option<Gate>,
 }
 
@@ -93,7 +94,7 @@ impl RabbitSource {
             limit: None,
             until_empty: false,
             delivery_limit: 20,
-            ack_timeout: Duration::from_secs(30 * 60),
+            consumer_timeout: Duration::from_secs(30 * 60),
             gate: None,
         }
     }
@@ -139,7 +140,8 @@ impl RabbitSource {
         Self { declare_queue, ..self }
     }
 
-    /// The type of a queue that is created. The default is the broker's.
+    /// The type of a queue that is created. The default is the broker's. With
+    /// [`Stream`](QueueType::Stream), a queue that exists must be one.
     pub fn queue_type(self, queue_type: QueueType) -> Self {
         Self { queue_type: Some(queue_type), ..self }
     }
@@ -186,14 +188,14 @@ impl RabbitSource {
 
     /// The queue's limit on redeliveries, which AMQP cannot ask for. A warning is logged when a
     /// message nears it. The default is 20, as for RabbitMQ 4's quorum queues.
-    pub fn delivery_limit(self, delivery_limit: u32) -> Self {
+    pub fn assumed_delivery_limit(self, delivery_limit: u32) -> Self {
         Self { delivery_limit, ..self }
     }
 
     /// The broker's `consumer_timeout`, which AMQP cannot ask for. A warning is logged when a
     /// message has been held for most of it. The default is 30 minutes, as for RabbitMQ.
-    pub fn ack_timeout(self, ack_timeout: Duration) -> Self {
-        Self { ack_timeout, ..self }
+    pub fn assumed_consumer_timeout(self, consumer_timeout: Duration) -> Self {
+        Self { consumer_timeout, ..self }
     }
 
     /// Shares this source's queues out among the readers of a host engine.

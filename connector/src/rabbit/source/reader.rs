@@ -7,11 +7,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::continuity::Continuity;
 use super::feeder::{Chunk, Crew, Feeder};
 use super::ledger::SharedLedger;
 use super::split::Start;
 use super::subscribe::prepare_queue;
-use super::watchdog::{DeliveryLimit, integer_header, watch_ack_timeout};
+use super::watchdog::{DeliveryLimit, integer_header, watch_consumer_timeout};
 use super::{RabbitSource, Split};
 use crate::rabbit::connect;
 use crate::record::body_bytes;
@@ -33,6 +34,7 @@ pub struct RabbitReader {
     feeders: JoinSet<()>,
     _watchdog: JoinSet<()>,
     delivery_limit: DeliveryLimit,
+    continuity: Continuity,
     poll_timeout: Duration,
     was_stopped: bool,
     meter: Meter,
@@ -50,7 +52,7 @@ impl RabbitReader {
         let ledger = SharedLedger::new(source.ack_mode, source.limit, commits);
         let (sender, chunks) = mpsc::channel(1);
         let mut watchdog = JoinSet::new();
-        watchdog.spawn(watch_ack_timeout(ledger.clone(), source.ack_timeout));
+        watchdog.spawn(watch_consumer_timeout(ledger.clone(), source.consumer_timeout));
         let mut reader = Self {
             connection: connection.clone(),
             ledger: ledger.clone(),
@@ -61,6 +63,7 @@ impl RabbitReader {
             feeders: JoinSet::new(),
             _watchdog: watchdog,
             delivery_limit: DeliveryLimit::new(source.delivery_limit),
+            continuity: Continuity::default(),
             poll_timeout: source.poll_timeout,
             was_stopped: false,
             meter,
@@ -141,10 +144,11 @@ impl RabbitReader {
             self.meter.add(Count::Redelivered, 1);
             self.delivery_limit.check(record.properties());
         }
-        if let Some(start) = &mut self.splits[split].start {
+        if let Split { queue, start: Some(start), .. } = &mut self.splits[split] {
             self.offsets.extend(added.iter().filter_map(|record| {
                 let offset = integer_header(record.properties(), "x-stream-offset")?;
                 let offset = offset.try_into().ok()?;
+                self.continuity.check(queue, *start, offset);
                 // From here on the start is known exactly, even if no record is ever committed.
                 if !matches!(start, Start::At(_)) {
                     *start = Start::At(offset);
@@ -173,11 +177,8 @@ impl Reader for RabbitReader {
     }
 
     fn committer(&self) -> Committer {
-        let ledger = self.ledger.clone();
-        Committer::new(move |id, committed| match committed {
-            true => ledger.lock().commit(id),
-            false => ledger.lock().abort(id),
-        })
+        let (commits, aborts) = (self.ledger.clone(), self.ledger.clone());
+        Committer::new(move |id| commits.lock().commit(id), move |id| aborts.lock().abort(id))
     }
 
     fn wants_checkpoint(&self) -> bool {

@@ -13,7 +13,7 @@ const ENUMERATOR: &str = "queue enumerator";
 ///
 /// The broker balances a queue's messages among its splits, and redelivers those of a reader that
 /// dies. A stream cannot be shared: its one leading split reads it and holds the offset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Split {
     pub(super) queue: String,
     pub(super) consumer_tag: String,
@@ -22,6 +22,21 @@ pub struct Split {
     pub(super) leads: bool,
     /// Present if the queue is known to be a stream.
     pub(super) start: Option<Start>,
+}
+
+/// A [`Split`] as it is stored, which keeps serde out of the API.
+#[derive(Serialize, Deserialize)]
+struct Stored(#[serde(with = "Fields")] Split);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Split")]
+struct Fields {
+    queue: String,
+    consumer_tag: String,
+    prefetch: u16,
+    priority: i32,
+    leads: bool,
+    start: Option<Start>,
 }
 
 /// A [`StreamOffset`] as it is stored.
@@ -56,7 +71,7 @@ impl Split {
 
     /// The state of a reader that holds these splits, which is also the way to send them to one.
     pub fn to_state(splits: &[Self]) -> State {
-        State::encode(READER, &splits)
+        encode(splits.iter(), READER)
     }
 
     /// The queue, as the source names it.
@@ -92,7 +107,7 @@ impl Enumerator {
 
     /// The settings of its queues, which is all that it has to checkpoint.
     pub fn state(&self) -> State {
-        State::encode(ENUMERATOR, &self.queues.iter().map(|(split, _)| split).collect::<Vec<_>>())
+        encode(self.queues.iter().map(|(split, _)| split), ENUMERATOR)
     }
 
     /// The splits for one more reader: one of each queue.
@@ -115,8 +130,13 @@ impl Enumerator {
     }
 }
 
+fn encode<'a>(splits: impl Iterator<Item = &'a Split>, kind: &str) -> State {
+    State::encode(kind, &splits.cloned().map(Stored).collect::<Vec<_>>())
+}
+
 fn decode(state: &State, kind: &str) -> Result<Vec<Split>> {
-    let splits: Vec<Split> = state.decode(kind)?;
+    let stored: Vec<Stored> = state.decode(kind)?;
+    let splits: Vec<_> = stored.into_iter().map(|Stored(split)| split).collect();
     // Its reader would end at once, as if it had read everything.
     if splits.iter().any(|split| split.prefetch == 0) {
         return Err(Error::Checkpoint(format!("its {kind} has a prefetch of 0")));

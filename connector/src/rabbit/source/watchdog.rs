@@ -8,16 +8,16 @@ use tokio::time::sleep;
 use super::ledger::SharedLedger;
 
 /// Warns whenever messages have gone unacked for most of the broker's timeout.
-pub(super) async fn watch_ack_timeout(ledger: SharedLedger, ack_timeout: Duration) {
+pub(super) async fn watch_consumer_timeout(ledger: SharedLedger, consumer_timeout: Duration) {
     let mut warned_of = None;
     loop {
-        sleep((ack_timeout / 20).max(Duration::from_millis(50))).await;
+        sleep((consumer_timeout / 20).max(Duration::from_millis(50))).await;
         let since = ledger.lock().waiting_since();
         let held = since.map(|since| since.elapsed()).unwrap_or_default();
-        if held > ack_timeout / 4 * 3 && since != warned_of {
+        if held > consumer_timeout / 4 * 3 && since != warned_of {
             warned_of = since;
             tracing::warn!(
-                "messages have waited {held:.0?} for a checkpoint; after {ack_timeout:?} the \
+                "messages have waited {held:.0?} for a checkpoint; after {consumer_timeout:?} the \
                  broker takes them back"
             );
         }

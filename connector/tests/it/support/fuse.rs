@@ -54,11 +54,12 @@ impl<R: Reader> Reader for Fused<R> {
     /// The step between saving a checkpoint and acking.
     fn committer(&self) -> Committer {
         let (committer, fuse) = (self.0.committer(), self.1.clone());
-        Committer::new(move |id, _| {
+        let commit = move |id| {
             if fuse.burn() {
                 committer.commit(id);
             }
-        })
+        };
+        Committer::new(commit, drop)
     }
 
     async fn close(self) -> Result<()> {

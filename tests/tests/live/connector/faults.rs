@@ -5,15 +5,17 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use leveret_broker::Broker;
-use leveret_conn::{Connection, Credentials, Message, Overflow, Queue, Route};
+use leveret_codec::{Frame, FrameDecoder};
+use leveret_conn::{Connection, Credentials, Message, Overflow, Properties, Queue, Route};
 use leveret_connector::{
-    Condition, Count, FileSource, Meter, OnError, Pipeline, RabbitSink, RabbitSource,
+    Condition, Context, Count, FileSource, Meter, OnError, Pipeline, RabbitSink, RabbitSource,
+    Record, Sink, Writer,
 };
 use leveret_tests::{Node, Proxy};
 use tokio::time::sleep;
 
 use super::jobs::{all, run};
-use crate::rig::{Outcome, Rig, eventually, on_broker, on_each_broker};
+use crate::rig::{Outcome, Rig, eventually, on_broker, on_each_broker, soon};
 
 const MAX_MESSAGE_BYTES: usize = 100_000;
 
@@ -102,6 +104,37 @@ fn twenty_five_outages_of_the_sink_cause_no_redelivery_at_the_source() {
 }
 
 #[test]
+fn a_message_for_which_the_broker_closes_the_connection_is_the_only_bad_record() {
+    on_each_broker(async |rig| {
+        for value in [&b"d\x7f\xf8\0\0\0\0\0\0"[..], b"?"] {
+            let mut messages: Vec<_> = (0..20).map(|at| Message::new(at.to_string())).collect();
+            messages.insert(10, Message::new("bad").with_properties(with_header(value)?));
+            let (queue, meter) = (rig.queue(Queue::new).await?, Meter::default());
+            let sink = RabbitSink::new(rig.broker()).queue(&queue).keep_properties();
+            let sink = sink.confirm_timeout(None).on_error(OnError::Skip);
+            let mut writer = sink.open(Context::default().with_meter(meter.clone())).await?;
+            writer.write(messages.into_iter().map(Record::new).collect()).await?;
+            soon("the flush", writer.close()).await?;
+            assert_eq!(meter.get(Count::Skipped), 1);
+            assert_holds_each(rig, &queue, 20).await?;
+        }
+        Ok(())
+    });
+}
+
+/// Properties as another broker may have sent them, with this tag and value for a header.
+fn with_header(value: &[u8]) -> Outcome<Properties> {
+    let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let table = sized(&[b"\x01k", value].concat());
+    let payload = [&[0, 60, 0, 0][..], &[0; 8], &[0x20, 0], &table].concat();
+    let frame = [&[2, 0, 1][..], &sized(&payload), &[0xCE]].concat();
+    match FrameDecoder::new().decode(&mut frame.as_slice().into())? {
+        Some(Frame::Header { properties, .. }) => Ok(properties),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
 fn on_a_private_rabbitmq_4() {
     on_a_private_node("4.2");
 }
@@ -158,7 +191,10 @@ async fn an_account_that_may_not_declare_reads_and_writes(rig: &Rig, node: &Node
 
 async fn a_sink_waits_out_an_alarm(rig: &Rig, node: &Node) -> Outcome {
     let queue = rig.queue(Queue::new).await?;
-    let watermark = |level| Ok(drop(node.ctl(&["set_vm_memory_high_watermark", level])));
+    let watermark = |level| {
+        node.ctl(&["set_vm_memory_high_watermark", level]);
+        Ok(())
+    };
     let (raise, clear) = (async || watermark("0"), async || watermark("0.6"));
     move_through_fault(rig, &queue, "blocked: low on memory", raise, clear).await.map(drop)
 }
