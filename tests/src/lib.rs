@@ -11,6 +11,10 @@
 //!
 //! The harness blocks, needs no runtime, and panics when it cannot do as it is told.
 
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 mod environment;
 mod node;
 mod proxy;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod broker;
+mod completions;
 mod conformance;
 mod consume;
 mod decode;
@@ -36,6 +37,7 @@ pub(crate) enum Command {
     Conformance(conformance::Args),
     Decode(decode::Args),
     Broker(broker::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -54,6 +56,7 @@ impl Command {
             Self::Conformance(args) => conformance::run(args, report).await,
             Self::Decode(args) => decode::run(args),
             Self::Broker(args) => broker::run(args).await,
+            Self::Completions(args) => completions::run(args),
         }
     }
 

@@ -139,7 +139,7 @@ fn ten_times_the_messages_all_arrive() {
     }
 }
 
-fn size(small: usize, full: usize) -> usize {
+pub(crate) fn size(small: usize, full: usize) -> usize {
     if env::var_os("LEVERET_TEST_FULL_SIZE").is_some() { full } else { small }
 }
 

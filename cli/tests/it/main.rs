@@ -19,6 +19,8 @@ mod roundtrip;
 mod scene;
 #[cfg(unix)]
 mod signals;
+#[cfg(target_os = "linux")]
+mod soak;
 mod sql;
 #[cfg(unix)]
 mod terminal;

@@ -38,3 +38,11 @@ fn closed_streams_do_not_change_the_exit_code() {
 fn an_error_names_its_cause_with_control_characters_escaped() {
     run(&["decode", "no\x1b[2Jfile"], b"").exited(1).said(r"error: cannot open no\u{1b}[2Jfile: ");
 }
+
+#[test]
+fn each_shell_gets_completions_for_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = run(&["completions", shell], b"").exited(0).stdout;
+        assert!(script.contains("federate") && script.contains("until-empty"), "{shell}");
+    }
+}
