@@ -21,3 +21,9 @@ wait_until() {
         sleep 0.1
     done
 }
+
+# median FILE: sums up a file of rates, one a line.
+median() {
+    local middle=$((($(wc -l <"$1") + 1) / 2))
+    echo "$(sort -n "$1" | sed -n "${middle}p") messages a second, the median of $(paste -sd' ' "$1")"
+}

@@ -1,7 +1,7 @@
 use std::mem;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use leveret_codec::{Message, Properties, ShortStr, WriteQueue, basic};
+use leveret_codec::{Message, ShortStr, WriteQueue, basic};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// Before the delivery tag come the frame's prefix, the method's id and the consumer tag's length,
@@ -26,8 +26,7 @@ impl Consumer {
             routing_key: queue.clone(),
             ..Default::default()
         };
-        let properties = Properties::builder().persistent(true).build().expect("it has no strings");
-        let message = Message::new(vec![b'x'; size as usize]).with_properties(properties);
+        let message = Message::persistent(body(size as usize));
         let (mut frames, mut delivery) = (WriteQueue::new(), Vec::new());
         frames.push_message(channel, &deliver, &message, frame_max).expect("it fits any frame");
         delivery.put(frames);
@@ -50,5 +49,14 @@ impl Consumer {
         }
         self.batch = batch.freeze();
         self.batch.slice(..count * self.delivery_bytes)
+    }
+}
+
+/// A JSON object where there is room for one, so that a SQL job can read it.
+fn body(size: usize) -> Vec<u8> {
+    let (start, end) = (br#"{"id":17,"v":""#, br#""}"#);
+    match size.checked_sub(start.len() + end.len()) {
+        Some(room) => [&start[..], &vec![b'x'; room], end].concat(),
+        None => vec![b'x'; size],
     }
 }
