@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 
 use crate::hub::Hub;
 use crate::machine::{Config, Machine};
-use crate::{Builder, QueueState, socket};
+use crate::{BrokerBuilder, QueueState, socket};
 
 /// How long `shutdown` waits for clients to answer.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
@@ -40,8 +40,8 @@ impl Broker {
     }
 
     /// Sets up a broker with another address, other limits or other users.
-    pub fn builder() -> Builder {
-        Builder::new()
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::new()
     }
 
     pub(crate) fn new(config: Config) -> Self {
@@ -60,7 +60,7 @@ impl Broker {
     ///
     /// # Panics
     ///
-    /// If it was started by [`Builder::start_in_memory`].
+    /// If it was started by [`BrokerBuilder::start_in_memory`].
     pub fn address(&self) -> SocketAddr {
         self.listener.as_ref().expect("a broker started in memory has no address").address
     }
@@ -69,7 +69,7 @@ impl Broker {
     ///
     /// # Panics
     ///
-    /// If it was started by [`Builder::start_in_memory`].
+    /// If it was started by [`BrokerBuilder::start_in_memory`].
     pub fn url(&self) -> String {
         let mut address = self.address();
         if address.ip().is_unspecified() {

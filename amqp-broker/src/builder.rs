@@ -10,12 +10,12 @@ use crate::{Broker, Permissions};
 /// Sets up a [`Broker`]. It comes from [`Broker::builder`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct BrokerBuilder {
     address: SocketAddr,
     config: Config,
 }
 
-impl Builder {
+impl BrokerBuilder {
     pub(crate) fn new() -> Self {
         Self { address: (Ipv4Addr::LOCALHOST, 0).into(), config: Config::default() }
     }

@@ -20,12 +20,13 @@
 mod broker;
 mod builder;
 mod hub;
-#[cfg_attr(not(feature = "internals"), allow(dead_code, unreachable_pub, unused_imports))]
+#[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
 mod machine;
 mod socket;
 
 pub use broker::Broker;
-pub use builder::Builder;
+pub use builder::BrokerBuilder;
+pub use leveret_codec as codec;
 pub use leveret_codec::{Message, ReplyCode};
 pub use machine::{Permissions, QueueState};
 

@@ -19,6 +19,7 @@ pub struct Assembler {
 
 /// A method with all that belongs to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Command {
     /// A method that carries no message.
     Method(Method),
@@ -26,6 +27,22 @@ pub enum Command {
     Message(Method, Message),
     /// A method whose message was passed over, because its body of this size is over the limit.
     Oversized(Method, u64),
+}
+
+impl Command {
+    /// The method.
+    #[inline]
+    pub fn method(&self) -> &Method {
+        let (Self::Method(method) | Self::Message(method, _) | Self::Oversized(method, _)) = self;
+        method
+    }
+
+    /// Takes the method.
+    #[inline]
+    pub fn into_method(self) -> Method {
+        let (Self::Method(method) | Self::Message(method, _) | Self::Oversized(method, _)) = self;
+        method
+    }
 }
 
 #[derive(Debug)]
@@ -44,6 +61,7 @@ impl Assembler {
 
     /// Whether a [`WholeDelivery`](crate::WholeDelivery) with a body of this size may go past it:
     /// no message is in progress, and the size is within the limit.
+    #[doc(hidden)]
     #[inline]
     pub fn may_be_bypassed(&self, body_size: u64) -> bool {
         matches!(self.content, Content::Idle) && body_size <= self.message_max

@@ -33,12 +33,12 @@ impl FrameDecoder {
     }
 
     /// Sets the largest frame accepted, framing included.
-    pub fn set_frame_max(&mut self, bytes: u32) {
+    pub fn set_max_frame_bytes(&mut self, bytes: u32) {
         self.frame_max = bytes;
     }
 
     /// Sets the largest header frame accepted where that is more than `frame_max`.
-    pub fn set_header_max(&mut self, bytes: u32) {
+    pub fn set_max_header_bytes(&mut self, bytes: u32) {
         self.header_max = bytes;
     }
 
@@ -60,6 +60,7 @@ impl FrameDecoder {
 
     /// The delivery that comes next, if all of it is there in the usual shape. It is a short cut:
     /// [`decode`](Self::decode) gives the same, and all else.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn whole_delivery(&mut self, input: &mut BytesMut) -> Option<WholeDelivery<'_>> {
         self.has_frames(input).then_some(())?;

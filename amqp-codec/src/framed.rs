@@ -25,8 +25,8 @@ impl FrameCodec {
     }
 
     /// Sets the largest frame in either direction, framing included.
-    pub fn set_frame_max(&mut self, bytes: u32) {
-        self.decoder.set_frame_max(bytes);
+    pub fn set_max_frame_bytes(&mut self, bytes: u32) {
+        self.decoder.set_max_frame_bytes(bytes);
         self.frame_max = bytes;
     }
 }

@@ -48,6 +48,7 @@ mod write_queue;
 
 pub use assembler::{Assembler, Command, OutOfSequence};
 pub use decoder::FrameDecoder;
+#[doc(hidden)]
 pub use delivery::WholeDelivery;
 pub use error::{DecodeError, EncodeError, Malformed};
 pub use frame::{Frame, PROTOCOL_HEADER};

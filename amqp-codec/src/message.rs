@@ -27,19 +27,31 @@ impl Message {
     #[inline]
     pub fn persistent(body: impl Into<Bytes>) -> Self {
         const DELIVERY_MODE_2: &[u8] = &[0x10, 0, 2];
-        Self::from_parts(Properties::from_checked(Bytes::from_static(DELIVERY_MODE_2)), body.into())
+        Self::from_parts(Properties::from_checked(Bytes::from_static(DELIVERY_MODE_2)), body)
     }
 
+    /// A message with exactly these properties, byte for byte.
     #[inline]
-    pub(crate) fn from_parts(properties: Properties, body: Bytes) -> Self {
-        Self { properties, body }
+    pub fn from_parts(properties: Properties, body: impl Into<Bytes>) -> Self {
+        Self { properties, body: body.into() }
     }
 
-    /// Replaces the properties.
+    /// Replaces the properties. A persistent message stays so, unless they name a delivery mode.
+    ///
+    /// ```
+    /// # use leveret_codec::{Message, Properties};
+    /// let json = Properties::builder().content_type("application/json").build()?;
+    /// let message = Message::persistent("{}").with_properties(json);
+    /// assert_eq!(message.properties().delivery_mode(), Some(2));
+    /// # Ok::<(), leveret_codec::EncodeError>(())
+    /// ```
     #[inline]
     #[must_use]
     pub fn with_properties(self, properties: Properties) -> Self {
-        Self { properties, ..self }
+        if self.properties.is_empty() {
+            return Self { properties, ..self };
+        }
+        Self { properties: properties.or_persistent_as(&self.properties), ..self }
     }
 
     /// The body.

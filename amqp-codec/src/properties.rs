@@ -9,6 +9,9 @@ use crate::generated::properties::LAYOUT;
 use crate::wire::{Reader, Wire, write_short};
 use crate::{Argument, DecodeError, EncodeError, FieldTable, Malformed, ShortStr};
 
+const TRANSIENT: u8 = 1;
+const PERSISTENT: u8 = 2;
+
 /// The 14 optional properties of a message, headers among them.
 ///
 /// They stay as the bytes that were received, so that forwarding changes nothing, and a header
@@ -71,6 +74,14 @@ impl Properties {
     /// A copy that does not hold the buffer that these were read into.
     pub fn detached(&self) -> Self {
         Self { encoded: Bytes::copy_from_slice(&self.encoded) }
+    }
+
+    /// These, made persistent if `earlier` were and these name no delivery mode.
+    pub(crate) fn or_persistent_as(self, earlier: &Self) -> Self {
+        if earlier.delivery_mode() != Some(PERSISTENT) || self.delivery_mode().is_some() {
+            return self;
+        }
+        self.to_builder().persistent(true).build().expect("a delivery mode always fits")
     }
 
     /// Reads the rest of a header frame, checking the lengths but not the headers.
@@ -144,7 +155,7 @@ pub struct PropertiesBuilder {
 impl PropertiesBuilder {
     /// Sets `delivery-mode` to 2, for a message that a durable queue writes to disk, or else to 1.
     pub fn persistent(self, persistent: bool) -> Self {
-        self.delivery_mode(if persistent { 2 } else { 1 })
+        self.delivery_mode(if persistent { PERSISTENT } else { TRANSIENT })
     }
 
     /// The properties, unless a string is too long or a header is not a finite number.

@@ -33,6 +33,7 @@ impl Route {
     }
 
     /// From the fields of a method.
+    #[doc(hidden)]
     pub fn from_fields(exchange: &ShortStr, routing_key: &ShortStr) -> Self {
         Self::join(exchange.as_bytes(), routing_key.as_bytes())
     }

@@ -51,9 +51,18 @@ pub enum FieldValue {
 impl FieldValue {
     /// A whole number, `true` or `false` if the text is one, and otherwise a string: how a broker
     /// wants the arguments that people type.
+    #[doc(hidden)]
     pub fn infer(text: &str) -> Self {
         let typed = text.parse().map(Self::I64).or_else(|_| text.parse().map(Self::Bool));
         typed.unwrap_or_else(|_| text.into())
+    }
+
+    /// The value of a boolean.
+    pub fn as_bool(&self) -> Option<bool> {
+        match *self {
+            Self::Bool(value) => Some(value),
+            _ => None,
+        }
     }
 
     /// The value of an integer of any width.
@@ -131,6 +140,19 @@ conversions! {
 impl From<&str> for FieldValue {
     fn from(text: &str) -> Self {
         Self::String(Bytes::copy_from_slice(text.as_bytes()))
+    }
+}
+
+impl From<&String> for FieldValue {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+/// Gives a [`String`](FieldValue::String), which every broker and client reads.
+impl From<Bytes> for FieldValue {
+    fn from(bytes: Bytes) -> Self {
+        Self::String(bytes)
     }
 }
 

@@ -111,6 +111,7 @@ impl WriteQueue {
     }
 
     /// As [`push_message`](Self::push_message) with a `basic.publish`, which need not be built.
+    #[doc(hidden)]
     #[inline]
     pub fn push_publish(
         &mut self,

@@ -107,8 +107,8 @@ fn errors_give_the_offset_and_the_field() {
 fn a_frame_over_its_limit_is_refused_from_its_prefix() {
     let decode_prefix = |kind, size: u32| {
         let mut decoder = FrameDecoder::new();
-        decoder.set_frame_max(4096);
-        decoder.set_header_max(10_000);
+        decoder.set_max_frame_bytes(4096);
+        decoder.set_max_header_bytes(10_000);
         decoder.decode(&mut BytesMut::from(&[&[kind, 0, 1][..], &size.to_be_bytes()].concat()[..]))
     };
     for (kind, largest) in [(1, 4088), (3, 4088), (2, 9992)] {
@@ -236,4 +236,25 @@ fn the_tokio_codec_carries_frames_and_notices_a_cut() {
     wire.truncate(wire.len() - 1);
     assert_eq!(codec.decode_eof(&mut wire).unwrap(), Some(deliver()));
     assert!(codec.decode_eof(&mut wire).is_err());
+}
+
+#[test]
+fn new_properties_leave_a_message_persistent_unless_they_say_otherwise() {
+    let named = || Properties::builder().content_type("text/plain").message_id("7");
+    let (plain, transient) = (named().build().unwrap(), named().persistent(false).build().unwrap());
+    let of = |message: Message, new: &Properties| {
+        message.with_properties(new.clone()).properties().clone()
+    };
+    assert_eq!(of(Message::persistent("a"), &plain), named().persistent(true).build().unwrap());
+    assert_eq!(of(Message::persistent("a"), &transient), transient);
+    assert_eq!(of(Message::from_parts(transient, "a"), &plain), plain);
+    assert_eq!(of(Message::new("a"), &plain), plain);
+}
+
+#[test]
+fn borrowed_and_shared_text_become_strings() {
+    let text = FieldValue::from("a");
+    assert_eq!(FieldValue::from(&"a".to_owned()), text);
+    assert_eq!(FieldValue::from(bytes::Bytes::from("a")), text);
+    assert_eq!((FieldValue::from(true).as_bool(), text.as_bool()), (Some(true), None));
 }

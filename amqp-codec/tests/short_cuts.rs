@@ -22,7 +22,7 @@ enum Seen {
 /// What a peer makes of `wire`, and how many deliveries took the short cut.
 fn read(wire: &[u8], piece: usize, takes_short_cut: bool) -> (Vec<Seen>, usize) {
     let (mut decoder, mut assembler) = (FrameDecoder::new(), Assembler::new(250));
-    decoder.set_frame_max(FRAME_MAX);
+    decoder.set_max_frame_bytes(FRAME_MAX);
     let (mut input, mut seen, mut short_cuts) = (BytesMut::new(), Vec::new(), 0);
     for piece in wire.chunks(piece) {
         input.extend_from_slice(piece);

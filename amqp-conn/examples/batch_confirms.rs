@@ -27,7 +27,7 @@ pub(crate) async fn run(url: &str) -> Result {
         let mut refused = Vec::new();
         for (index, failure) in outcome.failures() {
             match failure {
-                PublishError::Nacked => refused.push(orders[index].clone()),
+                PublishError::Nacked { .. } => refused.push(orders[index].clone()),
                 other => return Err(other.clone().into()),
             }
         }

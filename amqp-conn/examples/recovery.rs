@@ -34,7 +34,7 @@ pub(crate) async fn run(url: &str) -> Result {
     sockets.recv()?.shutdown(Shutdown::Both)?;
     while let Some(event) = events.recv().await {
         println!("{event}");
-        if matches!(event, Event::Recovered) {
+        if matches!(event, Event::Recovered { .. }) {
             break;
         }
     }

@@ -48,7 +48,7 @@ pub(crate) async fn run(url: &str) -> Result {
     // A message that matches nothing comes back. It does not vanish.
     let route = Route::new(&weather, "egypt.luxor.sun")?;
     let confirm = publisher.publish(&route, Message::new("a report")).await?;
-    assert!(matches!(confirm.await, Err(PublishError::Returned(_))));
+    assert!(matches!(confirm.await, Err(PublishError::Returned { .. })));
     println!("egypt.luxor.sun is returned");
 
     connection.delete_exchange(&weather).await?;

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -22,7 +23,7 @@ pub enum Error {
     Encode(#[from] EncodeError),
     /// An argument or setting makes no sense. Nothing was sent.
     #[error("{0}")]
-    Invalid(&'static str),
+    Invalid(Cow<'static, str>),
 
     /// The broker could not be reached, or the link failed before the connection was open.
     #[error("cannot connect to {}: {cause}", Escaped::new(address))]
@@ -39,12 +40,23 @@ pub enum Error {
     /// TLS could not be set up, or one side refused the other's certificate.
     #[error("TLS failed: {0}")]
     Tls(Arc<dyn std::error::Error + Send + Sync>),
-    /// The peer does not speak AMQP 0-9-1. This is how its answer began.
-    #[error("the peer does not speak AMQP 0-9-1: it answered \"{}\"; {}", .0.escape_ascii(), greeting_hint(.0))]
-    NotAmqp(Vec<u8>),
-    /// The broker accepts none of the client's login mechanisms. It offers these.
-    #[error("the broker accepts none of our login mechanisms; it offers {0}")]
-    NoMechanism(ShortStr),
+    /// The peer does not speak AMQP 0-9-1.
+    #[error("the peer does not speak AMQP 0-9-1: it answered \"{}\"; {}", greeting.escape_ascii(), greeting_hint(greeting))]
+    #[non_exhaustive]
+    NotAmqp {
+        /// How its answer began.
+        greeting: Vec<u8>,
+    },
+    /// The broker accepts none of the client's login mechanisms.
+    #[error("the broker accepts none of our login mechanisms; it offers {offered}")]
+    #[non_exhaustive]
+    NoMechanism {
+        /// The broker's own, with spaces between them.
+        offered: ShortStr,
+    },
+    /// The connection's [own thread](crate::ConnectionBuilder::own_thread) could not be run.
+    #[error("cannot run the connection's thread: {0}")]
+    Thread(Arc<io::Error>),
     /// The provider of credentials failed.
     #[error("cannot get credentials: {0}")]
     Credentials(Arc<dyn std::error::Error + Send + Sync>),
@@ -75,13 +87,17 @@ pub enum Error {
     ChannelClosed(Reply),
     /// The broker broke the protocol. The connection ends and does not recover.
     #[error("the broker broke the protocol: {0}")]
-    Protocol(#[from] Violation),
+    Protocol(Violation),
     /// This side has closed the channel or the connection.
     #[error("the channel or connection has been closed")]
     Closed,
-    /// All of this many channels are in use.
-    #[error("all {0} channels that the connection allows are in use")]
-    TooManyChannels(u16),
+    /// Every channel is in use.
+    #[error("all {limit} channels that the connection allows are in use")]
+    #[non_exhaustive]
+    TooManyChannels {
+        /// How many the connection allows.
+        limit: u16,
+    },
     /// A wait reached its deadline.
     #[error("waited {after:?} for {waiting_for}{}", obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
     #[non_exhaustive]
@@ -98,15 +114,19 @@ pub enum Error {
     #[error("the broker is blocking publishers: {0}")]
     Blocked(ShortStr),
 
-    /// The broker ended a consumer of this queue, usually because the queue was deleted.
-    #[error("the broker cancelled the consumer of queue \"{0}\", which may have been deleted")]
-    Cancelled(ShortStr),
+    /// The broker ended a consumer, usually because its queue was deleted.
+    #[error("the broker cancelled the consumer of queue \"{queue}\", which may have been deleted")]
+    #[non_exhaustive]
+    Cancelled {
+        /// The queue.
+        queue: ShortStr,
+    },
     /// A consumer that no prefetch limit held back fell too far behind, and was cancelled.
     #[error(
         "the consumer fell more than {limit} bytes behind and was cancelled; {lost} messages were lost"
     )]
     #[non_exhaustive]
-    Overflow {
+    FellBehind {
         /// The consumer's cap on buffered bytes.
         limit: usize,
         /// How many messages came past the cap with no way to requeue them.
@@ -146,6 +166,7 @@ impl Error {
             | Self::ConnectionClosed(reply)
             | Self::ChannelClosed(reply)
             | Self::AmbiguousReturn(reply) => Some(reply),
+            Self::Undelivered { cause, .. } => cause.reply(),
             _ => None,
         }
     }
@@ -156,7 +177,8 @@ impl Error {
     }
 
     /// Whether the fault lay with the link or the broker's availability rather than with the
-    /// request, so that the same request may succeed later.
+    /// request, so that the same request may succeed later. Failed messages are judged by their
+    /// [cause](PublishError::is_transient).
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Connect { .. }
@@ -166,6 +188,7 @@ impl Error {
             | Self::Blocked(_) => true,
             Self::ConnectionClosed(reply) => reply.code == ReplyCode::CONNECTION_FORCED,
             Self::AllBrokersFailed(errors) => errors.iter().any(Self::is_transient),
+            Self::Undelivered { cause, .. } => cause.is_transient(),
             _ => false,
         }
     }
@@ -179,11 +202,20 @@ impl Error {
     pub(crate) fn undelivered(count: u64, cause: PublishError) -> Self {
         Self::Undelivered { count, cause: Box::new(cause) }
     }
+
+    pub(crate) fn invalid(why: impl Into<Cow<'static, str>>) -> Self {
+        Self::Invalid(why.into())
+    }
+
+    /// Not a `From`, which would make a lost connection of any `io::Error` that meets a `?`.
+    pub(crate) fn link(cause: io::Error) -> Self {
+        Self::Io(Arc::new(cause))
+    }
 }
 
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Io(Arc::new(error))
+impl From<Violation> for Error {
+    fn from(violation: Violation) -> Self {
+        Self::Protocol(violation)
     }
 }
 
@@ -214,10 +246,15 @@ fn vhost_hint(vhost: &ShortStr) -> &'static str {
 #[non_exhaustive]
 pub enum PublishError {
     /// It matched no queue.
-    #[error("the broker could route it to no queue ({0})")]
-    Returned(Reply),
+    #[error("the broker could route it to no queue ({reply})")]
+    #[non_exhaustive]
+    Returned {
+        /// The broker's reason.
+        reply: Reply,
+    },
     /// The broker refused it, as a full queue does. Another queue may still have taken it.
     #[error("the broker refused it (basic.nack), as it does when a queue is full")]
+    #[non_exhaustive]
     Nacked,
     /// It was sent, and may or may not be in a queue. Sending it again can duplicate it.
     #[error("it was not confirmed: {0}")]
@@ -225,6 +262,32 @@ pub enum PublishError {
     /// It was part of a batch, and was never sent.
     #[error("it was not sent: {0}")]
     NotSent(Error),
+}
+
+impl PublishError {
+    /// The broker's own code and text, if it returned the message or closed something.
+    pub fn reply(&self) -> Option<&Reply> {
+        match self {
+            Self::Returned { reply } => Some(reply),
+            Self::Nacked => None,
+            Self::InDoubt(cause) | Self::NotSent(cause) => cause.reply(),
+        }
+    }
+
+    /// The code of the [`reply`](Self::reply).
+    pub fn code(&self) -> Option<ReplyCode> {
+        self.reply().map(Reply::code)
+    }
+
+    /// Whether the same message may get through later, as after a lost link or a nack. Sending it
+    /// again can still duplicate it.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Returned { .. } => false,
+            Self::Nacked => true,
+            Self::InDoubt(cause) | Self::NotSent(cause) => cause.is_transient(),
+        }
+    }
 }
 
 /// The code and text with which the broker closed something or returned a message.

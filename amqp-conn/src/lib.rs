@@ -1,11 +1,14 @@
 //! An AMQP 0-9-1 client for tokio that never loses a message silently.
 //!
-//! A publish succeeds only if the broker confirmed the message and did not return it. A delivery
-//! that is dropped goes back to its queue. A lost connection comes back by itself, and every wait
-//! ends: with a result, at a deadline, or with the original cause of a failure.
+//! A [`Confirm`] or a [flush](Publisher::flush) succeeds only if the broker confirmed the message
+//! and did not return it. A delivery that is dropped goes back to its queue. A lost connection
+//! comes back by itself, and every wait ends: with a result, at a deadline, or with the original
+//! cause of a failure.
+//!
+//! [`Message::new`] is transient, and a broker's restart loses it. [`Message::persistent`] is not.
 //!
 //! ```
-//! use leveret_conn::{Connection, Message, Properties, Queue, Route};
+//! use leveret_conn::{Connection, Message, Queue, Route};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -15,8 +18,7 @@
 //! let queue = connection.declare_queue(Queue::new("orders")).await?;
 //!
 //! let publisher = connection.publisher().open().await?;
-//! let persistent = Properties::builder().persistent(true).build()?; // It outlives a restart.
-//! let message = Message::new("one apple").with_properties(persistent);
+//! let message = Message::persistent("one apple");
 //! let confirm = publisher.publish(&Route::queue(&queue)?, message).await?;
 //! confirm.await?;
 //!
@@ -46,13 +48,15 @@ mod error;
 #[doc(hidden)]
 pub mod machine;
 #[cfg(not(feature = "internals"))]
-#[allow(dead_code, unreachable_pub, reason = "it is public with the feature")]
+#[allow(unreachable_pub, reason = "it is public with the feature")]
 mod machine;
 mod stream_offset;
 mod tls;
 mod topology;
 mod url;
 
+pub use bytes::Bytes;
+pub use leveret_codec as codec;
 pub use leveret_codec::{
     Decimal, DecodeError, EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue,
     Message, Properties, PropertiesBuilder, ReplyCode, Route, ShortStr,

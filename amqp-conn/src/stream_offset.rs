@@ -57,7 +57,7 @@ impl FromStr for StreamOffset {
             (_, Some(seconds)) => seconds.parse().ok().map(Self::Timestamp),
             _ => text.parse().ok().map(Self::At).or_else(|| UNITS.iter().find_map(as_age)),
         };
-        parsed.ok_or(Error::Invalid(
+        parsed.ok_or(Error::invalid(
             "a stream offset is first, last, next, a number, @SECONDS since 1970, or an age such as 2h",
         ))
     }

@@ -42,10 +42,10 @@ pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
     }
     Some(match error.downcast_ref()? {
         JobError::Undelivered { cause, .. } => match &**cause {
-            PublishError::Returned(_) => {
+            PublishError::Returned { .. } => {
                 "check the routing key and the bindings; --on-unroutable sets such messages aside"
             }
-            PublishError::Nacked => {
+            PublishError::Nacked { .. } => {
                 "drain the queue or raise its limit; --confirm-timeout waits longer for room"
             }
             PublishError::InDoubt(cause) | PublishError::NotSent(cause) => {
@@ -86,7 +86,7 @@ fn broker_hint(error: &BrokerError) -> Option<&'static str> {
         (BrokerError::Tls(cause), _) if mentions(cause, "certificate") => {
             "--tls-ca names a private CA, --tls-server-name the broker's name, and --tls-cert a client certificate"
         }
-        (BrokerError::NoMechanism(_), _) => "--auth-mechanism chooses one",
+        (BrokerError::NoMechanism { .. }, _) => "--auth-mechanism chooses one",
         (BrokerError::MessageTooLarge { .. }, _) => RAISE_THE_LIMIT,
         (BrokerError::Timeout { obstacle: Some(obstacle), .. }, _) => return broker_hint(obstacle),
         (BrokerError::Blocked(_), _) => {

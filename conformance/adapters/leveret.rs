@@ -64,7 +64,7 @@ async fn run(url: &str, task: Task) -> Result<()> {
 async fn report_blocking(mut events: Events) {
     while let Some(event) = events.recv().await {
         match event {
-            Event::Blocked(_) => println!("blocked"),
+            Event::Blocked { .. } => println!("blocked"),
             Event::Unblocked => println!("unblocked"),
             _ => {}
         }
@@ -81,8 +81,8 @@ async fn publish(connection: &Connection, count: usize, size: usize) -> Result<(
     for (number, confirm) in confirms {
         match confirm.await {
             Ok(()) => println!("confirmed {number}"),
-            Err(PublishError::Nacked) => println!("nacked {number}"),
-            Err(PublishError::Returned(_)) => println!("returned {number}"),
+            Err(PublishError::Nacked { .. }) => println!("nacked {number}"),
+            Err(PublishError::Returned { .. }) => println!("returned {number}"),
             Err(PublishError::InDoubt(cause) | PublishError::NotSent(cause)) => return Err(cause),
             Err(other) => return Err(other.into()),
         }
@@ -97,7 +97,7 @@ async fn consume(connection: &Connection, count: usize, channels: usize) -> Resu
     }
     let mut deliveries = stream::select_all(&mut consumers).take(count);
     while let Some(delivery) = deliveries.next().await {
-        if let Err(Error::Cancelled(_)) = delivery {
+        if let Err(Error::Cancelled { .. }) = delivery {
             println!("cancelled");
             return Ok(());
         }

@@ -83,7 +83,8 @@ impl Record {
     }
 
     pub(crate) fn set_properties(&mut self, properties: Properties) {
-        self.message = std::mem::take(&mut self.message).with_properties(properties);
+        self.message =
+            Message::from_parts(properties, std::mem::take(&mut self.message).into_body());
     }
 }
 

@@ -37,7 +37,7 @@ fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
             }
             record.push(match event {
                 // It quotes as much of the greeting as had come.
-                Event::Closed(Error::NotAmqp(_)) => "not AMQP".to_owned(),
+                Event::Closed(Error::NotAmqp { .. }) => "not AMQP".to_owned(),
                 other => format!("{other:?}"),
             });
         }

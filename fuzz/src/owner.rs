@@ -120,7 +120,7 @@ impl Owner {
 
     /// Cuts the link, which must end all that is left.
     pub fn finish(mut self) {
-        self.machine.handle_disconnect(io::Error::other("cut").into());
+        self.machine.handle_disconnect(leveret_conn::Error::Io(io::Error::other("cut").into()));
         self.take_events();
         self.take_output();
         assert!(self.closed && self.open.is_empty() && self.is_idle());
@@ -133,8 +133,7 @@ impl Owner {
     }
 
     fn check_written(&mut self, number: u16, command: &Command) {
-        let (Command::Method(method) | Command::Message(method, _) | Command::Oversized(method, _)) =
-            command;
+        let method = command.method();
         assert!(method.spec().sent_by_client(), "{method:?}");
         let is_allowed = match method {
             Method::ChannelOpen(_) => {
@@ -150,7 +149,7 @@ impl Owner {
         };
         assert!(is_allowed, "{method:?} was written on channel {number} after a close");
         if let Method::ConnectionTuneOk(tuning) = method {
-            self.reader.set_frame_max(tuning.frame_max);
+            self.reader.set_max_frame_bytes(tuning.frame_max);
         }
     }
 

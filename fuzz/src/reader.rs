@@ -11,8 +11,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn set_frame_max(&mut self, bytes: u32) {
-        self.decoder.set_frame_max(bytes);
+    pub fn set_max_frame_bytes(&mut self, bytes: u32) {
+        self.decoder.set_max_frame_bytes(bytes);
     }
 
     /// Drains `output`, and gives each command with its channel.

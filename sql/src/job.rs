@@ -186,7 +186,7 @@ fn configure<'t, T>(
 fn explain(error: &RunError) -> String {
     let advice = match error {
         RunError::BadRecord(_) => "; the option on_error can skip or dead-letter such records",
-        RunError::Undelivered { cause, .. } if matches!(**cause, PublishError::Returned(_)) => {
+        RunError::Undelivered { cause, .. } if matches!(**cause, PublishError::Returned { .. }) => {
             "; declare or bind a queue for it, or set the sink's option on_unroutable"
         }
         _ => "",

@@ -59,8 +59,7 @@ impl Letter {
             none if none.is_empty() => Properties::default(),
             properties => accept(properties, reply_queue, &mut copies)?,
         };
-        let message =
-            Message::new(Bytes::copy_from_slice(message.body())).with_properties(properties);
+        let message = Message::from_parts(properties, Bytes::copy_from_slice(message.body()));
         Ok(Self { address, copies, message, history: None, spent: AtomicU64::new(0) })
     }
 

@@ -14,6 +14,7 @@ mod events;
 mod expiry;
 mod letter;
 mod outbox;
+mod probes;
 mod refusal;
 mod store;
 mod tables;
@@ -29,8 +30,8 @@ use leveret_codec::WriteQueue;
 pub use self::access::{Access, Permissions};
 pub use self::config::{Config, Limits};
 use self::connection::Connection;
-pub use self::controls::HeldConfirm;
 pub use self::events::{Event, Removal};
+pub use self::probes::HeldConfirm;
 use self::refusal::Refusal;
 pub use self::store::QueueState;
 use self::store::{Moment, Store};
@@ -74,6 +75,7 @@ pub enum Link {
 
 impl Machine {
     /// A broker with no queues and no connections, for `guest` on vhost `/`.
+    #[cfg(any(test, feature = "internals"))]
     pub fn new(limits: Limits) -> Self {
         Self::with_config(Config { limits, ..Config::default() })
     }

@@ -224,8 +224,9 @@ impl ConnectionBuilder {
 
     async fn connect_on_own_thread(self) -> Result<Connection> {
         let (mut sender, receiver) = oneshot::channel();
+        let failed = |cause| Error::Thread(Arc::new(cause));
         let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Err(error) => drop(sender.send(Err(error.into()))),
+            Err(cause) => drop(sender.send(Err(failed(cause)))),
             Ok(runtime) => runtime.block_on(async {
                 let opened = tokio::select! {
                     opened = self.open() => opened,
@@ -240,8 +241,8 @@ impl ConnectionBuilder {
                 }
             }),
         };
-        std::thread::Builder::new().name("leveret-io".to_owned()).spawn(run)?;
-        receiver.await.map_err(|_| io::Error::other("the connection's thread has panicked"))?
+        std::thread::Builder::new().name("leveret-io".to_owned()).spawn(run).map_err(failed)?;
+        receiver.await.map_err(|_| failed(io::Error::other("it has panicked")))?
     }
 
     /// The connection, and the future that must run for it to work.

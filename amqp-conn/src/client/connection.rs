@@ -130,11 +130,6 @@ impl Connection {
         Ok(self.shared().with(|state| state.current_name(&name)))
     }
 
-    /// The host and port of the broker that it was last connected to.
-    pub fn address(&self) -> String {
-        self.shared().with(|state| state.peer().address.clone())
-    }
-
     /// The broker that it was last connected to.
     pub fn peer(&self) -> Peer {
         self.shared().with(|state| state.peer().clone())

@@ -13,7 +13,8 @@ use crate::{Acker, Channel, Delivery, Envelope, Receipt, Result};
 /// Receives a queue's messages. It is also a [`Stream`].
 ///
 /// It carries on through [recovery](crate::Recovery), after which the messages that were unsettled
-/// come again. Dropping it cancels it, and requeues what it has not handed over.
+/// come again, unless their queue is a stream or went with the connection. Dropping it cancels it,
+/// and requeues what it has not handed over.
 ///
 /// ```no_run
 /// # use leveret_conn::Connection;

@@ -72,7 +72,7 @@ impl ConsumerBuilder {
     }
 
     /// How far behind a consumer may fall before it ends with
-    /// [`Error::Overflow`](crate::Error::Overflow). The default is 64 MiB. Deliveries that are
+    /// [`Error::FellBehind`](crate::Error::FellBehind). The default is 64 MiB. Deliveries that are
     /// within a prefetch limit never overflow.
     pub fn max_buffered_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes, ..self }

@@ -7,8 +7,9 @@ use crate::{Channel, Envelope, Receipt};
 ///
 /// Settling never waits and cannot fail: the frame is written with whatever else is due, and AMQP
 /// has no reply to it. If the channel has been lost since the delivery, nothing is written and the
-/// broker delivers the message again. A message from a no-ack consumer is settled already, and one
-/// from a stream is never requeued.
+/// broker delivers the message again, unless its queue went with the connection, as an exclusive
+/// or auto-delete one does. A message from a no-ack consumer is settled already, and one from a
+/// stream is never requeued and does not come again.
 #[derive(Debug)]
 #[must_use = "dropping a delivery requeues it"]
 pub struct Delivery {
@@ -49,8 +50,14 @@ impl Delivery {
         self.duty.receipt.is_some_and(|receipt| self.duty.acker.is_unsettled(receipt))
     }
 
-    /// Parts the message from its receipt, to be settled later through an [`Acker`]. Until then,
-    /// or until the channel closes, it counts against the prefetch. No-ack gives no receipt.
+    /// A handle that can settle it after a [`split`](Self::split), and keeps its channel open.
+    pub fn acker(&self) -> Acker {
+        self.duty.acker.clone()
+    }
+
+    /// Parts the message from its receipt, to be settled later through its [`acker`](Self::acker).
+    /// Until then, or until the channel closes, it counts against the prefetch. No-ack gives no
+    /// receipt.
     #[inline]
     pub fn split(self) -> (Envelope, Option<Receipt>) {
         let Self { envelope, mut duty } = self;
@@ -83,7 +90,8 @@ impl Drop for Duty {
     }
 }
 
-/// Settles one consumer's deliveries by their [`Receipt`]s, from any thread.
+/// Settles deliveries by their [`Receipt`]s, from any thread: those of one consumer, or those that
+/// [`Channel::get`] fetched on one channel.
 ///
 /// Each method answers whether anything will reach the broker. Nothing does for a receipt that is
 /// settled already, or whose channel has been lost.
@@ -108,12 +116,10 @@ impl Acker {
         self.settle(receipt, Disposition::AckAlone)
     }
 
-    /// Acks every unsettled delivery of this consumer, up to and including this one. The answer is
-    /// false only if the channel has been lost.
+    /// Acks every unsettled delivery of this consumer, or every fetched one, up to and including
+    /// this one. The answer is false only if the channel has been lost.
     pub fn ack_through(&self, receipt: Receipt) -> bool {
-        self.consumer.is_some_and(|consumer| {
-            self.channel.shared().with(|state| state.machine().ack_through(receipt, consumer))
-        })
+        self.channel.shared().with(|state| state.machine().ack_through(receipt, self.consumer))
     }
 
     /// As [`Delivery::requeue`].

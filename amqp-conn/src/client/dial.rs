@@ -136,18 +136,19 @@ impl Dialer {
     async fn open_wire(&self, endpoint: &Endpoint) -> Result<Wire> {
         let tls = self.tls.clone().or(endpoint.tls.clone());
         if !endpoint.secure && tls.expects_tls() {
-            return Err(Error::Invalid("TLS settings need a URL that starts with amqps://"));
+            return Err(Error::invalid("TLS settings need a URL that starts with amqps://"));
         }
         if endpoint.secure && !cfg!(feature = "tls") {
-            return Err(Error::Invalid("amqps:// needs the tls feature of leveret-conn"));
+            return Err(Error::invalid("amqps:// needs the tls feature of leveret-conn"));
         }
+        let (host, port) = (&endpoint.host, endpoint.port());
         let stream = match &self.transport {
-            Some(transport) => (transport.0)((endpoint.host.clone(), endpoint.port())).await?,
-            None => Box::new(open_socket(&endpoint.host, endpoint.port()).await?),
+            Some(transport) => (transport.0)((host.clone(), port)).await.map_err(Error::link)?,
+            None => Box::new(open_socket(host, port).await.map_err(Error::link)?),
         };
         #[cfg(feature = "tls")]
         if endpoint.secure {
-            return Ok(Wire::new(Box::new(crate::tls::secure(stream, &endpoint.host, tls).await?)));
+            return Ok(Wire::new(Box::new(crate::tls::secure(stream, host, tls).await?)));
         }
         Ok(Wire::new(stream))
     }

@@ -1,8 +1,13 @@
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_core::Stream;
 use leveret_codec::ShortStr;
 use tokio::sync::broadcast::{self, error::RecvError};
+use tokio_util::sync::ReusableBoxFuture;
 
 use crate::Error;
 
@@ -14,12 +19,20 @@ const BACKLOG: usize = 64;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// The broker has stopped reading from this connection, for this reason.
-    Blocked(ShortStr),
+    /// The broker has stopped reading from this connection.
+    #[non_exhaustive]
+    Blocked {
+        /// What it gave as the reason.
+        reason: ShortStr,
+    },
     /// The broker reads again. A block also ends when the connection is [`Lost`](Self::Lost).
     Unblocked,
     /// The connection has failed.
-    Lost(Error),
+    #[non_exhaustive]
+    Lost {
+        /// Why.
+        cause: Error,
+    },
     /// A step of recovery has failed.
     #[non_exhaustive]
     Retrying {
@@ -29,10 +42,18 @@ pub enum Event {
         delay: Duration,
     },
     /// The connection is back, with its topology and all of its channels and consumers.
+    #[non_exhaustive]
     Recovered,
     /// A channel has failed, and its connection has not.
-    ChannelLost(Error),
+    ///
+    /// Others may be down too: [`status`](crate::Connection::status) covers them all.
+    #[non_exhaustive]
+    ChannelLost {
+        /// Why.
+        cause: Error,
+    },
     /// A channel that failed alone is back, with its consumers.
+    #[non_exhaustive]
     ChannelRecovered,
     /// A queue that the broker names has been replaced by a new one.
     #[non_exhaustive]
@@ -49,9 +70,9 @@ pub enum Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Blocked(reason) => Error::Blocked(reason.clone()).fmt(f),
+            Self::Blocked { reason } => Error::Blocked(reason.clone()).fmt(f),
             Self::Unblocked => f.write_str("the broker takes messages again"),
-            Self::Lost(cause) | Self::ChannelLost(cause) => cause.fmt(f),
+            Self::Lost { cause } | Self::ChannelLost { cause } => cause.fmt(f),
             Self::Retrying { cause, delay } => write!(f, "{cause}; trying again in {delay:.1?}"),
             Self::Recovered => f.write_str("the connection has recovered"),
             Self::ChannelRecovered => f.write_str("the channel has recovered"),
@@ -77,19 +98,38 @@ pub enum Status {
     Closed(Error),
 }
 
-/// The [`Event`]s of one connection. Leaving them unread holds nothing up.
+/// The [`Event`]s of one connection. Leaving them unread holds nothing up. It is also a [`Stream`].
 #[derive(Debug)]
-pub struct Events(broadcast::Receiver<Event>);
+pub struct Events(ReusableBoxFuture<'static, (Option<Event>, broadcast::Receiver<Event>)>);
 
 impl Events {
-    /// The next event, or `None` once the connection has ended. Dropping it loses no event.
+    /// The next event, or `None` once the connection has ended. Dropped while waiting, it loses
+    /// nothing.
     pub async fn recv(&mut self) -> Option<Event> {
-        match self.0.recv().await {
-            Ok(event) => Some(event),
-            Err(RecvError::Lagged(count)) => Some(Event::Missed(count)),
-            Err(RecvError::Closed) => None,
-        }
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let (event, receiver) = ready!(self.0.poll(cx));
+        self.0.set(receive(receiver));
+        Poll::Ready(event)
+    }
+}
+
+/// A receiver cannot be polled, so a future owns it and hands it back.
+async fn receive(
+    mut receiver: broadcast::Receiver<Event>,
+) -> (Option<Event>, broadcast::Receiver<Event>) {
+    let event = match receiver.recv().await {
+        Ok(event) => Some(event),
+        Err(RecvError::Lagged(count)) => Some(Event::Missed(count)),
+        Err(RecvError::Closed) => None,
+    };
+    (event, receiver)
 }
 
 #[derive(Debug)]
@@ -115,13 +155,13 @@ impl Announcer {
     }
 
     pub(super) fn subscribe(&self) -> Events {
-        Events(
-            self.sender.as_ref().map_or_else(|| broadcast::channel(1).1, |live| live.subscribe()),
-        )
+        let receiver =
+            self.sender.as_ref().map_or_else(|| broadcast::channel(1).1, |live| live.subscribe());
+        Events(ReusableBoxFuture::new(receive(receiver)))
     }
 
     pub(super) fn announce(&mut self, event: Event) {
-        if self.logs_losses || !matches!(event, Event::Lost(_) | Event::ChannelLost(_)) {
+        if self.logs_losses || !matches!(event, Event::Lost { .. } | Event::ChannelLost { .. }) {
             self.unlogged.push(Notice::Event(event.clone()));
         }
         if let Some(sender) = &self.sender {
@@ -139,7 +179,9 @@ impl Notice {
     pub(super) fn log(self) {
         use Event::{Blocked, ChannelLost, Lost, Retrying};
         match self {
-            Self::Event(event @ (Blocked(_) | Lost(_) | Retrying { .. } | ChannelLost(_))) => {
+            Self::Event(
+                event @ (Blocked { .. } | Lost { .. } | Retrying { .. } | ChannelLost { .. }),
+            ) => {
                 tracing::warn!("{event}");
             }
             Self::Event(event) => tracing::info!("{event}"),

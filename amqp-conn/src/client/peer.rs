@@ -12,6 +12,11 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// Its host and port.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     /// Its host, port and virtual host as a URL, with no login.
     pub fn url(&self) -> &str {
         &self.url

@@ -74,7 +74,7 @@ impl PublisherBuilder {
 /// let publisher = connection.publisher().open().await?;
 /// let route = Route::queue("orders")?;
 /// for order in ["one", "two", "three"] {
-///     publisher.publish(&route, Message::new(order)).await?;
+///     publisher.publish(&route, Message::persistent(order)).await?;
 /// }
 /// publisher.flush().await?; // All three are in the queue.
 /// # Ok(()) }

@@ -4,8 +4,13 @@ use std::time::{Duration, Instant};
 ///
 /// Recovery reconnects, declares again the exchanges, queues and bindings that were declared on
 /// this connection and not deleted, and reopens each channel with its prefetch, confirms and
-/// consumers. A step that fails is retried. It sends no message again: publishes that were
-/// unconfirmed end [in doubt](crate::PublishError::InDoubt), and unsettled deliveries come again.
+/// consumers. A step that fails is retried. While a declaration fails, as when somebody has made the
+/// queue again with other arguments, no publisher or consumer of the connection is reopened, and a
+/// consumer waits until recovery [gives up](Self::give_up_after).
+///
+/// It sends no message again: publishes that were unconfirmed end
+/// [in doubt](crate::PublishError::InDoubt). Unsettled deliveries come again, except those of a
+/// stream, and those of an exclusive or auto-delete queue that went with the connection.
 ///
 /// A channel that fails alone is reopened in the same way. If the broker has deleted an auto-delete
 /// queue along with its consumer, that is declared again with its bindings.
@@ -54,6 +59,7 @@ impl Recovery {
     }
 
     /// How long to wait after this many failures in a row, jitter included.
+    #[doc(hidden)]
     pub fn delay(&self, failures: u32) -> Duration {
         let doubled = self.first_delay.saturating_mul(1 << failures.min(31));
         let full = doubled.min(self.longest_delay);

@@ -14,7 +14,7 @@ use super::driver::drive;
 use super::shared::Shared;
 use super::state::State;
 use super::wire::Wire;
-use crate::{Recovery, Result};
+use crate::{Error, Recovery, Result};
 
 /// A provider whose token is about to expire may ask to be called again at once, time after time.
 const SHORTEST_REFRESH: Duration = Duration::from_millis(100);
@@ -93,6 +93,6 @@ impl Drop for Supervisor {
             true => "the task that drove it has panicked",
             false => "the runtime that drove it has shut down",
         });
-        self.shared.with(|state| state.end(cause.into()));
+        self.shared.with(|state| state.end(Error::link(cause)));
     }
 }

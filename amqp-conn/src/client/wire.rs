@@ -69,12 +69,12 @@ impl Wire {
 }
 
 fn hung_up() -> Error {
-    io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up").into()
+    Error::link(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up"))
 }
 
 fn explain(error: io::Error) -> Error {
     #[cfg(feature = "tls")]
-    return crate::tls::explain(error.into());
+    return crate::tls::explain(error);
     #[cfg(not(feature = "tls"))]
-    error.into()
+    Error::link(error)
 }

@@ -102,7 +102,7 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<()> {
         if token.is_some() && self.confirms.is_none() {
-            return Err(Error::Invalid("the channel is not in confirm mode"));
+            return Err(Error::invalid("the channel is not in confirm mode"));
         }
         outbox.frames.push_publish(self.id.number, route, mandatory, message, outbox.frame_max)?;
         if let Some(confirms) = &mut self.confirms {
@@ -138,7 +138,7 @@ impl Channel {
         true
     }
 
-    pub(super) fn ack_through(&mut self, tag: u64, consumer: ConsumerId) -> bool {
+    pub(super) fn ack_through(&mut self, tag: u64, consumer: Option<ConsumerId>) -> bool {
         self.unsettled.ack_through(tag, consumer);
         !matches!(self.phase, Phase::Closing { .. })
     }
@@ -193,6 +193,7 @@ impl Channel {
                 let too_large = Error::MessageTooLarge { size, limit: self.message_max };
                 self.handle_message(method, Err(too_large), outbox)?;
             }
+            Some(other) => return Err(Violation::Unexpected(other.method().spec().name())),
         }
         self.close_if_drained(outbox);
         Ok(())
@@ -349,13 +350,7 @@ impl Channel {
         message: Result<Message>,
         outbox: &mut Outbox,
     ) -> Result<(), Violation> {
-        let receipt = match self.calls.in_flight() {
-            // The broker has settled it already, so this receipt settles nothing.
-            Some(Method::BasicGet(get)) if get.no_ack => {
-                Receipt { channel: self.id, tag: 0, from_stream: false }
-            }
-            _ => self.track(got.delivery_tag, None)?,
-        };
+        let receipt = self.track(got.delivery_tag, None)?;
         let call = self.calls.take_answered(&got.clone().into())?;
         if message.is_err() {
             self.settle(receipt, Disposition::Requeue, outbox);

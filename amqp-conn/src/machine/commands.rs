@@ -18,7 +18,7 @@ impl Machine {
         self.check_open()?;
         let entry = self.channels.vacant_entry();
         if entry.key() >= self.channel_max.into() {
-            return Err(Error::TooManyChannels(self.channel_max));
+            return Err(Error::TooManyChannels { limit: self.channel_max });
         }
         let id = ChannelId { number: entry.key() as u16 + 1, generation };
         entry.insert(Channel::open(id, self.message_max, &mut self.outbox));
@@ -33,7 +33,7 @@ impl Machine {
     }
 
     /// Sends a synchronous method, after the channel's earlier calls are answered. With a `call`,
-    /// the outcome is reported.
+    /// the outcome is reported. A `basic.get` must not be no-ack.
     pub fn call(&mut self, id: ChannelId, method: Method, call: Option<CallId>) -> Result<()> {
         self.enqueue(id, Call { method, purpose: Purpose::Request(call) })
     }
@@ -92,9 +92,14 @@ impl Machine {
         })
     }
 
-    /// Acks each unsettled delivery to `consumer` up to and including this one. The answer is
-    /// false if the channel is gone.
-    pub fn ack_through(&mut self, receipt: Receipt, consumer: ConsumerId) -> bool {
+    /// Acks each unsettled delivery to `consumer`, or else each fetched one, up to and including
+    /// this one. The answer is false if the channel is gone.
+    pub fn ack_through(
+        &mut self,
+        receipt: Receipt,
+        consumer: impl Into<Option<ConsumerId>>,
+    ) -> bool {
+        let consumer = consumer.into();
         self.settle_with(receipt.channel, |channel, _| channel.ack_through(receipt.tag, consumer))
     }
 
@@ -113,14 +118,6 @@ impl Machine {
     #[inline]
     pub fn unconfirmed(&self, id: ChannelId) -> std::ops::Range<u64> {
         self.channel(id).and_then(Channel::confirms).map_or(0..0, |confirms| confirms.window())
-    }
-
-    /// The tokens of the channel's unresolved publishes.
-    pub fn unconfirmed_tokens(&self, id: ChannelId) -> impl Iterator<Item = Token> {
-        self.channel(id)
-            .and_then(Channel::confirms)
-            .into_iter()
-            .flat_map(|confirms| confirms.tokens())
     }
 
     fn enqueue(&mut self, id: ChannelId, call: Call) -> Result<()> {
@@ -167,7 +164,7 @@ impl Machine {
         match &self.phase {
             Phase::Open => Ok(()),
             Phase::Closed(cause) => Err(cause.clone()),
-            Phase::Handshake(_) => Err(Error::Invalid("the connection is not open yet")),
+            Phase::Handshake(_) => Err(Error::invalid("the connection is not open yet")),
             Phase::Draining(_) | Phase::Closing(_) => Err(Error::Closed),
         }
     }

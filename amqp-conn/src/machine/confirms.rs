@@ -86,10 +86,6 @@ impl Confirms {
         self.first..self.first + self.ring.len() as u64
     }
 
-    pub(super) fn tokens(&self) -> impl Iterator<Item = Token> {
-        self.ring.iter().filter_map(Entry::token)
-    }
-
     #[inline]
     pub(super) fn push(&mut self, token: Option<Token>, fingerprint: Option<Fingerprint>) {
         self.ring.push_back(Entry::Sent(token, fingerprint));
@@ -151,7 +147,7 @@ impl Confirms {
 
     /// Leaves every unresolved publish in doubt.
     pub(super) fn abandon(self, cause: &Error, outbox: &mut Outbox) {
-        for token in self.tokens() {
+        for token in self.ring.iter().filter_map(Entry::token) {
             outbox.emit(Event::Resolved(token, Err(PublishError::InDoubt(cause.clone()))));
         }
     }
@@ -193,7 +189,8 @@ impl Confirms {
     fn release(&mut self, suspects: Suspects, outbox: &mut Outbox) {
         let Suspects { held, returns, reply, .. } = suspects;
         let all_returned = returns >= held.len();
-        let failure = if all_returned { PublishError::Returned(reply) } else { ambiguous(reply) };
+        let failure =
+            if all_returned { PublishError::Returned { reply } } else { ambiguous(reply) };
         for sequence in held {
             self.resolve(sequence, Err(failure.clone()), outbox);
         }

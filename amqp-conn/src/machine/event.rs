@@ -66,7 +66,7 @@ pub enum Disposition {
 pub enum Answer {
     /// A method with no message.
     Method(Method),
-    /// The message that `basic.get` fetched. After a no-ack get, the receipt settles nothing.
+    /// The message that `basic.get` fetched.
     Fetched(Envelope, Receipt),
 }
 

@@ -104,7 +104,9 @@ impl Handshake {
             (Step::Start, Method::ConnectionStart(start)) => {
                 let (major, minor) = (start.version_major, start.version_minor);
                 if (major, minor) != (0, 9) {
-                    return Err(Error::NotAmqp(format!("version {major}-{minor}").into()));
+                    return Err(Error::NotAmqp {
+                        greeting: format!("version {major}-{minor}").into(),
+                    });
                 }
                 // A token can be long, and only the broker knows how long a frame it takes yet.
                 outbox.frames.push_method(0, &self.log_in(&start)?, DEFAULT_FRAME_BYTES)?;
@@ -147,7 +149,7 @@ impl Handshake {
         let is_offered =
             |mechanism: &&Mechanism| offered.split(' ').any(|name| name == mechanism.name());
         let Some(&mechanism) = self.settings.mechanisms.iter().find(is_offered) else {
-            return Err(Error::NoMechanism(ShortStr::truncated(&offered)));
+            return Err(Error::NoMechanism { offered: ShortStr::truncated(&offered) });
         };
         Ok(connection::StartOk {
             client_properties: self.client_properties()?,
@@ -205,7 +207,7 @@ fn response(mechanism: Mechanism, credentials: &Credentials) -> Result<Secret> {
     let (user, password) = (&credentials.user[..], credentials.password.expose());
     Ok(match mechanism {
         Mechanism::Plain if user.contains(&0) || password.contains(&0) => {
-            return Err(Error::Invalid("PLAIN cannot carry a user name or password with a NUL"));
+            return Err(Error::invalid("PLAIN cannot carry a user name or password with a NUL"));
         }
         Mechanism::Plain => Secret::new([b"\0", user, b"\0", password].concat()),
         Mechanism::AmqPlain => {

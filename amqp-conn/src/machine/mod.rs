@@ -74,7 +74,7 @@ impl Machine {
     /// Starts the handshake. Its deadline is the caller's, who must cover TCP and TLS with it too.
     pub fn new(settings: Settings, now: Instant) -> Self {
         let mut decoder = FrameDecoder::new();
-        decoder.set_header_max(settings.header_max);
+        decoder.set_max_header_bytes(settings.header_max);
         Self {
             decoder,
             outbox: Outbox::new(),
@@ -263,7 +263,9 @@ impl Machine {
         let method = match frame {
             Frame::Method { method, .. } => method,
             Frame::Heartbeat => return Ok(()),
-            Frame::ProtocolHeader(header) => return Err(Error::NotAmqp(header.into())),
+            Frame::ProtocolHeader(header) => {
+                return Err(Error::NotAmqp { greeting: header.into() });
+            }
             Frame::Header { .. } | Frame::Body { .. } => {
                 return Err(Violation::Unexpected("content on channel 0").into());
             }
@@ -291,7 +293,7 @@ impl Machine {
                     Progress::Started(properties) => self.server_properties = properties,
                     Progress::Tuned(tuning) => {
                         // Some brokers count frame_max without the framing.
-                        self.decoder.set_frame_max(tuning.frame_max.saturating_add(8));
+                        self.decoder.set_max_frame_bytes(tuning.frame_max.saturating_add(8));
                         self.heartbeat = Heartbeat::new(tuning.heartbeat, now);
                         self.channel_max = tuning.channel_max;
                     }
@@ -330,7 +332,7 @@ impl Machine {
             (Phase::Handshake(handshake), Error::Protocol(Violation::Malformed(error)))
                 if handshake.is_other_protocol(&error) =>
             {
-                Error::NotAmqp(handshake.greeting().to_vec())
+                Error::NotAmqp { greeting: handshake.greeting().to_vec() }
             }
             // It has had our close already.
             (Phase::Closing(_), error) => error,

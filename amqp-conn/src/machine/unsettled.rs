@@ -80,10 +80,10 @@ impl Unsettled {
         }
     }
 
-    pub(super) fn ack_through(&mut self, tag: u64, consumer: ConsumerId) {
+    pub(super) fn ack_through(&mut self, tag: u64, consumer: Option<ConsumerId>) {
         let mut kept = Vec::new();
         while let Some(run) = self.open.pop_front_if(|run| run.first <= tag) {
-            if run.consumer != Some(consumer) {
+            if run.consumer != consumer {
                 kept.push(run);
                 continue;
             }

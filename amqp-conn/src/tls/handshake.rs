@@ -26,18 +26,17 @@ where
         .map_err(|_| Error::Tls(Arc::new(SetupError::ServerName(name.to_owned()))))?;
     let config = tokio::task::spawn_blocking(move || config::build(&options))
         .await
-        .map_err(io::Error::from)?;
+        .map_err(|error| Error::link(error.into()))?;
     let connector = TlsConnector::from(config.map_err(|error| Error::Tls(Arc::new(error)))?);
-    connector.connect(name, stream).await.map_err(|error| explain(error.into()))
+    connector.connect(name, stream).await.map_err(explain)
 }
 
 /// Tells a refusal by TLS from a failure of the link. Under TLS 1.3 the broker's verdict on the
 /// client's certificate comes after the handshake, as an error in reading.
-pub(crate) fn explain(error: Error) -> Error {
-    let Error::Io(cause) = &error else { return error };
+pub(crate) fn explain(cause: io::Error) -> Error {
     match cause.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
         Some(refusal) => Error::Tls(Arc::new(Refusal(refusal.clone()))),
-        None => error,
+        None => Error::link(cause),
     }
 }
 

@@ -63,7 +63,7 @@ impl fmt::Debug for Arguments {
 /// declared last, which on a shared channel could be anyone's.
 pub(crate) fn queue_name(name: impl AsRef<[u8]>) -> Result<ShortStr> {
     if name.as_ref().is_empty() {
-        return Err(Error::Invalid("the queue name is empty"));
+        return Err(Error::invalid("the queue name is empty"));
     }
     Ok(ShortStr::new("the queue name", name)?)
 }

@@ -187,7 +187,7 @@ pub enum DeleteIf {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueInfo {
     name: ShortStr,
-    messages: u32,
+    ready: u32,
     consumers: u32,
 }
 
@@ -195,7 +195,7 @@ impl QueueInfo {
     pub(crate) fn new(reply: &queue::DeclareOk) -> Self {
         Self {
             name: reply.queue.detached(),
-            messages: reply.message_count,
+            ready: reply.message_count,
             consumers: reply.consumer_count,
         }
     }
@@ -206,8 +206,8 @@ impl QueueInfo {
     }
 
     /// How many messages were ready. Those delivered and not yet settled are left out.
-    pub fn messages(&self) -> u32 {
-        self.messages
+    pub fn ready(&self) -> u32 {
+        self.ready
     }
 
     /// How many consumers it had.

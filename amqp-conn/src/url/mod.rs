@@ -71,12 +71,14 @@ impl Url {
     }
 
     /// The default prefetch of consumers, from Qpid's `maxprefetch`.
+    #[doc(hidden)]
     pub fn prefetch(&self) -> Option<u16> {
         self.prefetch
     }
 
     /// Whether publishers by default wait for each confirm, from Qpid's `sync_persistence` or
     /// `sync_publish`.
+    #[doc(hidden)]
     pub fn confirms_each(&self) -> bool {
         self.confirms_each
     }
@@ -128,6 +130,12 @@ impl FromStr for Url {
             return qpid::parse(common, query);
         }
         uri::parse(common, hosts, query)
+    }
+}
+
+impl From<&Url> for Url {
+    fn from(url: &Url) -> Self {
+        url.clone()
     }
 }
 

@@ -56,7 +56,7 @@ async fn an_abandoned_open_consume_or_get_is_undone() {
     quiesce().await;
 
     let channel = connection.channel().await.unwrap();
-    assert_is!(connection.channel().await, Err(Error::TooManyChannels(2)));
+    assert_is!(connection.channel().await, Err(Error::TooManyChannels { limit: 2, .. }));
     abandon(channel.consumer(JOBS).open());
     assert_eq!(rig.counts().await, (3, 0, 0));
     abandon(channel.get(JOBS));
@@ -134,7 +134,7 @@ async fn queues_and_exchanges_are_inspected_purged_and_deleted() {
     connection.inspect_exchange("news").await.unwrap_err();
 
     fill(&connection, 3).await;
-    assert_eq!(connection.inspect_queue(JOBS).await.unwrap().messages(), 3);
+    assert_eq!(connection.inspect_queue(JOBS).await.unwrap().ready(), 3);
     assert_eq!(connection.purge_queue(JOBS).await.unwrap(), 3);
     fill(&connection, 2).await;
     connection.delete_queue_if(JOBS, DeleteIf::Empty).await.unwrap_err();

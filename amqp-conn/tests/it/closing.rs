@@ -62,10 +62,10 @@ async fn each_kind_of_close_reports_a_dropped_confirm_that_failed() {
         publisher.publish(&jobs(), message("refused")).await.unwrap();
         publisher
     };
-    assert_is!(undelivered(careless().await.close().await), (1, Nacked));
-    assert_is!(undelivered(careless().await.channel().close().await), (1, Nacked));
+    assert_is!(undelivered(careless().await.close().await), (1, Nacked { .. }));
+    assert_is!(undelivered(careless().await.channel().close().await), (1, Nacked { .. }));
     let (_kept, _) = (careless().await, careless().await);
-    assert_is!(undelivered(connection.close().await), (2, Nacked));
+    assert_is!(undelivered(connection.close().await), (2, Nacked { .. }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -97,7 +97,7 @@ async fn a_close_reports_unconfirmed_publishes_that_were_returned_or_cut_off() {
     let connection = rig.connect().await;
     let channel = connection.channel().await.unwrap();
     channel.publish_unconfirmed(&nowhere(), message("returned")).await.unwrap();
-    assert_is!(undelivered(channel.close().await), (1, Returned(_)));
+    assert_is!(undelivered(channel.close().await), (1, Returned { .. }));
 
     let channel = connection.channel().await.unwrap();
     channel.publish_unconfirmed(&jobs(), message("cut off")).await.unwrap();
@@ -111,7 +111,7 @@ async fn a_close_reports_unconfirmed_publishes_that_were_returned_or_cut_off() {
 
     let channel = connection.channel().await.unwrap();
     channel.publish_unconfirmed(&nowhere(), message("returned")).await.unwrap();
-    assert_is!(undelivered(connection.close().await), (1, Returned(_)));
+    assert_is!(undelivered(connection.close().await), (1, Returned { .. }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,7 +121,7 @@ async fn an_unconfirmed_publish_during_the_switch_to_confirms_is_still_followed(
     rig.nack_publishes(true);
     abandon(channel.publisher().open());
     channel.publish_unconfirmed(&jobs(), message("refused")).await.unwrap();
-    assert_is!(undelivered(channel.close().await), (1, Nacked));
+    assert_is!(undelivered(channel.close().await), (1, Nacked { .. }));
 }
 
 #[tokio::test(start_paused = true)]

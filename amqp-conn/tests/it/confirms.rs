@@ -60,7 +60,10 @@ async fn each_publish_gets_its_own_verdict_in_any_order() {
             }
         }
         for (confirm, verdict) in confirms.into_iter().zip(verdicts) {
-            assert_is!((confirm.await, verdict), (Ok(()), Some(true)) | (Err(Nacked), Some(false)));
+            assert_is!(
+                (confirm.await, verdict),
+                (Ok(()), Some(true)) | (Err(Nacked { .. }), Some(false))
+            );
         }
     }
 }
@@ -72,7 +75,7 @@ async fn a_return_fails_only_its_own_message() {
     let routable = publish(&publisher, &jobs(), message("same")).await;
     let unroutable = publish(&publisher, &nowhere(), message("same")).await;
     routable.await.unwrap();
-    assert_is!(unroutable.await, Err(Returned(reply)) if reply.code() == ReplyCode::NO_ROUTE);
+    assert_is!(unroutable.await, Err(Returned { reply, .. }) if reply.code() == ReplyCode::NO_ROUTE);
     publisher.flush().await.unwrap();
 }
 
@@ -105,10 +108,10 @@ async fn a_batch_larger_than_the_window_reports_failures_by_index() {
     let outcome = publisher.publish_each(&batch).await.unwrap().await;
     assert_is!(
         outcome.failures().collect::<Vec<_>>()[..],
-        [(1, Returned(_)), (4, NotSent(Error::Encode(_)))]
+        [(1, Returned { .. }), (4, NotSent(Error::Encode(_)))]
     );
     assert_eq!(outcome.confirmed(), 4);
-    assert_is!(undelivered(outcome.into_result()), (2, Returned(_)));
+    assert_is!(undelivered(outcome.into_result()), (2, Returned { .. }));
     assert_eq!(rig.bodies(JOBS).await, ["0", "2", "3", "5"]);
     publisher.publish_batch(&jobs(), &[]).await.unwrap().await.into_result().unwrap();
 }
@@ -154,7 +157,7 @@ async fn a_flush_reports_what_no_confirm_has_and_only_once() {
     publish(&publisher, &jobs(), message("dropped")).await;
     publisher.publish_batch(&jobs(), &numbered(3)).await.unwrap();
     let held = publish(&publisher, &jobs(), message("held")).await;
-    assert_is!(undelivered(publisher.flush().await), (5, Nacked));
+    assert_is!(undelivered(publisher.flush().await), (5, Nacked { .. }));
 
     drop(held);
     rig.nack_publishes(false);
@@ -181,8 +184,8 @@ async fn one_clones_flush_hides_no_failure_from_another() {
     let publisher = publisher(&rig.connect().await).await;
     let clone = publisher.clone();
     publish(&publisher, &nowhere(), message("lost")).await;
-    assert_is!(undelivered(clone.flush().await), (1, Returned(_)));
-    assert_is!(undelivered(publisher.flush().await), (1, Returned(_)));
+    assert_is!(undelivered(clone.flush().await), (1, Returned { .. }));
+    assert_is!(undelivered(publisher.flush().await), (1, Returned { .. }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -192,7 +195,7 @@ async fn a_new_publisher_on_a_channel_reports_what_nobody_has_heard() {
     publish(&channel.publisher().open().await.unwrap(), &nowhere(), message("lost")).await;
     quiesce().await;
     let successor = channel.publisher().open().await.unwrap();
-    assert_is!(undelivered(successor.flush().await), (1, Returned(_)));
+    assert_is!(undelivered(successor.flush().await), (1, Returned { .. }));
     channel.publisher().open().await.unwrap().flush().await.unwrap();
 }
 
@@ -203,4 +206,22 @@ async fn a_missing_exchange_leaves_its_publish_in_doubt_and_the_publisher_usable
     let confirm = publish(&publisher, &Route::new("missing", "").unwrap(), message("lost")).await;
     assert_is!(confirm.await, Err(InDoubt(cause)) if cause.code() == Some(ReplyCode::NOT_FOUND));
     send(&publisher, "next").await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_flush_has_the_code_and_the_transience_of_its_cause() {
+    let rig = Rig::new();
+    let publisher = publisher(&rig.connect().await).await;
+    let fate = async |route: Route| {
+        publish(&publisher, &route, message("lost")).await;
+        let error = publisher.flush().await.unwrap_err();
+        (error.code(), error.is_transient())
+    };
+    assert_eq!(fate(Route::new("missing", "").unwrap()).await, (Some(ReplyCode::NOT_FOUND), false));
+    assert_eq!(fate(nowhere()).await, (Some(ReplyCode::NO_ROUTE), false));
+    rig.nack_publishes(true);
+    assert_eq!(fate(jobs()).await, (None, true));
+    rig.nack_publishes(false);
+    rig.go_silent(true);
+    assert_eq!(tokio::join!(biased; fate(jobs()), rig.go_down()).0, (None, true));
 }

@@ -67,7 +67,7 @@ async fn refusals_are_distinct_and_not_retried() {
     };
     let start = Instant::now();
     let (refused, _peer) = tokio::join!(builder.wait_for_broker(seconds(60)).connect(), web_server);
-    assert_is!(refused, Err(Error::NotAmqp(greeting)) if greeting.starts_with(b"HTTP/1.1"));
+    assert_is!(refused, Err(Error::NotAmqp { greeting, .. }) if greeting.starts_with(b"HTTP/1.1"));
     assert_eq!(start.elapsed(), Duration::ZERO);
 }
 
@@ -146,11 +146,11 @@ async fn each_attempt_tries_the_brokers_in_order() {
     });
     let connection = connect(builder.clone()).await;
     let publisher = publisher(&connection).await;
-    assert_eq!(connection.address(), "a.invalid:1");
+    assert_eq!(connection.peer().address(), "a.invalid:1");
 
     first.go_down().await;
     send(&publisher, "moved").await.unwrap();
-    assert_eq!(connection.address(), "b.invalid:2");
+    assert_eq!(connection.peer().address(), "b.invalid:2");
     assert_eq!(second.bodies(JOBS).await, ["moved"]);
     assert_eq!(*dialled.lock().unwrap(), ["a.invalid", "a.invalid", "b.invalid"]);
 

@@ -99,9 +99,9 @@ async fn a_deleted_queue_ends_its_consumers_with_a_distinct_error() {
 
     let (bodies, ending) = exhaust(&mut own).await;
     assert_eq!(bodies, ["0", "1"]);
-    assert_is!(ending, Some(Error::Cancelled(queue)) if queue == JOBS);
-    assert_is!(own.recv().await, Err(Error::Cancelled(_)));
-    assert_is!(guest.next().await, Some(Err(Error::Cancelled(_))));
+    assert_is!(ending, Some(Error::Cancelled { queue, .. }) if queue == JOBS);
+    assert_is!(own.recv().await, Err(Error::Cancelled { .. }));
+    assert_is!(guest.next().await, Some(Err(Error::Cancelled { .. })));
     assert_is!(guest.next().await, None);
     assert_is!(connection.status(), Status::Ready);
 
@@ -119,7 +119,10 @@ async fn a_consumer_outlives_an_ack_timeout_that_closes_its_channel() {
     let held = receive(&mut consumer).await;
     rig.close_channels(ReplyCode::PRECONDITION_FAILED, "delivery acknowledgement timed out");
 
-    assert_is!(drain(&mut events).await[..], [Event::ChannelLost(_), Event::ChannelRecovered]);
+    assert_is!(
+        drain(&mut events).await[..],
+        [Event::ChannelLost { .. }, Event::ChannelRecovered { .. }]
+    );
     held.ack();
     assert_eq!((rig.counts().await, rig.dials()), ((0, 2, 1), 1));
     let again = receive(&mut consumer).await;
@@ -155,7 +158,7 @@ async fn a_queue_that_may_be_half_deleted_is_given_time_and_inspected_before_it_
     assert!(start.elapsed() >= Duration::from_millis(100));
 
     peer.close_channel(channel, ReplyCode::NOT_FOUND).await;
-    assert_is!(consumer.recv().await, Err(Error::Cancelled(_)));
+    assert_is!(consumer.recv().await, Err(Error::Cancelled { .. }));
     assert_is!(peer.catch_up().await[..], [Method::ChannelCloseOk(_)]);
 }
 
@@ -179,7 +182,7 @@ async fn a_no_ack_consumer_that_falls_behind_says_how_much_was_lost() {
     let mut consumer = builder.open().await.unwrap();
     let (ready, 0, 0) = rig.counts().await else { panic!("it has not been cancelled") };
 
-    let (bodies, Some(Error::Overflow { limit: 2000, lost, .. })) = exhaust(&mut consumer).await
+    let (bodies, Some(Error::FellBehind { limit: 2000, lost, .. })) = exhaust(&mut consumer).await
     else {
         panic!("it has not overflowed")
     };
@@ -196,7 +199,7 @@ async fn an_acking_consumer_with_no_prefetch_overflows_without_loss() {
     let mut consumer = builder.open().await.unwrap();
     quiesce().await;
     let (bodies, ending) = exhaust(&mut consumer).await;
-    assert_is!(ending, Some(Error::Overflow { lost: 0, .. }));
+    assert_is!(ending, Some(Error::FellBehind { lost: 0, .. }));
     assert_eq!(rig.counts().await, (100 - bodies.len(), 0, 0));
 }
 
@@ -209,7 +212,7 @@ async fn a_broker_that_ignores_the_prefetch_cannot_fill_memory() {
         peer.deliver(1, tag, &Message::new(vec![0; 1000])).await;
     }
     let (bodies, ending) = peer.serve(exhaust(&mut consumer)).await;
-    assert_is!(ending, Some(Error::Overflow { lost: 0, .. }));
+    assert_is!(ending, Some(Error::FellBehind { lost: 0, .. }));
     assert!(bodies.len() <= 10);
 }
 

@@ -38,7 +38,7 @@ async fn settings_override_the_url() {
     assert!(rig.queue_in("prod", JOBS).is_some());
 
     let refused = rig.builder().mechanism(Mechanism::External).connect().await;
-    assert_is!(refused, Err(Error::NoMechanism(offered)) if text(offered).contains("PLAIN"));
+    assert_is!(refused, Err(Error::NoMechanism { offered, .. }) if text(offered).contains("PLAIN"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -100,7 +100,11 @@ async fn a_login_that_is_refused_in_recovery_is_retried() {
     rig.bounce(&connection).await;
     assert_is!(
         drain(&mut events).await[..],
-        [Event::Lost(_), Event::Retrying { cause: Error::LoginRefused(_), .. }, Event::Recovered]
+        [
+            Event::Lost { .. },
+            Event::Retrying { cause: Error::LoginRefused(_), .. },
+            Event::Recovered { .. }
+        ]
     );
 }
 

@@ -1,5 +1,6 @@
 //! The client through its public API, on tokio's paused clock and over streams in memory.
 
+mod api;
 mod channels;
 mod closing;
 mod confirms;

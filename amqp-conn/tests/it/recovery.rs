@@ -67,7 +67,7 @@ async fn reconnecting_backs_off_with_jitter_and_starts_afresh_after_success() {
     assert_is!(connection.status(), Status::Recovering(Error::Connect { .. }));
 
     let seen = drain(&mut events).await;
-    assert_is!(seen[0], Event::Lost(Error::Io(_)));
+    assert_is!(seen[0], Event::Lost { cause: Error::Io(_), .. });
     let delays = delays(&seen);
     for (delay, full) in delays.iter().zip([2, 4].into_iter().chain([8; 50]).map(seconds)) {
         assert!((full / 2..=full).contains(delay), "{delays:?}");
@@ -185,7 +185,7 @@ async fn a_broker_that_closes_the_connection_is_answered_and_dialled_again() {
     let _peer = script.accept().await;
     assert_is!(
         drain(&mut events).await[..],
-        [Event::Lost(cause @ Error::ConnectionClosed(_)), Event::Recovered] if cause.is_transient()
+        [Event::Lost { cause: cause @ Error::ConnectionClosed(_), .. }, Event::Recovered { .. }] if cause.is_transient()
     );
 }
 
@@ -234,7 +234,7 @@ async fn giving_up_on_a_channel_spares_the_others() {
 
     assert_eq!(soon(consumer.recv()).await.unwrap_err().code(), Some(ReplyCode::NOT_FOUND));
     assert_is!(connection.status(), Status::Ready);
-    assert_is!(send(&publisher, "no queue").await, Err(PublishError::Returned(_)));
+    assert_is!(send(&publisher, "no queue").await, Err(PublishError::Returned { .. }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -247,7 +247,7 @@ async fn without_recovery_a_loss_is_final_and_announced_but_not_logged() {
     assert_is!(consumer.recv().await, Err(Error::ChannelClosed(_)));
     rig.drop_connections();
     sleep(seconds(60)).await;
-    assert_is!(drain(&mut events).await[..], [Event::ChannelLost(_), Event::Lost(_)]);
+    assert_is!(drain(&mut events).await[..], [Event::ChannelLost { .. }, Event::Lost { .. }]);
     assert_is!(events.recv().await, None);
     assert_eq!(rig.dials(), 1);
     assert!(!logs.text().contains("WARN"), "{}", logs.text());

@@ -119,3 +119,22 @@ async fn recover_requeues_and_voids_what_was_held() {
     }
     assert_eq!(rig.counts().await, (0, 0, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn fetched_messages_can_be_settled_by_their_receipts() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    fill(&connection, 4).await;
+    let channel = connection.channel().await.unwrap();
+    let mut consumer = channel.consumer(JOBS).prefetch(1).open().await.unwrap();
+    let _held = receive(&mut consumer).await;
+    let fetch = async || channel.get(JOBS).await.unwrap().unwrap();
+    let (first, second, third) = (fetch().await, fetch().await, fetch().await);
+    let acker = first.acker();
+    let [_, second, third] = [first, second, third].map(|fetched| fetched.split().1.unwrap());
+
+    assert!(acker.ack_through(second));
+    assert_eq!(rig.counts().await, (0, 2, 1));
+    assert!(acker.requeue(third));
+    assert_eq!(rig.bodies(JOBS).await, ["3"]);
+}

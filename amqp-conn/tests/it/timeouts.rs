@@ -45,7 +45,7 @@ async fn a_broker_that_stops_reading_shows_in_each_timeout_and_no_frame_is_cut()
     rig.unblock();
     publisher.flush().await.unwrap();
     assert_eq!(rig.messages(JOBS), vec![large; admitted]);
-    assert_is!(drain(&mut events).await[..], [Event::Blocked(_), Event::Unblocked]);
+    assert_is!(drain(&mut events).await[..], [Event::Blocked { .. }, Event::Unblocked]);
     assert_is!(connection.status(), Status::Ready);
 }
 
@@ -61,7 +61,7 @@ async fn closes_meet_their_deadlines_while_the_broker_does_not_read() {
 
     let start = Instant::now();
     assert_is!(timeout_of(publisher.close().await.unwrap_err()).1, Some(Error::Blocked(_)));
-    assert_is!(undelivered(connection.close().await), (2, PublishError::Returned(_)));
+    assert_is!(undelivered(connection.close().await), (2, PublishError::Returned { .. }));
     let Status::Closed(cause) = connection.status() else { panic!() };
     assert_is!(timeout_of(cause), ("the connection to close", Some(Error::Blocked(_))));
     assert_eq!(start.elapsed(), 2 * TIMEOUT);

@@ -90,10 +90,10 @@ async fn bindings_and_consumers_follow_a_server_named_queue() {
         previous = name;
     }
     connection.delete_queue(&previous).await.unwrap();
-    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled(_)));
+    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled { .. }));
     let mut events = connection.events();
     rig.bounce(&connection).await;
-    assert_is!(drain(&mut events).await[..], [Event::Lost(_), Event::Recovered]);
+    assert_is!(drain(&mut events).await[..], [Event::Lost { .. }, Event::Recovered { .. }]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -185,7 +185,7 @@ async fn deleting_a_queue_ends_a_consumer_whose_channel_is_down() {
     sleep(seconds(10)).await;
 
     connection.delete_queue(JOBS).await.unwrap();
-    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled(_)));
+    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled { .. }));
     assert_is!(connection.status(), Status::Ready);
 }
 
@@ -206,7 +206,7 @@ async fn a_loss_just_after_the_brokers_cancel_does_not_revive_a_deleted_queue() 
     let rig = Rig::new();
     let (connection, mut consumer) = cancelled_and_cut(&rig).await;
     operator(&rig).await.delete_queue(JOBS).await.unwrap();
-    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled(_)));
+    assert_is!(soon(consumer.recv()).await, Err(Error::Cancelled { .. }));
     rig.bounce(&connection).await;
     assert!(rig.queue(JOBS).is_none());
 }

@@ -38,7 +38,7 @@ async fn a_commit_reports_a_returned_message() {
     let channel = transactional(&rig.connect().await).await;
     channel.publish_unconfirmed(&nowhere(), message("returned")).await.unwrap();
     add(&channel, "kept").await;
-    assert_is!(undelivered(channel.commit().await), (1, Returned(_)));
+    assert_is!(undelivered(channel.commit().await), (1, Returned { .. }));
     assert_eq!(rig.bodies(JOBS).await, ["kept"]);
     channel.close().await.unwrap();
 }

@@ -80,7 +80,7 @@ impl Job {
     /// The message to publish.
     pub fn message(&self) -> Message {
         let properties = Properties::builder().persistent(true).build().expect("it has no strings");
-        Message::new(self.body()).with_properties(properties)
+        Message::from_parts(properties, self.body())
     }
 
     /// Checks that a received body is whole.

@@ -41,7 +41,7 @@ impl Client {
         let socket = TcpStream::connect(url.strip_prefix("amqp://").unwrap()).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let mut decoder = FrameDecoder::new();
-        decoder.set_frame_max(MIN_FRAME_BYTES);
+        decoder.set_max_frame_bytes(MIN_FRAME_BYTES);
         Self { socket, channel: 0, output: WriteQueue::new(), input: BytesMut::new(), decoder }
     }
 

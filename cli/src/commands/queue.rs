@@ -144,7 +144,7 @@ pub(crate) async fn run(Args { action, broker }: Args, report: &mut Report) -> R
         Action::Info(Named { name }) => {
             let queue = connection.inspect_queue(name).await?;
             note(&queue, report);
-            let (messages, consumers) = (queue.messages(), queue.consumers());
+            let (messages, consumers) = (queue.ready(), queue.consumers());
             writeln!(io::stdout(), "messages {messages}\nconsumers {consumers}")
                 .context("cannot write to stdout")?;
         }
@@ -176,7 +176,7 @@ async fn delete(
 }
 
 fn note(queue: &QueueInfo, report: &mut Report) {
-    report.set("messages", queue.messages());
+    report.set("messages", queue.ready());
     report.set("consumers", queue.consumers());
 }
 

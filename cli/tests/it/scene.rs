@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::{fs, thread};
 
-use leveret_broker::{Broker, Builder};
+use leveret_broker::{Broker, BrokerBuilder};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -32,7 +32,7 @@ impl Scene {
         Self::built(Broker::builder())
     }
 
-    pub(crate) fn built(builder: Builder) -> Self {
+    pub(crate) fn built(builder: BrokerBuilder) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let broker = runtime.block_on(builder.start()).unwrap();
         let (running, dropped) = oneshot::channel();

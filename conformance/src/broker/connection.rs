@@ -74,7 +74,7 @@ impl Connection {
     pub(crate) fn tune(&self, tuning: TuneOk) {
         self.channel(0).send(tuning.clone());
         let frame_max = tuning.frame_max.max(MIN_FRAME_BYTES);
-        self.link().decoder.set_frame_max(frame_max);
+        self.link().decoder.set_max_frame_bytes(frame_max);
         self.state.borrow_mut().tuning = TuneOk { frame_max, ..tuning };
     }
 

@@ -30,8 +30,8 @@ pub(super) struct Session {
 /// The broker's side.
 impl Session {
     pub(super) fn new(mut link: Link, process: Process) -> Self {
-        link.decoder.set_frame_max(MIN_FRAME_BYTES);
-        link.decoder.set_header_max(0);
+        link.decoder.set_max_frame_bytes(MIN_FRAME_BYTES);
+        link.decoder.set_max_header_bytes(0);
         Self {
             link,
             process,
@@ -60,7 +60,7 @@ impl Session {
             0 => u32::MAX,
             limit => limit.max(MIN_FRAME_BYTES),
         };
-        self.link.decoder.set_frame_max(frame_max);
+        self.link.decoder.set_max_frame_bytes(frame_max);
         self.payload_max = frame_max as usize - raw::OVERHEAD;
         let highest = if tuning.channel_max == 0 { u16::MAX } else { tuning.channel_max };
         self.channels.allow_up_to(highest);

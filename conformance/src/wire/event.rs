@@ -99,9 +99,7 @@ impl Channels {
         let (method, message) = match assembler.push(frame).map_err(out_of_order)? {
             None => return Ok(None),
             Some(Command::Message(method, message)) => (method, message),
-            Some(Command::Method(method) | Command::Oversized(method, _)) => {
-                (method, Message::default())
-            }
+            Some(other) => (other.into_method(), Message::default()),
         };
         Ok(Some(Received { channel, method, message }))
     }

@@ -31,7 +31,7 @@ pub(crate) fn entry(key: &str, value: impl Into<FieldValue>) -> FieldTable {
 
 pub(crate) fn message(body: &str, properties: PropertiesBuilder) -> Message {
     let properties = properties.build().expect("a case's properties are valid");
-    Message::new(body.to_owned()).with_properties(properties)
+    Message::from_parts(properties, body.to_owned())
 }
 
 pub(crate) fn with_headers(body: &str, headers: FieldTable) -> Message {

@@ -19,15 +19,17 @@ async fn connect(builder: ConnectionBuilder, meter: &Meter) -> Result<Connection
     tokio::spawn(async move {
         let indicator = meter.indicator();
         while let Some(event) = events.recv().await {
-            if let Event::Recovered = event {
+            if let Event::Recovered { .. } = event {
                 meter.add(Count::Reconnects, 1);
             }
             indicator.show(match event {
-                Event::Blocked(reason) => Condition::Blocked(reason.to_string()),
-                Event::Lost(cause) | Event::ChannelLost(cause) | Event::Retrying { cause, .. } => {
-                    Condition::Retrying(cause.to_string())
+                Event::Blocked { reason, .. } => Condition::Blocked(reason.to_string()),
+                Event::Lost { cause, .. }
+                | Event::ChannelLost { cause, .. }
+                | Event::Retrying { cause, .. } => Condition::Retrying(cause.to_string()),
+                Event::Unblocked | Event::Recovered { .. } | Event::ChannelRecovered { .. } => {
+                    Condition::Flowing
                 }
-                Event::Unblocked | Event::Recovered | Event::ChannelRecovered => Condition::Flowing,
                 _ => continue,
             });
         }

@@ -13,8 +13,8 @@ use arbitrary::Arbitrary;
 use bytes::Buf;
 use leveret_broker::internals::{ConnectionId, Event, Limits, Link, Machine};
 use leveret_codec::{
-    Command, FieldTable, Frame, Method, PROTOCOL_HEADER, ReplyCode, Secret, ShortStr, WriteQueue,
-    basic, channel, connection, queue,
+    FieldTable, Frame, Method, PROTOCOL_HEADER, ReplyCode, Secret, ShortStr, WriteQueue, basic,
+    channel, connection, queue,
 };
 use leveret_fuzz::{Reader, Steps, encode};
 
@@ -147,7 +147,7 @@ impl World {
             (1..=2).for_each(|number| self.send(id, number, channel::Open::default().into()));
         }
         let mut reader = Reader::default();
-        reader.set_frame_max(FRAME_MAX);
+        reader.set_max_frame_bytes(FRAME_MAX);
         Client { id, reader, channels: BTreeMap::new() }
     }
 
@@ -165,9 +165,7 @@ impl World {
         let (id, mut methods) = (self.clients[index].id, Vec::new());
         while let Some(mut output) = self.machine.poll_transmit(id, self.now) {
             for (number, command) in self.clients[index].reader.read(&mut output) {
-                let (Command::Method(method)
-                | Command::Message(method, _)
-                | Command::Oversized(method, _)) = command;
+                let method = command.into_method();
                 self.clients[index].check(number, &method);
                 if let Method::ChannelClose(_) = method {
                     self.send(id, number, channel::CloseOk.into());

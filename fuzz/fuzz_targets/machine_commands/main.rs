@@ -144,8 +144,8 @@ impl World {
             Event::Resolved(token, outcome) => {
                 let reported = match outcome {
                     Ok(()) => Fate::Enqueued,
-                    Err(PublishError::Nacked) => Fate::Refused,
-                    Err(PublishError::Returned(_)) => Fate::Unroutable,
+                    Err(PublishError::Nacked { .. }) => Fate::Refused,
+                    Err(PublishError::Returned { .. }) => Fate::Unroutable,
                     Err(_) => return,
                 };
                 return assert_eq!(self.broker.fate_of(token.index), Some(reported));

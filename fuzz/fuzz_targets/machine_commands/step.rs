@@ -113,8 +113,7 @@ fn request(choice: u8) -> Method {
     match choice % 12 {
         0 => basic::Qos::default().into(),
         1..5 => confirm::Select::default().into(),
-        5 | 6 => basic::Get::default().into(),
-        7 => basic::Get { no_ack: true, ..Default::default() }.into(),
+        5..=7 => basic::Get::default().into(),
         8 => basic::Recover { requeue: true }.into(),
         9 => tx::Select.into(),
         10 => tx::Commit.into(),

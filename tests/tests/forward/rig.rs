@@ -81,7 +81,7 @@ impl Site {
     }
 
     pub(crate) async fn ready(&self, queue: &str) -> u32 {
-        self.connection.inspect_queue(queue).await.unwrap().messages()
+        self.connection.inspect_queue(queue).await.unwrap().ready()
     }
 
     /// Waits until the queue has exactly this many ready messages.

@@ -57,7 +57,7 @@ fn a_web_server_is_not_taken_for_a_broker() {
             socket.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await
         });
         let error = Connection::builder(url).wait_for_broker(FOR_EVER).connect().await.unwrap_err();
-        assert_matches!(&error, Error::NotAmqp(_));
+        assert_matches!(&error, Error::NotAmqp { .. });
         assert_says(&error, "HTTP/1");
         Ok(())
     });
@@ -78,7 +78,7 @@ fn both_password_mechanisms_work_and_one_that_is_not_offered_is_named() {
 #[test]
 fn any_tuning_becomes_one_that_the_broker_accepts() {
     on_each_broker(async |rig| {
-        let url = rig.url_at(&rig.connection.address());
+        let url = rig.url_at(rig.connection.peer().address());
         for tuning in [
             "channel_max=0&frame_max=0&heartbeat=0",
             "channel_max=2&frame_max=1&heartbeat=30",
@@ -89,7 +89,7 @@ fn any_tuning_becomes_one_that_the_broker_accepts() {
 
         let narrow = Connection::builder(url).max_channels(2).connect().await?;
         let _both = [narrow.channel().await?, narrow.channel().await?];
-        assert_matches!(narrow.channel().await, Err(Error::TooManyChannels(2)));
+        assert_matches!(narrow.channel().await, Err(Error::TooManyChannels { limit: 2, .. }));
         Ok(())
     });
 }
@@ -102,12 +102,12 @@ fn the_next_host_takes_over_at_first_and_after_a_loss() {
         let hosts = format!("{},{},{}", closed.local_addr()?, first.address(), second.address());
         let connection = Connection::connect(rig.url_at(&hosts)).await?;
         let mut events = connection.events();
-        assert_eq!(connection.address(), first.address().to_string());
+        assert_eq!(connection.peer().address(), first.address().to_string());
 
         first.refuse_for(FOR_EVER);
         first.cut_connections();
-        until_event!(events, Event::Recovered);
-        assert_eq!(connection.address(), second.address().to_string());
+        until_event!(events, Event::Recovered { .. });
+        assert_eq!(connection.peer().address(), second.address().to_string());
         works(rig, &connection).await?;
 
         let builder = Connection::builder(rig.url_at(&closed.local_addr()?.to_string()));
@@ -126,13 +126,14 @@ fn an_ipv6_address_is_reached() {
             // libtest would capture `eprintln!`.
             return Ok(writeln!(io::stderr(), "skipped the IPv6 test: this machine lacks ::1")?);
         };
-        let (address, broker) = (listener.local_addr()?.to_string(), rig.connection.address());
+        let (address, broker) =
+            (listener.local_addr()?.to_string(), rig.connection.peer().address().to_owned());
         tokio::spawn(async move {
             let (mut client, _) = listener.accept().await?;
             copy_bidirectional(&mut client, &mut TcpStream::connect(broker).await?).await
         });
         let connection = Connection::connect(rig.url_at(&address)).await?;
-        assert_eq!(connection.address(), address);
+        assert_eq!(connection.peer().address(), address);
         works(rig, &connection).await
     });
 }
@@ -141,7 +142,8 @@ fn an_ipv6_address_is_reached() {
 fn qpid_urls_connect_declare_and_bind() {
     on_each_broker(async |rig| {
         let closed = closed_port()?;
-        let (closed_at, broker) = (closed.local_addr()?, rig.connection.address());
+        let (closed_at, broker) =
+            (closed.local_addr()?, rig.connection.peer().address().to_owned());
         let brokers = format!("tcp://{closed_at}?retries='1'&connectdelay='10';tcp://{broker}");
         let url = format!("{}?brokerlist='{brokers}'&maxprefetch='2'", rig.url_at("clientid"));
         let connection = Connection::connect(url).await?;
@@ -181,7 +183,7 @@ fn a_refreshed_secret_is_handed_over_without_reconnecting() {
             async { io::Result::Ok(credentials.refresh_after(Duration::from_millis(20))) }
         };
         let (sent, received) = (Tape::default(), Tape::default());
-        let socket = TcpStream::connect(rig.connection.address()).await?;
+        let socket = TcpStream::connect(rig.connection.peer().address()).await?;
         let socket = InspectReader::new(socket, received.recorder());
         let builder = Connection::builder(&rig.url).credentials_provider(provider);
         let connection = builder.connect_over(InspectWriter::new(socket, sent.recorder())).await?;

@@ -170,7 +170,7 @@ fn deleting_a_queue_cancels_its_consumers() {
         for mut consumer in consumers {
             assert_matches!(
                 soon("the cancel", consumer.recv()).await,
-                Err(Error::Cancelled(name)) if name == *queue
+                Err(Error::Cancelled { queue: name, .. }) if name == *queue
             );
         }
         Ok(())
@@ -197,7 +197,7 @@ fn a_no_ack_consumer_takes_messages_for_good_up_to_its_cap() {
                 end => break end,
             }
         };
-        assert_matches!(end, Err(Error::Overflow { limit: 25_000, .. }));
+        assert_matches!(end, Err(Error::FellBehind { limit: 25_000, .. }));
         Ok(())
     });
 }

@@ -30,7 +30,7 @@ fn bodies_around_the_frame_size_are_whole_in_publish_deliver_get_and_return() {
                 let outcome = publisher.publish_each(&batch).await?.await;
                 // A return is matched by its body, so this shows that it came back whole.
                 let failures: Vec<_> = outcome.failures().collect();
-                assert_matches!(&failures[..], [(2, PublishError::Returned(_))]);
+                assert_matches!(&failures[..], [(2, PublishError::Returned { .. })]);
 
                 let got = publisher.channel().get(&fetched).await?.ok_or("the queue is empty")?;
                 for delivery in [got, next(&mut consumer).await?] {

@@ -79,7 +79,7 @@ async fn a_body_over_the_brokers_limit_fails_alone(rig: &Rig) -> Outcome {
 async fn a_password_is_percent_decoded_once(rig: &Rig, node: &Node) -> Outcome {
     node.ctl(&["add_user", "ann", "p@ss/%41"]);
     node.ctl(&["set_permissions", "ann", "^$", "^$", ".*"]);
-    let url = format!("amqp://ann:p%40ss%2F%2541@{}", rig.connection.address());
+    let url = format!("amqp://ann:p%40ss%2F%2541@{}", rig.connection.peer().address());
     let reader = Connection::connect(url).await?;
 
     // She may only read, and that is all that consuming with the defaults takes.
@@ -101,7 +101,7 @@ async fn a_memory_alarm_shows_as_blocked(rig: &Rig, node: &Node) -> Outcome {
         Ok(matches!(rig.connection.status(), Status::Blocked(_)).then_some(()))
     })
     .await?;
-    until_event!(events, Event::Blocked(reason) if reason == "low on memory");
+    until_event!(events, Event::Blocked { reason, .. } if reason == "low on memory");
     assert_matches!(
         impatient.publish(&route, text("late")).await?.await,
         Err(error) if error.to_string().contains("low on memory")
@@ -129,8 +129,8 @@ async fn a_delivery_held_too_long_comes_again(rig: &Rig, node: &Node) -> Outcome
         let mut consumer = rig.connection.consumer(&queue).open().await?;
         let held = next(&mut consumer).await?;
 
-        until_event!(events, Event::ChannelLost(cause) if cause.to_string().contains("timed out"));
-        until_event!(events, Event::ChannelRecovered);
+        until_event!(events, Event::ChannelLost { cause, .. } if cause.to_string().contains("timed out"));
+        until_event!(events, Event::ChannelRecovered { .. });
         let again = next(&mut consumer).await?;
         assert!(body(&again) == "held" && again.redelivered() && !held.is_unsettled());
         again.ack();
@@ -156,10 +156,10 @@ async fn every_confirmed_message_survives_a_kill(rig: &Rig, node: &Node) -> Outc
 
     drop(soon("confirms", progress.wait_for(|ids| ids.len() >= 1000)).await?);
     node.kill();
-    until_event!(events, Event::Lost(_));
+    until_event!(events, Event::Lost { .. });
     let at_the_loss = progress.borrow().len();
     node.restart();
-    until_event!(events, Event::Recovered);
+    until_event!(events, Event::Recovered { .. });
     let resumed = progress.wait_for(|ids| ids.len() >= at_the_loss + 1000);
     let confirmed = soon("more confirms", resumed).await?.clone();
     drop(progress);
@@ -186,7 +186,7 @@ async fn publish_until_unwatched(
         let persistent = |id| text_with(id, Properties::builder().persistent(true));
         let batch: Vec<_> = ids.iter().map(persistent).collect();
         for (index, failure) in publisher.publish_batch(&route, &batch).await?.await.failures() {
-            assert_matches!(failure, PublishError::InDoubt(_) | PublishError::Nacked);
+            assert_matches!(failure, PublishError::InDoubt(_) | PublishError::Nacked { .. });
             ids.remove(&(first + index));
         }
         confirmed.send_modify(|confirmed| confirmed.extend(ids));
@@ -201,7 +201,7 @@ async fn an_operators_close_is_named_and_repaired(rig: &Rig, node: &Node) -> Out
     node.ctl(&["close_all_connections", "maintenance"]);
     until_event!(
         events,
-        Event::Lost(Error::ConnectionClosed(reply))
+        Event::Lost { cause: Error::ConnectionClosed(reply), .. }
             if reply.code() == ReplyCode::CONNECTION_FORCED && reply.to_string().contains("maintenance")
     );
     rig.fill(&queue, ["back"]).await?;

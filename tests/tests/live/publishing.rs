@@ -24,7 +24,7 @@ fn each_message_in_flight_gets_its_own_fate() {
         for (index, failure) in outcome.failures() {
             assert_matches!(
                 (index % 4, failure),
-                (1, PublishError::Returned(_)) | (3, PublishError::Nacked)
+                (1, PublishError::Returned { .. }) | (3, PublishError::Nacked { .. })
             );
         }
         rig.until_ready(&classic, 500).await?;
@@ -102,7 +102,7 @@ fn a_transaction_takes_effect_only_at_its_commit() {
             let delivery = channel.get(&input).await?.ok_or("the queue is empty")?;
             channel.publish_unconfirmed(&Route::queue(&output)?, text(body(&delivery))).await?;
             delivery.ack();
-            assert_eq!(channel.inspect_queue(&output).await?.messages(), 0);
+            assert_eq!(channel.inspect_queue(&output).await?.ready(), 0);
             Ok(())
         };
 

@@ -46,7 +46,7 @@ fn a_queue_is_counted_purged_and_deleted_on_condition() {
 
         let consumer = connection.consumer(&queue).open().await?;
         let info = connection.inspect_queue(&queue).await?;
-        assert_eq!((info.messages(), info.consumers()), (0, 1));
+        assert_eq!((info.ready(), info.consumers()), (0, 1));
         refuses(DeleteIf::Unused).await;
         refuses(DeleteIf::EmptyAndUnused).await;
         consumer.close().await?;
@@ -88,7 +88,7 @@ fn auto_delete_and_expiring_queues_go_when_unused() {
         let expiring = rig.queue(|name| Queue::classic(name).expires(BRIEF)).await?;
         eventually("the queue to expire", async || {
             let fate = rig.publish("", &expiring, text("anyone?")).await;
-            Ok(matches!(fate, Err(PublishError::Returned(_))).then_some(()))
+            Ok(matches!(fate, Err(PublishError::Returned { .. })).then_some(()))
         })
         .await
     });
@@ -123,7 +123,11 @@ fn a_full_queue_does_as_its_overflow_says() {
                 rig.fill(&queue, ["one", "two"]).await?;
 
                 let third = rig.publish("", &queue, text("six")).await;
-                assert_eq!(matches!(third, Err(PublishError::Nacked)), nacks, "{overflow:?}");
+                assert_eq!(
+                    matches!(third, Err(PublishError::Nacked { .. })),
+                    nacks,
+                    "{overflow:?}"
+                );
                 assert_eq!(rig.drain(&queue).await?, kept, "{overflow:?}");
                 match dies {
                     Some(victim) => assert_died(rig, &dead, victim, "maxlen").await?,

@@ -65,7 +65,10 @@ fn what_was_deleted_or_unbound_is_not_revived() {
         for queue in [deleted, spent] {
             assert_refused(connection.inspect_queue(queue).await, ReplyCode::NOT_FOUND);
         }
-        assert_matches!(rig.publish(&exchange, "", text("")).await, Err(PublishError::Returned(_)));
+        assert_matches!(
+            rig.publish(&exchange, "", text("")).await,
+            Err(PublishError::Returned { .. })
+        );
         Ok(())
     });
 }
@@ -195,7 +198,7 @@ fn a_transaction_that_spans_a_loss_does_not_commit_in_part() {
         assert!(channel.commit().await.is_err());
 
         channel.publish_unconfirmed(&route, text("next")).await?;
-        assert_eq!(channel.inspect_queue(&queue).await?.messages(), 0);
+        assert_eq!(channel.inspect_queue(&queue).await?.ready(), 0);
         channel.commit().await?;
         assert_eq!(rig.drain(&queue).await?, "next");
         Ok(())
@@ -230,7 +233,7 @@ fn silence_is_noticed_by_heartbeats() {
         let channel = link.connection.channel().await?;
         link.proxy.strand_connections();
         assert_matches!(channel.inspect_queue(&queue).await, Err(Error::MissedHeartbeats(_)));
-        until_event!(link.events, Event::Recovered);
+        until_event!(link.events, Event::Recovered { .. });
         rig.fill(&queue, ["heard"]).await?;
         assert_eq!(ack_next(&mut consumer, 1).await?, "heard");
         Ok(())
@@ -310,12 +313,12 @@ impl Link {
     async fn go_down(&mut self) {
         self.proxy.refuse_for(Duration::from_secs(3600));
         self.proxy.cut_connections();
-        until_event!(self.events, Event::Lost(_));
+        until_event!(self.events, Event::Lost { .. });
     }
 
     async fn come_back(&mut self) {
         self.proxy.stop_refusing();
-        until_event!(self.events, Event::Recovered);
+        until_event!(self.events, Event::Recovered { .. });
     }
 
     async fn blink(&mut self) {

@@ -168,7 +168,7 @@ impl Rig {
     /// Waits until exactly `count` messages are ready in `queue`.
     pub(crate) async fn until_ready(&self, queue: &str, count: u32) -> Outcome {
         eventually(&format!("{count} ready messages"), async || {
-            Ok((self.connection.inspect_queue(queue).await?.messages() == count).then_some(()))
+            Ok((self.connection.inspect_queue(queue).await?.ready() == count).then_some(()))
         })
         .await
     }

@@ -18,7 +18,7 @@ fn a_direct_exchange_routes_by_equal_keys_until_unbound() {
         rig.connection.unbind(Binding::new(&exchange, &red).routing_key("red")).await?;
 
         let unbound = rig.publish(&exchange, "red", text("late")).await;
-        assert_matches!(unbound, Err(PublishError::Returned(_)));
+        assert_matches!(unbound, Err(PublishError::Returned { .. }));
         assert_eq!(rig.drain(&red).await?, "red red");
         let delivery = rig.take(&blue).await?;
         assert_eq!(delivery.route().exchange(), &*exchange);
@@ -103,7 +103,7 @@ fn an_internal_exchange_is_reached_only_through_another() {
         rig.connection.unbind(link).await?;
 
         let unlinked = rig.publish(&outer, "in.here", text("unlinked")).await;
-        assert_matches!(unlinked, Err(PublishError::Returned(_)));
+        assert_matches!(unlinked, Err(PublishError::Returned { .. }));
         assert_matches!(
             rig.publish(&inner, "", text("direct")).await,
             Err(PublishError::InDoubt(cause)) if cause.code() == Some(ReplyCode::ACCESS_REFUSED)

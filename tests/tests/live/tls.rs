@@ -75,7 +75,7 @@ async fn a_client_certificate_is_checked(site: &Site, is_required: bool) -> Outc
     } else {
         works(site.builder(site.trusting())).await?;
         let anonymous = site.builder(site.trusting()).mechanism(Mechanism::External).connect();
-        assert_matches!(anonymous.await, Err(Error::NoMechanism(_) | Error::LoginRefused(_)));
+        assert_matches!(anonymous.await, Err(Error::NoMechanism { .. } | Error::LoginRefused(_)));
     }
 
     let unknown = presenting(site.trusting(), &site.node.authority().issue(&["nobody"]));
@@ -211,7 +211,7 @@ async fn a_reconnect_reads_the_files_again(site: &Site) -> Outcome {
     proxy.cut_connections();
     until_event!(events, Event::Retrying { cause: Error::Tls(_), .. });
     fs::copy(right, &ca_file)?;
-    until_event!(events, Event::Recovered);
+    until_event!(events, Event::Recovered { .. });
     round_trip(&connection, 10).await
 }
 

@@ -115,8 +115,8 @@ impl Ledger {
         self.messages[id].is_reported = failure.is_some();
         let (name, is_certain) = match failure {
             None => return self.vouched_for(&[id], "confirmed"),
-            Some(PublishError::Returned(_)) => ("returned", true),
-            Some(PublishError::Nacked) => ("nacked", true),
+            Some(PublishError::Returned { .. }) => ("returned", true),
+            Some(PublishError::Nacked { .. }) => ("nacked", true),
             Some(PublishError::NotSent(_)) => ("not sent", true),
             Some(PublishError::InDoubt(Error::AmbiguousReturn(_))) => ("ambiguous return", false),
             Some(PublishError::InDoubt(Error::Timeout { .. })) => ("confirm timed out", false),

@@ -85,11 +85,13 @@ async fn listen(mut events: Events) {
     while let Some(event) = events.recv().await {
         trace!("event: {event}");
         match event {
-            Event::Recovered => milestone("connection recovered"),
-            Event::ChannelRecovered => milestone("channel recovered"),
+            Event::Recovered { .. } => milestone("connection recovered"),
+            Event::ChannelRecovered { .. } => milestone("channel recovered"),
             Event::Retrying { .. } => milestone("step of recovery retried"),
             Event::QueueRenamed { .. } => milestone("queue renamed"),
-            Event::Lost(Error::Protocol(violation)) => panic!("the client claims: {violation}"),
+            Event::Lost { cause: Error::Protocol(violation), .. } => {
+                panic!("the client claims: {violation}")
+            }
             _ => {}
         }
     }

@@ -69,7 +69,7 @@ impl Tap {
 impl Reader {
     fn new() -> Self {
         let mut decoder = FrameDecoder::new();
-        decoder.set_frame_max(DEFAULT_FRAME_BYTES);
+        decoder.set_max_frame_bytes(DEFAULT_FRAME_BYTES);
         Self { decoder, unread: BytesMut::new() }
     }
 

@@ -95,9 +95,7 @@ impl Channel {
             Command::Oversized(Method::BasicPublish(_), size) => {
                 Err(Refusal::TooLarge { size, limit: store.message_limit })
             }
-            Command::Method(method)
-            | Command::Message(method, _)
-            | Command::Oversized(method, _) => self.handle_method(method, store, outbox),
+            other => self.handle_method(other.into_method(), store, outbox),
         }
     }
 

@@ -38,8 +38,7 @@ impl Connection {
         command: Command,
         store: &mut Store,
     ) -> Result<(), Refusal> {
-        let (Command::Method(method) | Command::Message(method, _) | Command::Oversized(method, _)) =
-            &command;
+        let method = command.method();
         self.culprit = Some(method.spec());
         if !method.spec().has_content() {
             check_fields(method)?;

@@ -105,7 +105,7 @@ impl Connection {
         self.channel_max = tuned.channel_max;
         self.outbox.frame_max = tuned.frame_max;
         // As RabbitMQ does, it tolerates clients that leave the framing out of their sums.
-        self.decoder.set_frame_max(tuned.frame_max + FRAMING_BYTES);
+        self.decoder.set_max_frame_bytes(tuned.frame_max + FRAMING_BYTES);
         Ok(())
     }
 }

@@ -65,8 +65,8 @@ impl Connection {
     pub(super) fn new(id: ConnectionId, now: Instant) -> Self {
         let mut decoder = FrameDecoder::new();
         // A header from a client gets no more room than its other frames.
-        decoder.set_header_max(0);
-        decoder.set_frame_max(MIN_FRAME_BYTES + FRAMING_BYTES);
+        decoder.set_max_header_bytes(0);
+        decoder.set_max_frame_bytes(MIN_FRAME_BYTES + FRAMING_BYTES);
         Self {
             id,
             phase: Phase::Opening(Step::Header),

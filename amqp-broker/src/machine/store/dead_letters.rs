@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use leveret_codec::{
-    EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue, Properties, ShortStr,
+    EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue, Message, Properties,
+    ShortStr,
 };
 
 use super::{Held, QueueId, Store, memory};
@@ -71,7 +72,7 @@ impl Store {
                 Some(_) => letter.copies.as_ref().map(|copies| Box::new(copies.readdressed())),
                 None => letter.copies.clone(),
             },
-            message: letter.message.clone().with_properties(properties),
+            message: Message::from_parts(properties, letter.message.body().clone()),
             history: Some(Box::new(History { original: self.memory.share(original), deaths })),
             spent: AtomicU64::new(0),
         };

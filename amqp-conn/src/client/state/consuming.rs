@@ -235,7 +235,7 @@ impl State {
         for id in &self.lanes[&lane].inboxes {
             let Some(inbox) = self.inboxes.get_mut(id) else { continue };
             // With their queue deleted, these are the only copies.
-            if !matches!(inbox.failure, Some(Error::Cancelled(_))) {
+            if !matches!(inbox.failure, Some(Error::Cancelled { .. })) {
                 inbox.drop_stale(|receipt| self.machine.is_unsettled(receipt));
             }
         }
@@ -272,5 +272,5 @@ impl State {
 }
 
 fn cancelled(inbox: &Inbox) -> Error {
-    Error::Cancelled(inbox.subscription.consume.queue.clone())
+    Error::Cancelled { queue: inbox.subscription.consume.queue.clone() }
 }

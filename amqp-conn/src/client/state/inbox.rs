@@ -115,7 +115,7 @@ impl Inbox {
         // Consuming again after the broker's cancel brings a second prefetch of deliveries.
         let allowance = if receipt.is_some() { 2 * usize::from(prefetch) } else { 0 };
         if self.bytes > limit && self.deliveries.len() >= allowance {
-            self.failure = Some(Error::Overflow { limit, lost: self.failure.is_some().into() });
+            self.failure = Some(Error::FellBehind { limit, lost: self.failure.is_some().into() });
             self.turn_away(receipt);
             return false;
         }
@@ -132,7 +132,7 @@ impl Inbox {
         match (receipt, &mut self.failure) {
             (Some(receipt), _) => self.leftovers.push(receipt),
             (None, _) if !self.has_handle => self.discarded += 1,
-            (None, Some(Error::Overflow { lost, .. })) => *lost += 1,
+            (None, Some(Error::FellBehind { lost, .. })) => *lost += 1,
             (None, _) => {}
         }
     }

@@ -317,7 +317,7 @@ impl State {
         }
         let owner_has_stopped = self.interrupt_inboxes(id, &cause);
         if was_in_use && !owner_has_stopped {
-            self.announcer.announce(Event::ChannelLost(cause.clone()));
+            self.announcer.announce(Event::ChannelLost { cause: cause.clone() });
         }
         match self.recovery.filter(|_| worth_retrying && !owner_has_stopped) {
             None => self.end_lane(id, cause),

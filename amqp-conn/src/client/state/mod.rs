@@ -270,7 +270,7 @@ impl State {
                 self.handle_undeliverable(consumer, cause, receipt);
             }
             Returned(channel, reply) => self.handle_returned(channel, reply),
-            Blocked(reason) => self.announcer.announce(Event::Blocked(reason)),
+            Blocked(reason) => self.announcer.announce(Event::Blocked { reason }),
             Unblocked => self.announcer.announce(Event::Unblocked),
             ChannelClosed(channel, cause) => self.handle_channel_closed(channel, cause),
             Closed(cause) => self.handle_connection_closed(cause),

@@ -208,7 +208,7 @@ impl State {
         if lane.mode == Mode::Plain {
             lane.unvouched = lane.unvouched.saturating_sub(1);
         }
-        lane.failures.add(1, PublishError::Returned(reply));
+        lane.failures.add(1, PublishError::Returned { reply });
     }
 
     pub(super) fn add_failures(&mut self, id: LaneId, count: u64, cause: PublishError) {
@@ -271,7 +271,7 @@ impl Lane {
     /// Accounts for a transaction that will never be committed.
     pub(super) fn note_end(&mut self) {
         if let count @ 1.. = mem::take(&mut self.unvouched) {
-            let cause = Error::Invalid("its transaction was never committed");
+            let cause = Error::invalid("its transaction was never committed");
             self.failures.add(count, PublishError::NotSent(cause));
         }
     }

@@ -32,7 +32,7 @@ impl State {
         if !matches!(self.phase, Phase::Connected) {
             return self.end(cause);
         }
-        self.announcer.announce(Event::Lost(cause.clone()));
+        self.announcer.announce(Event::Lost { cause: cause.clone() });
         if self.recovery.is_none() || matches!(cause, Error::Protocol(_)) {
             return self.end(cause);
         }

@@ -96,7 +96,7 @@ fn channels_stop_at_the_agreed_number() {
     let mut script = Script::connected_with(Settings { channel_max: 2, ..Settings::default() });
     let (first, _) = (script.channel(), script.channel());
     script.machine.close_channel(first);
-    assert!(matches!(script.open_channel(), Err(Error::TooManyChannels(2))));
+    assert!(matches!(script.open_channel(), Err(Error::TooManyChannels { limit: 2 })));
 
     script.send(1, channel::CloseOk);
     assert_eq!(script.open_channel().unwrap().number, 1);

@@ -163,7 +163,7 @@ fn the_first_cause_of_death_stands() {
     script.send(0, close_connection(320));
     assert_eq!(script.reported(), ["connection: 320", "channel 1: 320"]);
 
-    script.machine.handle_disconnect(io::Error::other("reset").into());
+    script.machine.handle_disconnect(Error::link(io::Error::other("reset")));
     script.machine.close(SECOND, script.now);
     script.send_bytes(b"junk");
     script.advance(1000 * SECOND);

@@ -19,7 +19,6 @@ fn a_multiple_verdict_covers_only_what_is_outstanding() {
     script.send(1, basic::Nack { delivery_tag: 2, multiple: false, requeue: false });
     script.send(1, ack(2));
     assert_eq!(script.machine.unconfirmed(id), 1..5);
-    assert!(script.machine.unconfirmed_tokens(id).map(|token| token.index).eq([1, 3, 4]));
 
     script.send(1, ack_up_to(3));
     script.send(1, ack_up_to(3));
@@ -203,7 +202,7 @@ fn verdicts_and_returns_in_any_order_resolve_each_publish_once_and_truly() {
             let is_true = match outcome {
                 Ok(()) => fate == Fate::Enqueued && !suspected,
                 Err(PublishError::Nacked) => fate == Fate::Refused,
-                Err(PublishError::Returned(_)) => fate == Fate::Returned,
+                Err(PublishError::Returned { .. }) => fate == Fate::Returned,
                 Err(_) => fate != Fate::Refused && suspected && twin_was_enqueued,
             };
             assert!(is_true, "seed {seed}: publish {index} ended as {outcome:?}");

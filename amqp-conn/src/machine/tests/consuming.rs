@@ -4,8 +4,8 @@ fn got(delivery_tag: u64) -> basic::GetOk {
     basic::GetOk { delivery_tag, ..Default::default() }
 }
 
-fn fetch(script: &mut Script, id: ChannelId, no_ack: bool, tag: u64) -> Receipt {
-    script.call(id, basic::Get { no_ack, ..Default::default() }, 1);
+fn fetch(script: &mut Script, id: ChannelId, tag: u64) -> Receipt {
+    script.call(id, basic::Get::default(), 1);
     script.send_message(1, got(tag), &Message::default());
     script.frames();
     match script.events().remove(0) {
@@ -116,13 +116,11 @@ fn what_came_with_no_ack_is_never_settled_and_holds_no_ack_back() {
     script.subscribe(id, 2, basic::Consume { no_ack: true, ..Default::default() });
     script.send_message(1, delivery(2, 1), &Message::default());
     assert!(matches!(script.events()[..], [Event::Delivered(_, _, None)]));
-    let fetched = fetch(&mut script, id, true, 2);
 
-    for receipt in [fetch(&mut script, id, false, 3), script.deliver(id, 1, 4)] {
+    for receipt in [fetch(&mut script, id, 3), script.deliver(id, 1, 4)] {
         assert!(script.machine.settle(receipt, Disposition::Ack));
     }
     assert_eq!(script.written(), ["1 basic.ack ..=4"]);
-    assert!(!script.machine.settle(fetched, Disposition::Ack));
 }
 
 #[test]
@@ -140,17 +138,13 @@ fn a_delivery_over_the_size_limit_fails_alone() {
 }
 
 #[test]
-fn a_fetched_message_over_the_size_limit_is_requeued_if_it_can_be() {
-    for (no_ack, written) in
-        [(false, &["1 basic.get", "1 basic.nack 1"][..]), (true, &["1 basic.get"])]
-    {
-        let (mut script, id) = three_bytes_at_most();
-        script.call(id, basic::Get { no_ack, ..Default::default() }, 1);
-        script.send_message(1, got(1), &Message::new("long"));
+fn a_fetched_message_over_the_size_limit_is_requeued() {
+    let (mut script, id) = three_bytes_at_most();
+    script.call(id, basic::Get::default(), 1);
+    script.send_message(1, got(1), &Message::new("long"));
 
-        assert_eq!(script.reported(), ["call 1: MessageTooLarge"]);
-        assert_eq!(script.written(), written);
-    }
+    assert_eq!(script.reported(), ["call 1: MessageTooLarge"]);
+    assert_eq!(script.written(), ["1 basic.get", "1 basic.nack 1"]);
 }
 
 #[test]

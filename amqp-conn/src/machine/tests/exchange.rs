@@ -55,7 +55,7 @@ fn play(length: usize, mut piece: impl FnMut() -> usize) -> [Vec<String>; 3] {
         left = after;
     }
     let before = script.reported();
-    script.machine.handle_disconnect(io::Error::other("cut").into());
+    script.machine.handle_disconnect(Error::link(io::Error::other("cut")));
     [before, script.reported(), script.written()]
 }
 

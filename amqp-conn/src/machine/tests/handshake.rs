@@ -154,7 +154,7 @@ fn another_protocol_is_shown_by_its_first_bytes() {
         script.send_bytes(greeting);
 
         let error = script.death();
-        assert!(matches!(error, Error::NotAmqp(_)) && !error.is_transient(), "{error}");
+        assert!(matches!(error, Error::NotAmqp { .. }) && !error.is_transient(), "{error}");
         assert!(error.to_string().contains(hint), "{error}");
         assert_eq!(script.written(), NOTHING);
     }

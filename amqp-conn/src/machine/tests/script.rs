@@ -309,7 +309,7 @@ fn describe_event(event: &Event) -> Option<String> {
         Event::Resolved(Token { index, .. }, outcome) => match outcome {
             Ok(()) => format!("publish {index}: confirmed"),
             Err(PublishError::Nacked) => format!("publish {index}: nacked"),
-            Err(PublishError::Returned(_)) => format!("publish {index}: returned"),
+            Err(PublishError::Returned { .. }) => format!("publish {index}: returned"),
             Err(PublishError::InDoubt(error)) => {
                 format!("publish {index}: in doubt, {}", cause(error))
             }

@@ -52,7 +52,7 @@ impl Rig {
         Self::with(Broker::builder())
     }
 
-    pub(crate) fn with(broker: leveret_broker::Builder) -> Self {
+    pub(crate) fn with(broker: leveret_broker::BrokerBuilder) -> Self {
         let broker = broker.start_in_memory();
         Self(Arc::new(Network { broker, is_down: false.into(), dials: 0.into() }))
     }
@@ -155,7 +155,10 @@ pub(crate) async fn receive(consumer: &mut Consumer) -> Delivery {
 
 pub(crate) async fn recovered(events: &mut Events) {
     soon(async {
-        while !matches!(events.recv().await.unwrap(), Event::Recovered | Event::ChannelRecovered) {}
+        while !matches!(
+            events.recv().await.unwrap(),
+            Event::Recovered { .. } | Event::ChannelRecovered { .. }
+        ) {}
     })
     .await;
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use leveret_codec::{
-    Assembler, Command, Frame, FrameDecoder, Message, Method, ReplyCode, ShortStr, WriteQueue,
-    basic, channel, confirm, connection, exchange, queue, tx,
+    Assembler, Frame, FrameDecoder, Message, Method, ReplyCode, ShortStr, WriteQueue, basic,
+    channel, confirm, connection, exchange, queue, tx,
 };
 use leveret_conn::{Connection, ConnectionBuilder};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -46,7 +46,7 @@ impl Script {
 
     pub(crate) async fn accept_silently(&mut self) -> Peer {
         let mut decoder = FrameDecoder::new();
-        decoder.set_frame_max(FRAME_MAX);
+        decoder.set_max_frame_bytes(FRAME_MAX);
         Peer {
             stream: soon(self.0.recv()).await.expect("the client dials"),
             input: BytesMut::new(),
@@ -141,11 +141,10 @@ impl Peer {
         loop {
             while let Some(frame) = self.decoder.decode(&mut self.input).unwrap() {
                 let channel = frame.channel();
-                match self.assemblers.entry(channel).or_default().push(frame).unwrap() {
-                    Some(Command::Method(method) | Command::Message(method, _)) => {
-                        return Some((channel, method));
-                    }
-                    Some(Command::Oversized(..)) | None => {}
+                if let Some(command) =
+                    self.assemblers.entry(channel).or_default().push(frame).unwrap()
+                {
+                    return Some((channel, command.into_method()));
                 }
             }
             if self.stream.read_buf(&mut self.input).await.unwrap() == 0 {

@@ -96,8 +96,8 @@ impl Flow {
 impl Unconfirmed {
     pub(super) fn add(&mut self, cause: &PublishError) {
         *match cause {
-            PublishError::Nacked => &mut self.nacked,
-            PublishError::Returned(_) => &mut self.returned,
+            PublishError::Nacked { .. } => &mut self.nacked,
+            PublishError::Returned { .. } => &mut self.returned,
             PublishError::NotSent(_) => &mut self.not_sent,
             _ => &mut self.in_doubt,
         } += 1;

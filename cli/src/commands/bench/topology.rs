@@ -111,12 +111,10 @@ impl Topology {
         let queue = QueueTypeArg::queue(plan.queue_type, name);
         match existing {
             Some(queue) => ensure!(
-                !plan.is_audited()
-                    || plan.uses_streams()
-                    || queue.messages() + queue.consumers() == 0,
+                !plan.is_audited() || plan.uses_streams() || queue.ready() + queue.consumers() == 0,
                 "queue {name:?} has {} and {} consumers, and the audit needs a queue to itself; \
                  leave --queue out for a temporary one",
-                stderr::messages(queue.messages().into()),
+                stderr::messages(queue.ready().into()),
                 queue.consumers(),
             ),
             None if args.side == Some(Side::Publish) => {

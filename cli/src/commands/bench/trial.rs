@@ -195,7 +195,7 @@ impl<'a> Trial<'a> {
         for (index, (connection, queue)) in
             self.seats().take(queues.max(self.inward.len())).enumerate()
         {
-            let held = connection.inspect_queue(queue).await?.messages();
+            let held = connection.inspect_queue(queue).await?.ready();
             // A stream keeps what has been read.
             if index < queues && !self.plan.uses_streams() {
                 waiting += u64::from(held);

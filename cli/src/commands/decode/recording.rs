@@ -21,7 +21,7 @@ pub(super) struct Recording<R> {
 impl<R: Read> Recording<R> {
     pub(super) fn new(input: R) -> Self {
         let mut decoder = FrameDecoder::new();
-        decoder.set_frame_max(FRAME_BYTES);
+        decoder.set_max_frame_bytes(FRAME_BYTES);
         Self { input, block: vec![0; READ_BYTES], buffer: ReadBuffer::new(), decoder }
     }
 

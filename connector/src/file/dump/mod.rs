@@ -110,7 +110,7 @@ pub(super) fn read(line: &[u8], max_message_bytes: usize) -> Result<Record, Stri
         builder = builder.headers(headers.into_table()?);
     }
     let properties = builder.build().map_err(|error: EncodeError| error.to_string())?;
-    let record = Record::new(Message::new(body.0).with_properties(properties));
+    let record = Record::new(Message::from_parts(properties, body.0));
     if exchange.is_none() && routing_key.is_none() {
         return Ok(record);
     }

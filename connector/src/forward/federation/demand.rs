@@ -148,7 +148,7 @@ impl Demand {
         while *self.open.borrow() {
             match self.ends.downstream.inspect_queue(&self.destination).await {
                 Ok(queue) if queue.consumers() > self.links.load(Ordering::Relaxed) => {
-                    if queue.messages() == 0 {
+                    if queue.ready() == 0 {
                         return;
                     }
                 }
@@ -168,7 +168,7 @@ async fn census(connection: &Connection, queue: &str) -> Result<Census, leveret_
     Ok(Census {
         consumers: found.consumers().saturating_sub(links),
         links,
-        messages: found.messages(),
+        messages: found.ready(),
     })
 }
 

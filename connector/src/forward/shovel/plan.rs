@@ -61,7 +61,7 @@ impl Shovel {
             (DeleteAfter::Count(count), _) => source.limit(count),
             (DeleteAfter::QueueLength, Intake::Queue(queue)) => {
                 let length =
-                    persist(connection, || connection.inspect_queue(queue)).await?.messages();
+                    persist(connection, || connection.inspect_queue(queue)).await?.ready();
                 source.limit(length.into()).until_empty(true)
             }
             (DeleteAfter::QueueLength, Intake::Exchange { .. }) => {

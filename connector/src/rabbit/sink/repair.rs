@@ -106,7 +106,7 @@ impl Repairer {
             // The broker has acked one that may have been returned, so a resend could only repeat it.
             if self.expects_returns {
                 match failure.cause {
-                    PublishError::Returned(_) => {
+                    PublishError::Returned { .. } => {
                         self.meter.add(Count::Unroutable, 1);
                         self.meter.add(Count::Skipped, 1);
                         continue;
@@ -140,8 +140,8 @@ impl Repairer {
 fn diagnose(Failure { letter, cause }: &Failure, sent_alone: bool) -> Diagnosis {
     use leveret_conn::Error::{AmbiguousReturn, ChannelClosed, ConnectionClosed, Encode};
     match cause {
-        PublishError::Returned(_) => Diagnosis::Unroutable,
-        PublishError::Nacked => Diagnosis::Refused,
+        PublishError::Returned { .. } => Diagnosis::Unroutable,
+        PublishError::Nacked { .. } => Diagnosis::Refused,
         PublishError::NotSent(Encode(_)) => Diagnosis::Bad,
         PublishError::InDoubt(AmbiguousReturn(_)) if sent_alone => Diagnosis::Unroutable,
         PublishError::InDoubt(ChannelClosed(reply)) if sent_alone => match reply.code() {

@@ -152,7 +152,7 @@ impl Feeder {
                         return Ok(None);
                     }
                 }
-                Err(error @ Error::Cancelled(_)) if self.may_declare() => {
+                Err(error @ Error::Cancelled { .. }) if self.may_declare() => {
                     self.declare_again(&error).await?
                 }
                 Err(error) => return Err(error),
@@ -266,7 +266,7 @@ impl Feeder {
         let lost = async {
             while !matches!(
                 events.recv().await,
-                None | Some(Event::Lost(_) | Event::ChannelLost(_))
+                None | Some(Event::Lost { .. } | Event::ChannelLost { .. })
             ) {}
         };
         let _ = timeout(self.crew.source.consumer_timeout, lost).await;
@@ -308,7 +308,7 @@ impl Feeder {
 
     async fn ready_messages(&self) -> Result<u32, Error> {
         let connection = &self.crew.connection;
-        Ok(persist(connection, || connection.inspect_queue(&self.queue)).await?.messages())
+        Ok(persist(connection, || connection.inspect_queue(&self.queue)).await?.ready())
     }
 
     /// A stream that is made again starts from offset 0, which its checkpoints would belie.

@@ -31,12 +31,12 @@ struct Network {
 
 impl Rig {
     /// It has no queues.
-    pub(crate) fn bare(broker: leveret_broker::Builder) -> Self {
+    pub(crate) fn bare(broker: leveret_broker::BrokerBuilder) -> Self {
         let broker = broker.start_in_memory();
         Self(Arc::new(Network { broker, is_down: false.into(), sent: Mutex::default() }))
     }
 
-    pub(crate) async fn with(broker: leveret_broker::Builder) -> Self {
+    pub(crate) async fn with(broker: leveret_broker::BrokerBuilder) -> Self {
         let rig = Self::bare(broker);
         for queue in [JOBS, OUT, DEAD] {
             rig.declare(Queue::new(queue)).await;

@@ -130,7 +130,9 @@ impl Consuming {
         trace!("a consumer has ended: {failure:?}");
         match failure {
             None if self.is_cancelled => {}
-            Some(Error::Cancelled(_)) if self.shared.is_some() => milestone("consumer cancelled"),
+            Some(Error::Cancelled { .. }) if self.shared.is_some() => {
+                milestone("consumer cancelled")
+            }
             _ => assert!(!plan().survives(), "a consumer has ended unbidden: {failure:?}"),
         }
         self.consumer = None;

@@ -61,7 +61,7 @@ async fn catch_up(consumer: &mut Consumer, no_ack: bool) -> bool {
         batch.drain(..).for_each(|delivery| Held::whole(delivery).settle_as(Verdict::Ack));
         match taken {
             Ok(1..) => continue,
-            Err(Error::Overflow { .. }) if no_ack => milestone("consumer overflowed"),
+            Err(Error::FellBehind { .. }) if no_ack => milestone("consumer overflowed"),
             ending => assert!(!plan().survives(), "a subscriber has ended unbidden: {ending:?}"),
         }
         return false;
