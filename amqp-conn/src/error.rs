@@ -178,7 +178,7 @@ impl Error {
 
     /// Whether the fault lay with the link or the broker's availability rather than with the
     /// request, so that the same request may succeed later. Failed messages are judged by their
-    /// [cause](PublishError::is_transient).
+    /// [cause](PublishError::is_transient), and one broker's refusal outweighs another's absence.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Connect { .. }
@@ -187,7 +187,7 @@ impl Error {
             | Self::Timeout { .. }
             | Self::Blocked(_) => true,
             Self::ConnectionClosed(reply) => reply.code == ReplyCode::CONNECTION_FORCED,
-            Self::AllBrokersFailed(errors) => errors.iter().any(Self::is_transient),
+            Self::AllBrokersFailed(errors) => errors.iter().all(Self::is_transient),
             Self::Undelivered { cause, .. } => cause.is_transient(),
             _ => false,
         }

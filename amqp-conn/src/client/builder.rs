@@ -150,6 +150,9 @@ impl ConnectionBuilder {
 
     /// The longest wait for a reply, a confirm, room to publish or a close, which includes any wait
     /// for recovery. The default is 30 s.
+    ///
+    /// A channel on which the broker withholds a reply or confirm for longer is closed, and
+    /// [recovers](Recovery). Time during which the broker blocks the connection does not count.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -159,8 +162,8 @@ impl ConnectionBuilder {
         Self { recovery: recovery.into(), ..self }
     }
 
-    /// Retries the first connection for this long while no broker can be reached. A refused login
-    /// is not retried.
+    /// Retries the first connection for this long while no broker can be reached. A refusal, such
+    /// as of the login, is not retried, even if other brokers were out of reach.
     pub fn wait_for_broker(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
     }

@@ -73,7 +73,7 @@ impl Driver<'_> {
                 Poll::Ready(Err(cause)) => return Poll::Ready(Ending::CannotWrite(cause)),
                 sent => sent.is_ready(),
             };
-            let rearmed = self.arm(deadline.map(Instant::from_std), expired);
+            let rearmed = self.arm(Instant::from_std(deadline), expired);
 
             if let Poll::Ready(Ok(count)) = received {
                 bytes_read += count;
@@ -89,14 +89,14 @@ impl Driver<'_> {
 
     /// Traffic puts the deadline off all the time, so the timer is moved only to bring it forward.
     /// If the answer is true, it has been moved and must be polled.
-    fn arm(&mut self, deadline: Option<Instant>, expired: bool) -> bool {
+    fn arm(&mut self, deadline: Instant, expired: bool) -> bool {
         self.armed.take_if(|_| expired);
-        let sooner = deadline.filter(|&deadline| self.armed.is_none_or(|armed| deadline < armed));
-        if let Some(deadline) = sooner {
+        let is_sooner = self.armed.is_none_or(|armed| deadline < armed);
+        if is_sooner {
             self.timer.as_mut().reset(deadline);
-            self.armed = sooner;
+            self.armed = Some(deadline);
         }
-        sooner.is_some()
+        is_sooner
     }
 
     async fn say_last_words(&mut self) -> Result<(), Error> {

@@ -1,5 +1,5 @@
 use std::borrow::Borrow;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use leveret_codec::{Message, confirm};
@@ -43,7 +43,8 @@ impl PublisherBuilder {
     }
 
     /// The longest wait for room, a confirm or a flush. The default is the connection's
-    /// [`timeout`](crate::ConnectionBuilder::timeout).
+    /// [`timeout`](crate::ConnectionBuilder::timeout). If this is longer, the broker also gets that
+    /// long for a confirm before the channel is given up, while any handle holds the channel.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -57,7 +58,10 @@ impl PublisherBuilder {
             channel.call(confirm::Select::default()).await?;
         }
         let terms = Terms { lane: channel.lane(), ..terms };
-        let heard = channel.shared().with(|state| state.failures_heard(terms.lane));
+        let heard = channel.shared().with(|state| {
+            state.allow_for_confirms(terms.lane, timeout);
+            state.failures_heard(terms.lane)
+        });
         Ok(Publisher { channel, terms, timeout, heard: AtomicU64::new(heard) })
     }
 }
@@ -163,9 +167,10 @@ impl Publisher {
     }
 }
 
+/// A clone does not report the failures that some handle had reported before it was made.
 impl Clone for Publisher {
     fn clone(&self) -> Self {
-        let heard = AtomicU64::new(self.heard.load(Ordering::Relaxed));
-        Self { channel: self.channel.clone(), heard, ..*self }
+        let heard = self.channel.shared().with(|state| state.failures_heard(self.terms.lane));
+        Self { channel: self.channel.clone(), heard: AtomicU64::new(heard), ..*self }
     }
 }

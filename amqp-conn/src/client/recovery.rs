@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 /// [in doubt](crate::PublishError::InDoubt). Unsettled deliveries come again, except those of a
 /// stream, and those of an exclusive or auto-delete queue that went with the connection.
 ///
-/// A channel that fails alone is reopened in the same way. If the broker has deleted an auto-delete
-/// queue along with its consumer, that is declared again with its bindings.
+/// A channel that fails alone is reopened in the same way, as is one on which the broker withholds
+/// a reply or confirm past the [timeout](crate::ConnectionBuilder::timeout). If the broker has
+/// deleted an auto-delete queue along with its consumer, that is declared again with its bindings.
 ///
 /// ```
 /// # use std::time::Duration;

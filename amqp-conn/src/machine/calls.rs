@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use leveret_codec::Method;
 
-use super::{Answer, CallId, ConsumerId, Event, Outbox};
+use super::{Answer, CallId, ConsumerId, Debt, Event, Outbox};
 use crate::{Error, Violation};
 
 /// One channel's synchronous methods. A reply does not name its request, so one is sent at a time.
@@ -10,6 +10,7 @@ use crate::{Error, Violation};
 pub(super) struct Calls {
     in_flight: Option<Call>,
     waiting: VecDeque<Call>,
+    answered: u64,
 }
 
 #[derive(Debug)]
@@ -48,6 +49,10 @@ impl Calls {
         self.in_flight.as_ref().map(|call| &call.method)
     }
 
+    pub(super) fn debt(&self) -> Option<Debt> {
+        self.in_flight.as_ref().map(|_| Debt::Reply(self.answered))
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.in_flight.is_none() && self.waiting.is_empty()
     }
@@ -55,6 +60,7 @@ impl Calls {
     pub(super) fn take_answered(&mut self, reply: &Method) -> Result<Call, Violation> {
         let answered =
             self.in_flight.take_if(|call| call.method.spec().is_answered_by(reply.spec()));
+        self.answered += 1;
         answered.ok_or(Violation::Unexpected(reply.spec().name()))
     }
 

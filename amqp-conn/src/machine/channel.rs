@@ -1,5 +1,7 @@
 //! One channel: its calls, consumers, deliveries and confirms, from open to close-ok.
 
+use std::mem;
+
 use leveret_codec::{
     Assembler, Command, Frame, Message, Method, ReplyCode, WholeDelivery, basic, channel,
 };
@@ -8,7 +10,7 @@ use super::calls::{Call, Calls, Purpose};
 use super::confirms::{Confirms, Fingerprint, Verdict};
 use super::consumers::{Consumer, Consumers};
 use super::unsettled::Unsettled;
-use super::{Answer, ChannelId, ConsumerId, Disposition, Event, Outbox, Receipt, Token};
+use super::{Answer, ChannelId, ConsumerId, Debt, Disposition, Event, Outbox, Receipt, Token};
 use crate::{Envelope, Error, Reply, Result, Route, Violation};
 
 #[derive(Debug)]
@@ -35,6 +37,8 @@ enum Phase {
     Closing {
         cause: Error,
     },
+    /// Its end has been reported. It only keeps its number until close-ok comes.
+    Disowned,
     Closed,
 }
 
@@ -71,6 +75,10 @@ impl Channel {
         matches!(self.phase, Phase::Closed)
     }
 
+    pub(super) fn is_disowned(&self) -> bool {
+        matches!(self.phase, Phase::Disowned)
+    }
+
     pub(super) fn is_paused(&self) -> bool {
         self.paused
     }
@@ -85,6 +93,17 @@ impl Channel {
 
     pub(super) fn confirms(&self) -> Option<&Confirms> {
         self.confirms.as_ref()
+    }
+
+    pub(super) fn debts(&self) -> [Option<Debt>; 2] {
+        match self.phase {
+            Phase::Open | Phase::Draining => {
+                let oldest = self.confirms.as_ref().and_then(|confirms| confirms.window().next());
+                [self.calls.debt(), oldest.map(Debt::Confirm)]
+            }
+            Phase::Closing { .. } => [Some(Debt::CloseOk), None],
+            Phase::Disowned | Phase::Closed => [None, None],
+        }
     }
 
     pub(super) fn enqueue(&mut self, call: Call, outbox: &mut Outbox) {
@@ -140,7 +159,7 @@ impl Channel {
 
     pub(super) fn ack_through(&mut self, tag: u64, consumer: Option<ConsumerId>) -> bool {
         self.unsettled.ack_through(tag, consumer);
-        !matches!(self.phase, Phase::Closing { .. })
+        !self.has_sent_close()
     }
 
     pub(super) fn write_acks(&mut self, outbox: &mut Outbox) {
@@ -154,13 +173,26 @@ impl Channel {
         }
     }
 
+    pub(super) fn give_up(&mut self, cause: Error, outbox: &mut Outbox) {
+        let cause = match &self.phase {
+            Phase::Open | Phase::Draining => return self.send_close(cause, outbox),
+            Phase::Closing { cause: Error::Closed } => cause,
+            Phase::Closing { cause: earlier } => earlier.clone(),
+            Phase::Disowned | Phase::Closed => return,
+        };
+        self.end(cause, outbox);
+        self.phase = Phase::Disowned;
+    }
+
     /// Fails all that is outstanding.
     pub(super) fn end(&mut self, cause: Error, outbox: &mut Outbox) {
+        if let Phase::Disowned = mem::replace(&mut self.phase, Phase::Closed) {
+            return;
+        }
         self.calls.fail_all(&cause, outbox);
         if let Some(confirms) = self.confirms.take() {
             confirms.abandon(&cause, outbox);
         }
-        self.phase = Phase::Closed;
         outbox.emit(Event::ChannelClosed(self.id, cause));
     }
 
@@ -170,17 +202,8 @@ impl Channel {
         frame: Frame,
         outbox: &mut Outbox,
     ) -> Result<(), Violation> {
-        if let Phase::Closing { cause } = &mut self.phase {
-            match frame {
-                Frame::Method { method: Method::ChannelClose(close), .. } => {
-                    *cause = accept_close(self.id, &close, outbox);
-                }
-                Frame::Method { method: Method::ChannelCloseOk(_), .. } => {
-                    let cause = cause.clone();
-                    self.end(cause, outbox);
-                }
-                _ => {}
-            }
+        if self.has_sent_close() {
+            self.handle_frame_after_close(frame, outbox);
             return Ok(());
         }
         match self.assembler.push(frame)? {
@@ -414,13 +437,38 @@ impl Channel {
         let confirmed =
             || self.confirms.as_ref().is_none_or(|confirms| confirms.window().is_empty());
         if matches!(self.phase, Phase::Draining) && self.calls.is_idle() && confirmed() {
-            self.write_acks(outbox);
-            self.unsettled.clear();
-            outbox.send(
-                self.id.number,
-                &channel::Close { reply_code: ReplyCode::REPLY_SUCCESS, ..Default::default() },
-            );
-            self.phase = Phase::Closing { cause: Error::Closed };
+            self.send_close(Error::Closed, outbox);
+        }
+    }
+
+    fn send_close(&mut self, cause: Error, outbox: &mut Outbox) {
+        self.write_acks(outbox);
+        self.unsettled.clear();
+        outbox.send(
+            self.id.number,
+            &channel::Close { reply_code: ReplyCode::REPLY_SUCCESS, ..Default::default() },
+        );
+        self.phase = Phase::Closing { cause };
+    }
+
+    #[inline]
+    fn has_sent_close(&self) -> bool {
+        matches!(self.phase, Phase::Closing { .. } | Phase::Disowned)
+    }
+
+    fn handle_frame_after_close(&mut self, frame: Frame, outbox: &mut Outbox) {
+        let Frame::Method { method, .. } = frame else { return };
+        match (method, &mut self.phase) {
+            (Method::ChannelClose(close), Phase::Closing { cause }) => {
+                *cause = accept_close(self.id, &close, outbox);
+            }
+            (Method::ChannelClose(_), _) => outbox.send(self.id.number, &channel::CloseOk),
+            (Method::ChannelCloseOk(_), Phase::Closing { cause }) => {
+                let cause = cause.clone();
+                self.end(cause, outbox);
+            }
+            (Method::ChannelCloseOk(_), _) => self.phase = Phase::Closed,
+            _ => {}
         }
     }
 }

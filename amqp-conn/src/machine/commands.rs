@@ -5,7 +5,7 @@ use leveret_codec::{Message, Method, basic, connection};
 use super::calls::{Call, Purpose};
 use super::channel::Channel;
 use super::{
-    CallId, ChannelId, ConsumerId, Disposition, Machine, Outbox, Phase, Receipt, Token, find,
+    CallId, ChannelId, ConsumerId, Debt, Disposition, Machine, Outbox, Phase, Receipt, Token, find,
 };
 use crate::{Error, Result, Route};
 
@@ -29,6 +29,20 @@ impl Machine {
     pub fn close_channel(&mut self, id: ChannelId) {
         if let Some(channel) = find(&mut self.channels, id) {
             channel.close(&mut self.outbox);
+        }
+    }
+
+    /// What the broker owes the channel.
+    pub fn debts(&self, id: ChannelId) -> impl Iterator<Item = Debt> + use<> {
+        self.channel(id).map(Channel::debts).into_iter().flatten().flatten()
+    }
+
+    /// Stops waiting for the channel's debts, and sends its close at once. If that has been sent,
+    /// the channel ends now, though its number stays taken until the broker answers.
+    pub fn give_up_on(&mut self, id: ChannelId, cause: Error) {
+        if let Some(channel) = find(&mut self.channels, id) {
+            channel.give_up(cause, &mut self.outbox);
+            self.close_if_drained();
         }
     }
 

@@ -48,6 +48,17 @@ pub struct Receipt {
     pub(super) from_stream: bool,
 }
 
+/// Something that the broker has yet to send on a channel. No two debts of a channel are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Debt {
+    /// The reply to the call that came after so many others.
+    Reply(u64),
+    /// The confirm with this number, which is the oldest.
+    Confirm(u64),
+    /// The reply to the channel's close.
+    CloseOk,
+}
+
 /// How a delivery is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {

@@ -27,7 +27,9 @@ use slab::Slab;
 
 use self::calls::Calls;
 use self::channel::Channel;
-pub use self::event::{Answer, CallId, ChannelId, ConsumerId, Disposition, Event, Receipt, Token};
+pub use self::event::{
+    Answer, CallId, ChannelId, ConsumerId, Debt, Disposition, Event, Receipt, Token,
+};
 pub use self::handshake::Settings;
 use self::handshake::{Handshake, Progress};
 use self::heartbeat::Heartbeat;
@@ -319,7 +321,7 @@ impl Machine {
 
     fn close_if_drained(&mut self) {
         if let Phase::Draining(deadline) = self.phase
-            && self.channels.is_empty()
+            && self.channels.iter().all(|(_, channel)| channel.is_disowned())
         {
             self.send_close(ReplyCode::REPLY_SUCCESS, "");
             self.phase = Phase::Closing(deadline);

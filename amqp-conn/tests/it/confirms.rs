@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use leveret_codec::basic;
+use bytes::Buf;
+use leveret_codec::{WriteQueue, basic};
 use leveret_conn::PublishError::{InDoubt, Nacked, NotSent, Returned};
 use leveret_conn::{
     Binding, Confirm, Error, FieldTable, Message, Properties, Publisher, ReplyCode, Route,
@@ -224,4 +225,49 @@ async fn a_failed_flush_has_the_code_and_the_transience_of_its_cause() {
     rig.nack_publishes(false);
     rig.go_silent(true);
     assert_eq!(tokio::join!(biased; fate(jobs()), rig.go_down()).0, (None, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_clone_reports_only_what_nobody_has_heard() {
+    let rig = Rig::new();
+    let idle = publisher(&rig.connect().await).await;
+    let request = async |route| {
+        let clone = idle.clone();
+        publish(&clone, &route, message("one")).await;
+        clone.flush().await
+    };
+    assert_is!(undelivered(request(nowhere()).await), (1, Returned { .. }));
+    request(jobs()).await.unwrap();
+
+    publish(&idle, &nowhere(), message("unheard")).await;
+    quiesce().await;
+    assert_is!(undelivered(request(jobs()).await), (1, Returned { .. }));
+}
+
+/// As another kind of broker may deliver it. No builder would make it.
+async fn received_with_a_nan() -> Message {
+    let headers = FieldTable::builder().entry("k", f64::MAX).build().unwrap();
+    let finite = Message::from_parts(Properties::builder().headers(headers).build().unwrap(), "");
+    let (connection, mut peer) = Peer::connected().await;
+    let mut consumer = peer.serve(consumer(&connection)).await;
+    let deliver =
+        basic::Deliver { consumer_tag: consumer.tag(), delivery_tag: 1, ..Default::default() };
+    let mut frames = WriteQueue::new();
+    frames.push_message(1, &deliver, &finite, 4096).unwrap();
+    let mut bytes = frames.copy_to_bytes(frames.len()).to_vec();
+    let at = bytes.windows(8).position(|bytes| bytes == f64::MAX.to_be_bytes()).unwrap();
+    bytes[at..at + 8].copy_from_slice(&f64::NAN.to_be_bytes());
+    peer.write(&bytes[..]).await;
+    receive(&mut consumer).await.message().clone()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forwarded_nan_header_fails_for_good_and_the_publisher_goes_on() {
+    let (rig, odd) = (Rig::new(), received_with_a_nan().await);
+    let publisher = publisher(&rig.connect().await).await;
+    send(&publisher, "before").await.unwrap();
+    let failure = publish(&publisher, &jobs(), odd).await.await.unwrap_err();
+    assert_eq!((failure.code(), failure.is_transient()), (Some(ReplyCode::INTERNAL_ERROR), false));
+    send(&publisher, "after").await.unwrap();
+    assert_eq!(rig.bodies(JOBS).await, ["before", "after"]);
 }

@@ -72,6 +72,22 @@ async fn refusals_are_distinct_and_not_retried() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refusal_is_not_retried_because_another_broker_is_down() {
+    let rig = Rig::new();
+    let network = rig.clone();
+    let builder = Connection::builder("amqp://guest:wrong@down.invalid,up.invalid");
+    let builder = builder.wait_for_broker(seconds(60)).transport(move |host, _| {
+        future::ready(match host {
+            "up.invalid" => network.dial(),
+            _ => Err(io::ErrorKind::ConnectionRefused.into()),
+        })
+    });
+    let Err(Error::AllBrokersFailed(failures)) = builder.connect().await else { panic!() };
+    assert_is!(failures[..], [Error::Connect { .. }, Error::LoginRefused(_)]);
+    assert_eq!(rig.dials(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_mistaken_setting_is_reported_without_dialling() {
     let rig = Rig::new();
     assert_is!(rig.builder().vhost([b'v'; 256]).connect().await, Err(Error::Encode(_)));

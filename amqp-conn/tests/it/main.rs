@@ -15,3 +15,4 @@ mod support;
 mod timeouts;
 mod topology;
 mod transactions;
+mod withheld;

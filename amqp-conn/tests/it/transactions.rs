@@ -111,3 +111,19 @@ async fn a_publish_does_not_overtake_an_earlier_rollback() {
     use Method::{BasicCancel, BasicPublish, TxCommit, TxRollback};
     assert_is!(peer.heard[..], [BasicCancel(_), TxRollback(_), BasicPublish(_), TxCommit(_)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_commit_that_is_not_polled_excuses_no_later_loss() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    let channel = transactional(&connection).await;
+    add(&channel, "first").await;
+    let mut unpolled = Box::pin(channel.commit());
+    abandon(&mut unpolled);
+    rig.bounce(&connection).await;
+    add(&channel, "second").await;
+    rig.bounce(&connection).await;
+
+    assert_is!(unpolled.await, Err(Error::Io(_)));
+    assert_is!(channel.commit().await, Err(Error::Io(_)));
+}

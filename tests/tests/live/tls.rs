@@ -9,7 +9,8 @@ use std::{env, fs};
 use leveret_conn::rustls::crypto::CryptoProvider;
 use leveret_conn::rustls::pki_types::pem::PemObject;
 use leveret_conn::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use leveret_conn::rustls::{ClientConfig, RootCertStore};
+use leveret_conn::rustls::server::Acceptor;
+use leveret_conn::rustls::{CipherSuite, ClientConfig, RootCertStore};
 use leveret_conn::{
     Connection, ConnectionBuilder, Credentials, Error, Event, Mechanism, Queue, Route, TlsOptions,
 };
@@ -239,6 +240,41 @@ const CHILD_URL: &str = "LEVERET_TEST_CHILD_URL";
 #[ignore = "the other TLS tests run it as a child process"]
 fn child_that_trusts_the_system() {
     block_on(async { works(Connection::builder(env::var(CHILD_URL)?)).await });
+}
+
+/// A provider is installed for the whole process, so a child does it.
+#[test]
+fn an_installed_provider_is_preferred_to_the_built_in_one() {
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--ignored", "--exact", "tls::child_that_installs_a_provider"]);
+    let printed = String::from_utf8(child.output().unwrap().stdout).unwrap();
+    assert!(printed.contains("1 passed"), "{printed}");
+}
+
+#[test]
+#[ignore = "another test runs it as a child process"]
+fn child_that_installs_a_provider() {
+    const ONLY: CipherSuite = CipherSuite::TLS13_CHACHA20_POLY1305_SHA256;
+    let mut provider = rustls_graviola::default_provider();
+    provider.cipher_suites.retain(|suite| suite.suite() == ONLY);
+    provider.install_default().unwrap();
+    block_on(async {
+        let (client, mut server) = duplex(1 << 16);
+        let builder = Connection::builder("amqps://broker.test");
+        tokio::spawn(builder.tls(TlsOptions::new().verify(false)).connect_over(client));
+        let (mut acceptor, mut byte) = (Acceptor::default(), [0]);
+        let accepted = loop {
+            soon("the client's hello", server.read_exact(&mut byte)).await?;
+            acceptor.read_tls(&mut &byte[..])?;
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| error)? {
+                break accepted;
+            }
+        };
+        let mut offered = accepted.client_hello().cipher_suites().to_vec();
+        offered.retain(|suite| *suite != CipherSuite::TLS_EMPTY_RENEGOTIATION_INFO_SCSV);
+        assert_eq!(offered, [ONLY]);
+        Ok(())
+    });
 }
 
 #[test]

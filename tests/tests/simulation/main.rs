@@ -26,8 +26,9 @@ const QUICK_SEEDS: Range<u64> = 0..300;
 const SPIN_LIMIT: Duration = Duration::from_secs(120);
 
 /// What the quick seeds must each have seen at least once, or they have stopped testing it.
-const MILESTONES: [&str; 20] = [
+const MILESTONES: [&str; 21] = [
     "ambiguous return",
+    "channel given up",
     "channel recovered",
     "closed in order",
     "closed under faults",

@@ -87,6 +87,9 @@ async fn listen(mut events: Events) {
         match event {
             Event::Recovered { .. } => milestone("connection recovered"),
             Event::ChannelRecovered { .. } => milestone("channel recovered"),
+            Event::ChannelLost { cause: Error::Timeout { .. }, .. } => {
+                milestone("channel given up")
+            }
             Event::Retrying { .. } => milestone("step of recovery retried"),
             Event::QueueRenamed { .. } => milestone("queue renamed"),
             Event::Lost { cause: Error::Protocol(violation), .. } => {

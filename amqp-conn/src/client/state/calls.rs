@@ -1,5 +1,6 @@
 //! The user's calls. A lane has one at a time, so abandoned ones cannot pile up.
 
+use std::mem;
 use std::task::{Poll, ready};
 
 use leveret_codec::{Method, connection, tx};
@@ -20,12 +21,15 @@ pub(super) struct Call {
     /// How many messages it was to commit.
     at_stake: u64,
     answer: Option<Result<Answer>>,
+    reports_next_loss: bool,
     abandoned: bool,
 }
 
 impl Call {
-    pub(super) fn is_failed_commit(&self) -> bool {
-        matches!((&self.method, &self.answer), (Method::TxCommit(_), Some(Err(_))))
+    /// Whether it is a commit that has just failed, and so reports the loss that comes next. It
+    /// speaks for no later loss, however long its answer goes untaken.
+    pub(super) fn reports_this_loss(&mut self) -> bool {
+        mem::take(&mut self.reports_next_loss)
     }
 
     /// Whether the fate of a message sent now would depend on when this reaches the broker.
@@ -58,8 +62,14 @@ impl State {
         };
         let sent = if doomed_by.is_some() { tx::Rollback.into() } else { method.clone() };
         self.machine.call(channel, sent, Some(id.call()))?;
-        self.lane(id).call =
-            Some(Call { method, doomed_by, at_stake, answer: None, abandoned: false });
+        self.lane(id).call = Some(Call {
+            method,
+            doomed_by,
+            at_stake,
+            answer: None,
+            reports_next_loss: false,
+            abandoned: false,
+        });
         Poll::Ready(Ok(()))
     }
 
@@ -115,6 +125,7 @@ impl State {
         if let Ok(Answer::Method(reply)) = &answer {
             self.remember(id, &call.method, reply);
         }
+        call.reports_next_loss = matches!((&call.method, &answer), (Method::TxCommit(_), Err(_)));
         call.answer = Some(answer);
         if self.lane(id).call.insert(call).abandoned {
             self.abandon_call(id);

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use leveret_codec::{Method, ReplyCode, basic, channel, confirm, tx};
 
 use super::calls::Call;
+use super::failures::Failures;
 use super::restore::Outage;
-use super::tickets::Failures;
 use super::{Phase, State, now};
 use crate::machine::{CallId, ChannelId, ConsumerId, deadline};
 use crate::{Error, Event, Result};
@@ -60,6 +60,8 @@ pub(super) struct Lane {
     pub(super) broken_transaction: Option<Error>,
     /// The confirms of the connection's first so many publishes have been this long in coming.
     pub(super) overdue: Option<(u64, Duration)>,
+    /// The longest timeout that one of its publishers has had.
+    pub(super) confirm_timeout: Duration,
 
     pub(super) outage: Option<Outage>,
     /// When it is to be reopened if it is down, when its consumer is to probe if it is up, and
@@ -75,6 +77,8 @@ pub(super) enum Link {
     /// The channel's mode, prefetch and consumers are being set up.
     Opening(ChannelId),
     Up(ChannelId),
+    /// The channel has been given up for this reason, and is closing to make way for another.
+    Failing(ChannelId, Error),
     Closing(ChannelId),
     Closed(Error),
 }
@@ -91,6 +95,7 @@ impl Lane {
             unvouched: 0,
             broken_transaction: None,
             overdue: None,
+            confirm_timeout: Duration::ZERO,
             outage: None,
             due: None,
             has_been_up: false,
@@ -100,13 +105,24 @@ impl Lane {
 
     pub(super) fn channel(&self) -> Option<ChannelId> {
         match self.link {
-            Link::Opening(channel) | Link::Up(channel) | Link::Closing(channel) => Some(channel),
+            Link::Opening(channel)
+            | Link::Up(channel)
+            | Link::Failing(channel, _)
+            | Link::Closing(channel) => Some(channel),
             Link::Down | Link::Closed(_) => None,
         }
     }
 
     pub(super) fn is_coming_up(&self) -> bool {
-        matches!(self.link, Link::Down | Link::Opening(_))
+        matches!(self.link, Link::Down | Link::Opening(_) | Link::Failing(..))
+    }
+
+    /// The latest failure, while it is being brought back.
+    pub(super) fn trouble(&self) -> Option<&Error> {
+        match &self.link {
+            Link::Failing(_, cause) => Some(cause),
+            _ => self.outage.as_ref().map(|outage| &outage.cause),
+        }
     }
 }
 
@@ -130,7 +146,7 @@ impl State {
             Link::Up(channel) => Poll::Ready(Ok(*channel)),
             Link::Closing(_) => Poll::Ready(Err(Error::Closed)),
             Link::Closed(cause) => Poll::Ready(Err(cause.clone())),
-            Link::Opening(_) => Poll::Pending,
+            Link::Opening(_) | Link::Failing(..) => Poll::Pending,
             Link::Down => {
                 if id == LaneId::ADMIN && self.may_open(id) {
                     self.start_opening(id)?;
@@ -143,7 +159,7 @@ impl State {
     pub(in crate::client) fn close_lane(&mut self, id: LaneId) {
         let lane = self.lane(id);
         match lane.link {
-            Link::Opening(channel) | Link::Up(channel) => {
+            Link::Opening(channel) | Link::Up(channel) | Link::Failing(channel, _) => {
                 (lane.link, lane.due, lane.outage) = (Link::Closing(channel), None, None);
                 // What comes after our close is discarded, so a round trip lets returns come first.
                 if lane.mode == Mode::Plain && lane.unvouched > 0 {
@@ -171,7 +187,8 @@ impl State {
     /// Takes note that the last handle is gone.
     pub(in crate::client) fn release_lane(&mut self, id: LaneId) {
         self.close_lane(id);
-        self.lane(id).has_handles = false;
+        let lane = self.lane(id);
+        (lane.has_handles, lane.confirm_timeout) = (false, Duration::ZERO);
         self.remove_lane_if_done(id);
     }
 
@@ -303,7 +320,8 @@ impl State {
         lane.due = None;
         lane.note_loss(&cause);
         let worth_retrying = lane.has_been_up || cause.is_transient() || id == LaneId::REPLAY;
-        let was_in_use = connected && id.is_users() && matches!(was, Link::Up(_));
+        let was_in_use =
+            connected && id.is_users() && matches!(was, Link::Up(_) | Link::Failing(..));
 
         match (id, &was) {
             _ if !may_reopen => return self.end_lane(id, cause),

@@ -5,6 +5,7 @@
 
 mod calls;
 mod consuming;
+mod failures;
 mod inbox;
 mod lanes;
 mod publishing;
@@ -12,6 +13,7 @@ mod restore;
 mod stream;
 mod tickets;
 mod topology;
+mod watchdog;
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use leveret_codec::WriteQueue;
 
+use self::failures::Failures;
 use self::inbox::Inbox;
 pub(super) use self::inbox::Subscription;
 use self::lanes::Lane;
@@ -29,8 +32,9 @@ pub(super) use self::publishing::Terms;
 use self::restore::Outage;
 pub(super) use self::stream::STREAM_OFFSET;
 pub(super) use self::tickets::Failed;
-use self::tickets::{Failures, Tickets};
+use self::tickets::Tickets;
 use self::topology::Topology;
+use self::watchdog::Watchdog;
 use super::events::{Announcer, Notice};
 use super::now;
 use crate::machine::{self, ChannelId, ConsumerId, Machine};
@@ -60,6 +64,7 @@ pub(super) struct State {
 
     /// No lane has anything due before this.
     next_due: Option<Instant>,
+    watchdog: Watchdog,
     /// Present while the driver is not known to have work.
     driver: Option<Waker>,
     /// It has left output behind, and will be back for that when the socket has room.
@@ -78,7 +83,7 @@ enum Phase {
 
 /// What the driver is to do next.
 pub(super) enum Turn {
-    Continue { deadline: Option<Instant>, more_output: bool },
+    Continue { deadline: Instant, more_output: bool },
     Ended { link_works: bool },
 }
 
@@ -105,6 +110,7 @@ impl State {
             tickets: Tickets::default(),
             stray_failures: Failures::default(),
             next_due: None,
+            watchdog: Watchdog::new(timeout, now()),
             driver: None,
             driver_is_writing: false,
             changed: false,
@@ -140,6 +146,10 @@ impl State {
     pub(super) fn handle_timeout(&mut self, now: Instant) {
         self.machine.handle_timeout(now);
         self.dispatch_events();
+        if self.watchdog.next_round <= now {
+            self.watch_debts(now);
+            self.dispatch_events();
+        }
         if self.next_due.take_if(|due| *due <= now).is_some() {
             self.handle_due_lanes(now);
         }
@@ -162,12 +172,14 @@ impl State {
         let more_output = self.machine.has_output();
         self.driver = Some(waker.clone());
         self.driver_is_writing = more_output;
-        let deadline = self.machine.poll_timeout().into_iter().chain(self.next_due).min();
+        let others = self.machine.poll_timeout().into_iter().chain(self.next_due);
+        let deadline = others.fold(self.watchdog.next_round, Instant::min);
         Turn::Continue { deadline, more_output }
     }
 
     pub(super) fn take_output(&mut self, output: &mut WriteQueue, now: Instant) {
         let was_full = self.output_is_full();
+        self.watchdog.pickups += u64::from(output.is_empty());
         self.machine.poll_output(output, now);
         self.changed |= was_full && !self.output_is_full();
     }
@@ -213,11 +225,9 @@ impl State {
         if let Some(reason) = self.machine.blocked() {
             return Status::Blocked(reason.clone());
         }
-        let outage = self
-            .outage
-            .as_ref()
-            .or_else(|| self.lanes.values().find_map(|lane| lane.outage.as_ref()));
-        outage.map_or(Status::Ready, |outage| Status::Recovering(outage.cause.clone()))
+        let outage = self.outage.as_ref().map(|outage| &outage.cause);
+        let trouble = outage.or_else(|| self.lanes.values().find_map(Lane::trouble));
+        trouble.cloned().map_or(Status::Ready, Status::Recovering)
     }
 
     /// The error for a wait on `lane` that has lasted too long.
@@ -227,9 +237,10 @@ impl State {
         waiting_for: &'static str,
         after: Duration,
     ) -> Error {
-        let outage = self.outage.as_ref().or_else(|| self.lanes.get(&lane)?.outage.as_ref());
+        let outage = self.outage.as_ref().map(|outage| &outage.cause);
+        let trouble = outage.or_else(|| self.lanes.get(&lane)?.trouble());
         let blocked = self.machine.blocked().cloned().map(Error::Blocked);
-        let obstacle = blocked.or_else(|| Some(outage?.cause.clone())).map(Box::new);
+        let obstacle = blocked.or_else(|| trouble.cloned()).map(Box::new);
         Error::Timeout { waiting_for, after, obstacle }
     }
 
@@ -271,7 +282,10 @@ impl State {
             }
             Returned(channel, reply) => self.handle_returned(channel, reply),
             Blocked(reason) => self.announcer.announce(Event::Blocked { reason }),
-            Unblocked => self.announcer.announce(Event::Unblocked),
+            Unblocked => {
+                self.watchdog.reset();
+                self.announcer.announce(Event::Unblocked);
+            }
             ChannelClosed(channel, cause) => self.handle_channel_closed(channel, cause),
             Closed(cause) => self.handle_connection_closed(cause),
             Opened | Writable | Delivered(..) | Resolved(..) => {}

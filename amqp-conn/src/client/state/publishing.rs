@@ -1,8 +1,6 @@
-//! Admitting messages, and making sure that somebody hears of each one that fails.
+//! Admitting messages, and following each to its outcome.
 
-use std::mem;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
@@ -11,10 +9,9 @@ use leveret_codec::Message;
 use super::State;
 use super::calls::Call;
 use super::lanes::{Lane, LaneId, Mode};
-use super::tickets::{Failed, Unheard};
-use crate::client::events::Notice;
+use super::tickets::Failed;
 use crate::machine::{ChannelId, Token};
-use crate::{Error, PublishError, Reply, Result, Route};
+use crate::{Error, PublishError, Result, Route};
 
 /// How one publisher publishes.
 #[derive(Clone, Copy, Debug)]
@@ -169,57 +166,10 @@ impl State {
         if mark.is_some_and(is_behind) { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    /// How many of the lane's failures have been reported to anyone.
-    pub(in crate::client) fn failures_heard(&mut self, lane: LaneId) -> u64 {
-        self.lane(lane).failures.heard()
-    }
-
-    /// An error for the lane's failures that one handle has not `heard` of, or else that none has.
-    pub(in crate::client) fn report_failures(
-        &mut self,
-        id: LaneId,
-        heard: Option<&AtomicU64>,
-    ) -> Result<()> {
-        self.count_unawaited(|lane| lane == id);
-        let failures = &mut self.lane(id).failures;
-        let heard = heard.map(|heard| heard.swap(failures.count(), Ordering::Relaxed));
-        failures.report(heard)
-    }
-
-    pub(in crate::client) fn report_all_failures(&mut self) -> Result<()> {
-        self.count_unawaited(|_| true);
-        for (count, cause) in
-            self.lanes.values_mut().filter_map(|lane| lane.failures.take_unheard())
-        {
-            self.stray_failures.add(count, cause);
-        }
-        self.stray_failures.report(None)
-    }
-
     #[inline]
     pub(super) fn handle_resolved(&mut self, token: Token, outcome: Result<(), PublishError>) {
         let unheard = self.tickets.resolve(token.batch, token.index, outcome);
         self.add_unheard(unheard);
-    }
-
-    pub(super) fn handle_returned(&mut self, channel: ChannelId, reply: Reply) {
-        let Some(&id) = self.lane_of.get(&channel) else { return };
-        let lane = self.lane(id);
-        if lane.mode == Mode::Plain {
-            lane.unvouched = lane.unvouched.saturating_sub(1);
-        }
-        lane.failures.add(1, PublishError::Returned { reply });
-    }
-
-    pub(super) fn add_failures(&mut self, id: LaneId, count: u64, cause: PublishError) {
-        match self.lanes.get_mut(&id) {
-            Some(lane) => lane.failures.add(count, cause),
-            None => {
-                let failure = Error::undelivered(count, cause.clone());
-                self.announcer.unlogged.push(Notice::Unheard(failure));
-                self.stray_failures.add(count, cause);
-            }
-        }
     }
 
     /// The lane's channel, and how many more messages its window has room for.
@@ -232,47 +182,5 @@ impl State {
             return Poll::Pending;
         }
         Poll::Ready(Ok((channel, room)))
-    }
-
-    fn count_unawaited(&mut self, wanted: impl Fn(LaneId) -> bool) {
-        self.tickets
-            .take_uncounted(wanted)
-            .into_iter()
-            .for_each(|unheard| self.add_unheard(unheard));
-    }
-
-    #[inline]
-    fn add_unheard(&mut self, unheard: Unheard) {
-        if let Some((lane, count, cause)) = unheard {
-            self.add_failures(lane, count, cause);
-        }
-    }
-}
-
-impl Lane {
-    /// How many messages the transaction had, and the loss that cut it short, if any.
-    pub(super) fn end_transaction(&mut self) -> (u64, Option<Error>) {
-        (mem::take(&mut self.unvouched), self.broken_transaction.take())
-    }
-
-    /// Accounts for what was sent without confirms on a channel that has ended.
-    pub(super) fn note_loss(&mut self, cause: &Error) {
-        if self.mode == Mode::Transactions {
-            if !self.call.as_ref().is_some_and(Call::is_failed_commit) {
-                self.broken_transaction = Some(cause.clone());
-            }
-        } else if let count @ 1.. = mem::take(&mut self.unvouched)
-            && !matches!(cause, Error::Closed)
-        {
-            self.failures.add(count, PublishError::InDoubt(cause.clone()));
-        }
-    }
-
-    /// Accounts for a transaction that will never be committed.
-    pub(super) fn note_end(&mut self) {
-        if let count @ 1.. = mem::take(&mut self.unvouched) {
-            let cause = Error::invalid("its transaction was never committed");
-            self.failures.add(count, PublishError::NotSent(cause));
-        }
     }
 }

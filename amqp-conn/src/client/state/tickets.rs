@@ -6,7 +6,7 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::LaneId;
-use crate::{Error, PublishError, Result};
+use crate::{PublishError, Result};
 
 /// The messages of one ticket that were not delivered, by index.
 pub(in crate::client) type Failed = Vec<(usize, PublishError)>;
@@ -179,45 +179,5 @@ impl Ticket {
     fn take_uncounted(&mut self) -> Unheard {
         let uncounted = &self.failed[std::mem::replace(&mut self.counted, self.failed.len())..];
         uncounted.first().map(|(_, cause)| (self.lane, uncounted.len() as u64, cause.clone()))
-    }
-}
-
-/// A running count of the failures that no confirm has reported, in constant space.
-#[derive(Debug, Default)]
-pub(super) struct Failures {
-    count: u64,
-    /// The first since anyone heard, which is the likeliest to explain the others.
-    cause: Option<PublishError>,
-    /// How many of them somebody has heard of.
-    heard: u64,
-}
-
-impl Failures {
-    pub(super) fn count(&self) -> u64 {
-        self.count
-    }
-
-    pub(super) fn heard(&self) -> u64 {
-        self.heard
-    }
-
-    pub(super) fn add(&mut self, count: u64, cause: PublishError) {
-        if self.count == self.heard {
-            self.cause = Some(cause);
-        }
-        self.count += count;
-    }
-
-    /// An error for those after the first `heard`, or else for those that nobody has heard of.
-    pub(super) fn report(&mut self, heard: Option<u64>) -> Result<()> {
-        let count = self.count - heard.unwrap_or(self.heard);
-        self.heard = self.count;
-        let cause = self.cause.as_ref().filter(|_| count > 0);
-        cause.map_or(Ok(()), |cause| Err(Error::undelivered(count, cause.clone())))
-    }
-
-    pub(super) fn take_unheard(&mut self) -> Option<(u64, PublishError)> {
-        let count = self.count - std::mem::replace(&mut self.heard, self.count);
-        self.cause.clone().filter(|_| count > 0).map(|cause| (count, cause))
     }
 }
