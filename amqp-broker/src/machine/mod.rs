@@ -28,7 +28,9 @@ use std::time::Instant;
 use leveret_codec::WriteQueue;
 
 pub use self::access::{Access, Permissions};
-pub use self::config::{Config, Limits};
+pub use self::config::Config;
+#[cfg(any(test, feature = "internals"))]
+pub use self::config::Limits;
 use self::connection::Connection;
 pub use self::events::{Event, Removal};
 pub use self::probes::HeldConfirm;

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 ///
 /// Recovery reconnects, declares again the exchanges, queues and bindings that were declared on
 /// this connection and not deleted, and reopens each channel with its prefetch, confirms and
-/// consumers. A step that fails is retried. While a declaration fails, as when somebody has made the
-/// queue again with other arguments, no publisher or consumer of the connection is reopened, and a
-/// consumer waits until recovery [gives up](Self::give_up_after).
+/// consumers. A step that fails is retried. While a declaration fails, as when somebody has made
+/// the queue again with other arguments, no publisher or consumer of the connection is reopened,
+/// and a consumer waits until recovery [gives up](Self::give_up_after).
 ///
 /// It sends no message again: publishes that were unconfirmed end
 /// [in doubt](crate::PublishError::InDoubt). Unsettled deliveries come again, except those of a

@@ -185,7 +185,8 @@ async fn a_broker_that_closes_the_connection_is_answered_and_dialled_again() {
     let _peer = script.accept().await;
     assert_is!(
         drain(&mut events).await[..],
-        [Event::Lost { cause: cause @ Error::ConnectionClosed(_), .. }, Event::Recovered { .. }] if cause.is_transient()
+        [Event::Lost { cause: cause @ Error::ConnectionClosed(_), .. }, Event::Recovered { .. }]
+            if cause.is_transient()
     );
 }
 

@@ -1,7 +1,7 @@
 //! Giving up on a channel whose reply or confirm does not come.
 //!
 //! A waiter's timeout frees only the waiter: the channel's one call stays in flight, or its window
-//! stays full. So now and then a round looks at what the broker owes, which costs a message nothing.
+//! stays full. So now and then a round looks at what the broker owes, at no cost per message.
 
 use std::collections::HashMap;
 use std::mem;

@@ -60,8 +60,7 @@ impl Shovel {
             (DeleteAfter::Never, _) => source,
             (DeleteAfter::Count(count), _) => source.limit(count),
             (DeleteAfter::QueueLength, Intake::Queue(queue)) => {
-                let length =
-                    persist(connection, || connection.inspect_queue(queue)).await?.ready();
+                let length = persist(connection, || connection.inspect_queue(queue)).await?.ready();
                 source.limit(length.into()).until_empty(true)
             }
             (DeleteAfter::QueueLength, Intake::Exchange { .. }) => {
