@@ -42,7 +42,7 @@ impl Record {
 
     /// Replaces the body, and keeps the properties.
     pub fn set_body(&mut self, body: impl Into<Bytes>) {
-        self.message = Message::new(body).with_properties(self.properties().clone());
+        self.message = Message::from_parts(self.properties().clone(), body);
     }
 
     /// Replaces the body and the properties, `message-id` among them.

@@ -137,7 +137,7 @@ fn lower(plan: &LogicalPlan, catalog: &Catalog, steps: &mut Vec<Step>) -> Result
 
 fn compile(expr: Expr, schema: &DFSchemaRef, catalog: &Catalog) -> Result<PhysicalExprRef> {
     // First, or the simplifier would fold constants with arithmetic that wraps.
-    let expr = strict::with_checked_arithmetic(expr, schema)?;
+    let expr = strict::with_opaque_casts(strict::with_checked_arithmetic(expr, schema)?)?;
     // It is not optional: functions such as `coalesce` exist only as its rewrites.
     let context = SimplifyContext::default()
         .with_schema(Arc::clone(schema))

@@ -8,7 +8,8 @@ use arrow::error::ArrowError;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Volatility, create_udf,
+    BinaryExpr, Case, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, TryCast,
+    Volatility, create_udf,
 };
 
 use crate::table::{Family, sql_name};
@@ -48,6 +49,23 @@ pub(super) fn with_checked_arithmetic(expr: Expr, schema: &DFSchema) -> Result<E
     Ok(checked.data)
 }
 
+/// Hides casts from the simplifier, which would drop one that is compared with a constant: for a
+/// decimal, `CAST(price AS INT) = 17` would become `price = 17.00`, and miss 17.90.
+pub(super) fn with_opaque_casts(expr: Expr) -> Result<Expr> {
+    let hidden = expr.transform_up(|expr| match &expr {
+        Expr::Cast(Cast { data_type, .. }) | Expr::TryCast(TryCast { data_type, .. })
+            if !data_type.is_nested() =>
+        {
+            let (types, result) = (vec![data_type.clone()], data_type.clone());
+            let same = Arc::new(|operands: &[ColumnarValue]| Ok(operands[0].clone()));
+            let function = create_udf("cast", types, result, Volatility::Immutable, same);
+            Ok(Transformed::yes(function.call(vec![expr])))
+        }
+        _ => Ok(Transformed::no(expr)),
+    })?;
+    Ok(hidden.data)
+}
+
 /// Refuses to compare a number with a string. Both would become strings, so that 9 > '10'.
 pub(super) fn check_comparisons(plan: &LogicalPlan) -> Result<()> {
     let checked = plan.apply(|node| {
@@ -67,6 +85,12 @@ fn check_comparison(expr: &Expr, schema: &DFSchema) -> Result<TreeNodeRecursion>
         }) => vec![left, right],
         Expr::Between(between) => vec![&between.expr, &between.low, &between.high],
         Expr::InList(test) => test.list.iter().chain([&*test.expr]).collect(),
+        Expr::Case(Case { expr: Some(subject), when_then_expr: arms, .. }) => {
+            arms.iter().map(|(when, _)| &**when).chain([&**subject]).collect()
+        }
+        Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least" | "nullif") => {
+            call.args.iter().collect()
+        }
         _ => Vec::new(),
     };
     let types: Vec<_> = compared.iter().filter_map(|expr| expr.get_type(schema).ok()).collect();

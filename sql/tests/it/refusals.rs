@@ -51,6 +51,8 @@ fn queries() {
         ("SELECT id + v FROM t", "Int64 + Utf8"),
         ("SELECT id FROM t WHERE v > 10", "it compares STRING with BIGINT"),
         ("SELECT id FROM t WHERE id IN (1, '2')", "it compares STRING with BIGINT"),
+        ("SELECT CASE v WHEN 1 THEN 2 END FROM t", "it compares STRING with BIGINT"),
+        ("SELECT id FROM t WHERE greatest(id, v) > '1'", "it compares STRING with BIGINT"),
         ("SELECT id FROM t WHERE id", "non-boolean"),
         ("SELECT id FROM t WHERE id = $1", "Placeholder '$1'"),
         ("SELECT id FROM t WHERE v SIMILAR TO 'a%'", "SIMILAR TO is not supported"),
