@@ -207,6 +207,40 @@ fn a_stranger_in_the_queue_ends_the_run_and_stays() {
     assert_eq!(scene.drain("q"), "a stranger, and longer than any stamp\n");
 }
 
+#[test]
+fn a_queue_that_it_made_is_kept_for_a_stranger() {
+    let scene = Scene::embedded();
+    let mut bench = scene.start(&format!("bench -q q {ONE_AND_WAIT} --ack-batch 2"));
+    bench
+        .runs_until("it has begun", || scene.broker().queue("q").is_some_and(|q| q.unacked() == 1));
+    scene.load("a stranger\n");
+    bench.wait().exited(1).said("did not send").said("kept queue \"q\"");
+    assert_eq!(scene.drain("q"), "a stranger\n");
+}
+
+#[test]
+fn confirms_that_never_come_are_in_doubt_once_the_load_has_ended() {
+    let scene = Scene::embedded();
+    scene.broker().block("a test");
+    for load in ["publish --duration 1 --max-unconfirmed 7", "-q q --count 7"] {
+        let run = scene.run(&format!("bench {load} --batch 7 --patience 0.2 --report r"));
+        run.exited(1).said("no confirm for 7 messages within --patience: the broker");
+        assert_eq!(scene.json("r")["runs"][0]["unconfirmed"]["in_doubt"], 7);
+        assert!(scene.broker().queue("q").is_none());
+    }
+}
+
+#[test]
+fn an_existing_exchange_must_have_the_type_given_whatever_its_other_settings() {
+    for scene in Scene::everywhere() {
+        let bench = "bench -c 100 --queues 2 --exchange-type fanout -e";
+        scene.run(&format!("{bench} amq.direct")).exited(1).said("--exchange-type");
+        scene.ok("exchange declare $x --type fanout --auto-delete");
+        scene.run("bench -c 1 -e $x --exchange-type topic").exited(1).said("'type'");
+        scene.ok(&format!("{bench} $x"));
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_signal_finishes_the_audit_and_removes_the_queue() {
@@ -228,7 +262,7 @@ fn a_signal_finishes_the_audit_and_removes_the_queue() {
 fn a_second_signal_leaves_a_blocked_run_and_still_removes_the_queue() {
     let scene = Scene::embedded();
     scene.broker().block("a test");
-    let bench = scene.start(&format!("bench -q q {ONE_AND_WAIT} --report r"));
+    let bench = scene.start(&format!("bench -q q {ONE_AND_WAIT} --patience 9999 --report r"));
     bench.wait_for("a test");
     bench.signal(rustix::process::Signal::INT);
     bench.wait_for("A second signal");

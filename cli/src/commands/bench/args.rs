@@ -31,6 +31,8 @@ Exit status:
 ///
 /// Publishers and consumers run together, and every message is accounted for: lost, duplicated or
 /// reordered. Afterwards it removes the queues and the exchange that it made, and nothing else.
+/// But the broker removes an existing auto-delete queue or exchange when its last consumer or
+/// binding goes, even if that is this run's. AMQP cannot show that flag beforehand.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -52,9 +54,10 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "Publishing")]
     pub(super) transient: bool,
 
-    /// Call a confirmed message lost once its queue is empty and nothing has come for this long
+    /// Once the load has ended, give up on confirms after this long without progress. Likewise,
+    /// call a confirmed message lost once its queue is empty and nothing has come for this long
     #[arg(long, value_name = "SECONDS", value_parser = args::seconds, default_value = "5")]
-    #[arg(help_heading = "Consuming")]
+    #[arg(help_heading = "Load")]
     pub(super) patience: Duration,
 
     /// Use this queue, in place of temporary ones; may be repeated. It is made if it is missing,
@@ -70,7 +73,8 @@ pub(crate) struct Args {
     #[arg(short, long, help_heading = "Topology")]
     pub(super) exchange: Option<String>,
 
-    /// The exchange's type. With fanout, every queue must get every message [default: direct]
+    /// The exchange's type, which an existing one must have. With fanout, every queue must get
+    /// every message [default: direct]
     #[arg(long, value_name = "TYPE", requires = "exchange", help_heading = "Topology")]
     pub(super) exchange_type: Option<ExchangeType>,
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use leveret_conn::{Acker, Consumer, Envelope, Receipt};
 
 use super::plan::Consuming;
@@ -26,6 +26,15 @@ pub(super) enum Goal {
     Any(u64),
     /// They take this run's messages, whose bodies have this size, and no other.
     Ours { size: usize },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "queue {queue:?} gave a message that this run did not send, which was not acked; \
+     the audit needs a queue to itself"
+)]
+pub(super) struct Stranger {
+    pub(super) queue: String,
 }
 
 /// The deliveries that have been counted and not yet acked. Dropping it acks them.
@@ -64,7 +73,8 @@ impl Receiver {
             let (now, messages, mut bytes) = (score.now(), batch.len() as u64, 0);
             for (envelope, receipt) in batch.drain(..) {
                 if let Goal::Ours { size } = self.goal {
-                    self.audit(&envelope, size, now).with_context(|| self.stranger())?;
+                    self.audit(&envelope, size, now)
+                        .ok_or_else(|| Stranger { queue: self.queue.clone() })?;
                 }
                 bytes += envelope.body().len() as u64;
                 score.redelivered.update(|count| count + u64::from(envelope.redelivered()));
@@ -91,14 +101,6 @@ impl Receiver {
         audit.receive(self.index, stamp.publisher as usize, stamp.sequence).then(|| {
             score.received.latencies.borrow_mut().saturating_record(now.saturating_sub(stamp.due));
         })
-    }
-
-    fn stranger(&self) -> String {
-        format!(
-            "queue {:?} gave a message that this run did not send, which was not acked; \
-             the audit needs a queue to itself",
-            self.queue
-        )
     }
 }
 

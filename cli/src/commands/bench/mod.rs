@@ -25,6 +25,7 @@ use leveret_conn::ConnectionBuilder;
 use tokio::task::LocalSet;
 
 pub(crate) use self::args::Args;
+use self::consumer::Stranger;
 use self::outcome::Outcome;
 use self::plan::Plan;
 use self::stop::Stop;
@@ -64,6 +65,12 @@ async fn run_each(
         let admin = stop.finish.run_until_cancelled(broker.clone().connect());
         let mut topology = Topology::new(admin.await.context(STOPPED)??);
         let ran = run_one(broker, args, plan, &mut topology, &stop).await;
+        if let Ok((_, Err(error))) = &ran
+            && let Some(Stranger { queue }) = error.downcast_ref()
+        {
+            // Whoever knew this queue's name may have sent to the other named ones too.
+            args.queue.iter().chain([queue]).for_each(|name| topology.keep(name));
+        }
         topology.remove().await;
 
         let (outcome, ending) = ran?;

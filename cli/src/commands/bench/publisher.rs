@@ -62,6 +62,7 @@ impl Sender {
             let turn = score.stop_publishing.run_until_cancelled(self.await_turn(next, window));
             let Some(batch) = turn.await.transpose()? else { break };
             next = batch.sequences.end;
+            score.sent.update(|sent| sent + batch.len() as u64);
             let messages = match &score.audit {
                 Some(audit) => {
                     audit.borrow_mut().send(self.index, next);

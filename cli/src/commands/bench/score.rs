@@ -19,6 +19,8 @@ pub(super) struct Score {
     pub(super) run: u32,
     pub(super) started: Instant,
     pub(super) cpu: ProcessTime,
+    /// The messages handed to the client, whatever became of them.
+    pub(super) sent: Cell<u64>,
     pub(super) confirmed: Flow,
     pub(super) received: Flow,
     pub(super) redelivered: Cell<u64>,
@@ -53,6 +55,7 @@ impl Score {
     pub(super) fn start(audit: Option<Audit>) -> Self {
         Self {
             run: fastrand::u32(..),
+            sent: Cell::default(),
             confirmed: Flow::new("bench-publish"),
             received: Flow::new("bench-consume"),
             redelivered: Cell::default(),
@@ -63,6 +66,11 @@ impl Score {
             started: Instant::now(),
             cpu: ProcessTime::now(),
         }
+    }
+
+    /// How many of the messages sent have an outcome.
+    pub(super) fn settled(&self) -> u64 {
+        self.confirmed.messages() + self.unconfirmed.borrow().total()
     }
 
     /// Nanoseconds from the start of the run.

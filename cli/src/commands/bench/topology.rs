@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use leveret_conn::{Binding, Connection, Exchange, FieldValue, Queue, ReplyCode, Route};
 
 use super::args::{Args, ExchangeType, Side};
@@ -38,6 +38,7 @@ impl Topology {
         if let Some(key) = &args.routing_key {
             if !exchange.is_empty() {
                 self.admin.inspect_exchange(exchange).await?;
+                self.check_type(exchange, args.exchange_type).await?;
             }
             self.routes.push(Route::new(exchange, key)?);
         } else if !exchange.is_empty() {
@@ -64,6 +65,17 @@ impl Topology {
         Ok(())
     }
 
+    /// Spares a queue that it would have removed, and says so.
+    pub(super) fn keep(&mut self, queue: &str) {
+        let is_it = |thing: &Made| matches!(thing, Made::Queue(name) if name == queue);
+        if let Some(index) = self.made.iter().position(is_it) {
+            self.made.remove(index);
+            stderr::print(format_args!(
+                "note: kept queue {queue:?}, which may hold somebody else's messages"
+            ));
+        }
+    }
+
     /// Removes what it made, latest first, and warns of whatever is left.
     pub(super) async fn remove(self) {
         let mut made = self.made.into_iter().rev();
@@ -85,16 +97,27 @@ impl Topology {
 
     async fn ensure_exchange(&mut self, name: &str, kind: Option<ExchangeType>) -> Result<()> {
         if found(self.admin.inspect_exchange(name).await)?.is_some() {
-            return Ok(());
+            return self.check_type(name, kind).await;
         }
-        let exchange = match kind {
-            None | Some(ExchangeType::Direct) => Exchange::direct(name),
-            Some(ExchangeType::Topic) => Exchange::topic(name),
-            Some(ExchangeType::Fanout) => Exchange::fanout(name),
-        };
+        let exchange = exchange(name, kind.unwrap_or(ExchangeType::Direct));
         self.made.push(Made::Exchange(name.to_owned()));
         let declared = self.admin.declare_exchange(exchange).await;
         self.unlist_if_refused(declared)
+    }
+
+    /// Only declaring an existing exchange again shows its type. A refusal names the first setting
+    /// that differs, and the type is compared first.
+    async fn check_type(&self, name: &str, kind: Option<ExchangeType>) -> Result<()> {
+        let Some(kind) = kind else { return Ok(()) };
+        let Err(error) = self.admin.declare_exchange(exchange(name, kind)).await else {
+            return Ok(());
+        };
+        let text = error.to_string();
+        if text.contains("inequivalent arg '") && !text.contains("inequivalent arg 'type'") {
+            return Ok(());
+        }
+        Err(error)
+            .context(format!("cannot confirm that exchange {name:?} has this --exchange-type"))
     }
 
     async fn make_temporary(&mut self, name: &str, args: &Args, plan: &Plan) -> Result<()> {
@@ -149,6 +172,14 @@ impl Made {
             Self::Binding(_) => "a binding".to_owned(),
         };
         stderr::print(format_args!("warning: cannot remove {thing}: {cause}"));
+    }
+}
+
+fn exchange(name: &str, kind: ExchangeType) -> Exchange {
+    match kind {
+        ExchangeType::Direct => Exchange::direct(name),
+        ExchangeType::Topic => Exchange::topic(name),
+        ExchangeType::Fanout => Exchange::fanout(name),
     }
 }
 

@@ -101,7 +101,11 @@ impl<'a> Trial<'a> {
             pending().await
         };
         let send = async {
-            join(senders).await?;
+            tokio::select! {
+                biased;
+                sent = join(senders) => sent?,
+                () = self.confirms_stall(score) => return Err(self.give_up_on_confirms(score)),
+            }
             if let Some(audit) = &score.audit {
                 self.await_the_rest(score, || audit.borrow().findings().lost).await?;
                 score.stop_consuming.cancel();
@@ -164,12 +168,42 @@ impl<'a> Trial<'a> {
         tasks
     }
 
+    /// Ends once the load has, and `--patience` has then passed with no progress.
+    async fn confirms_stall(&self, score: &Score) {
+        // Consumers that work off a backlog may yet make the broker unblock.
+        let progress = || score.settled() + score.received.messages();
+        let (mut seen, mut since) = (progress(), Instant::now());
+        loop {
+            sleep(Timeline::TICK).await;
+            let has_ended =
+                score.stop_publishing.is_cancelled() || self.plan.count == Some(score.sent.get());
+            let is_owed = has_ended && score.settled() < score.sent.get();
+            if !is_owed || progress() > seen || self.outward.iter().chain(&self.inward).any(is_down)
+            {
+                (seen, since) = (progress(), Instant::now());
+            } else if since.elapsed() >= self.args.patience {
+                return;
+            }
+        }
+    }
+
+    /// Counts the messages that have no outcome as in doubt, and says why.
+    fn give_up_on_confirms(&self, score: &Score) -> anyhow::Error {
+        let owed = score.sent.get() - score.settled();
+        score.unconfirmed.borrow_mut().in_doubt += owed;
+        let blocked = self.outward.iter().find_map(|connection| match connection.status() {
+            Status::Blocked(reason) => Some(leveret_conn::Error::Blocked(reason).into()),
+            _ => None,
+        });
+        let cause = blocked.unwrap_or_else(|| anyhow!("the broker has stopped confirming"));
+        cause.context(format!("no confirm for {} within --patience", stderr::messages(owed)))
+    }
+
     /// Waits until no confirmed message is `missing`, or those that are can no longer come.
     async fn await_the_rest(&self, score: &Score, missing: impl Fn() -> u64) -> Result<()> {
         let (mut seen, mut since) = (score.received.messages(), Instant::now());
         while missing() > 0 {
             sleep(POLL).await;
-            let is_down = |it: &Connection| matches!(it.status(), Status::Recovering(_));
             if score.received.messages() > seen || self.inward.iter().any(is_down) {
                 (seen, since) = (score.received.messages(), Instant::now());
             } else if since.elapsed() >= self.args.patience {
@@ -211,6 +245,10 @@ async fn connections(broker: &ConnectionBuilder, count: usize) -> Result<Vec<Con
         connections.push(broker.clone().connect().await?);
     }
     Ok(connections)
+}
+
+fn is_down(connection: &Connection) -> bool {
+    matches!(connection.status(), Status::Recovering(_))
 }
 
 /// Ends at the first failure, and drops the other tasks.
