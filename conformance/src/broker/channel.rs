@@ -156,7 +156,7 @@ impl Channel {
     }
 
     /// The next method that could answer a request. Deliveries and the like stay for later.
-    fn reply(&self) -> Check<Event> {
+    pub(crate) fn reply(&self) -> Check<Event> {
         self.conn.take(self.conn.deadline(), |received| {
             let is_unprompted = matches!(
                 received.method,

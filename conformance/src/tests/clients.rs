@@ -45,12 +45,48 @@ fn a_client_that_misreports_is_caught() {
     ] {
         // A sed for each line, because one sed would hold its output back.
         let script = format!(r#""$0" | while read -r line; do echo "$line" | sed '{lie}'; done"#);
-        let adapter = leveret_adapter();
-        let command = ["sh".as_ref(), "-c".as_ref(), script.as_ref(), adapter.as_os_str()];
-        let report = check_client(&command, &Options::new().filter(case)).unwrap();
-        assert_failures(&report, &[case]);
-        assert!(!report.to_text().contains("deadline"), "{}", report.to_text());
+        let text = caught(case, &script);
+        assert!(!text.contains("deadline"), "{text}");
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_client_that_beats_too_rarely_is_caught() {
+    use std::{fs, process};
+
+    use super::proxy::{Proxy, Sender, slow_heartbeats};
+
+    let file = env::temp_dir().join(format!("leveret-conformance-url.{}", process::id()));
+    let script = |proxy| {
+        format!(r#"echo "$AMQP_URL" >'{}'; AMQP_URL=amqp://{proxy} exec "$0""#, file.display())
+    };
+    let written = file.clone();
+    let suite = move || {
+        let url = fs::read_to_string(&written).unwrap();
+        url.split(['@', '/']).nth(3).unwrap().parse().unwrap()
+    };
+    let proxy = Proxy::towards(suite, slow_heartbeats(Sender::Client));
+    let text = caught("heartbeat.sent", &script(proxy.address));
+    fs::remove_file(&file).unwrap();
+    assert!(text.contains("4 within 8s"), "{text}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_client_that_gives_up_at_once_is_caught() {
+    let text = caught("heartbeat.silent-broker", r#"echo error; exec "$0""#);
+    assert!(text.contains("over 1 s"), "{text}");
+}
+
+/// The report of a case that must fail with a script around Leveret's adapter, which is its `$0`.
+#[cfg(unix)]
+fn caught(case: &str, script: &str) -> String {
+    let adapter = leveret_adapter();
+    let command = ["sh".as_ref(), "-c".as_ref(), script.as_ref(), adapter.as_os_str()];
+    let report = check_client(&command, &Options::new().filter(case)).unwrap();
+    assert_failures(&report, &[case]);
+    report.to_text()
 }
 
 #[cfg(unix)]

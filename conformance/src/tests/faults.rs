@@ -5,7 +5,7 @@ use leveret_codec::{
     tx,
 };
 
-use super::proxy::{Proxy, Rewrite, Sender, edit, frames, lose, replace};
+use super::proxy::{Proxy, Rewrite, Sender, edit, frames, lose, replace, slow_heartbeats};
 use super::{Embedded, assert_failures};
 use crate::wire::{entry, short};
 use crate::{Options, check_broker};
@@ -31,7 +31,13 @@ faults! {
         by edit(|tuning: &mut connection::TuneOk| tuning.frame_max = 131_072);
     channel_limit_ignored: "tuning.channel-limit" finds "success"
         by edit(|tuning: &mut connection::TuneOk| tuning.channel_max = 100);
-    no_heartbeats: "heartbeat.sent" finds "a disconnect"
+    disconnect_for_a_large_header: "tuning.header-too-large" finds "a disconnect"
+        by replace(|_: basic::Get| None);
+    silence_for_a_large_header: "tuning.header-too-large" finds "nothing before the deadline"
+        by lose::<basic::Get>();
+    heartbeats_too_rare: "heartbeat.sent" finds "only"
+        by slow_heartbeats(Sender::Broker);
+    no_heartbeats: "heartbeat.sent" finds "only 0"
         by frames(Sender::Broker, without_heartbeats);
     heartbeats_unheard: "heartbeat.keep-alive" finds "a disconnect"
         by frames(Sender::Client, without_heartbeats);

@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use leveret_codec::{Frame, FrameDecoder, Method};
@@ -23,19 +24,27 @@ pub(super) enum Sender {
 pub(super) type Rewrite = Arc<dyn Fn(Sender, Frame) -> Option<Vec<Frame>> + Send + Sync>;
 
 pub(super) struct Proxy {
-    address: SocketAddr,
+    pub(super) address: SocketAddr,
     is_dropped: Arc<AtomicBool>,
 }
 
 impl Proxy {
     pub(super) fn start(embedded: &Embedded, rewrite: Rewrite) -> Self {
-        let (listener, upstream) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), embedded.broker.address());
+        let upstream = embedded.broker.address();
+        Self::towards(move || upstream, rewrite)
+    }
+
+    /// For an upstream whose address is known only once a client has come.
+    pub(super) fn towards(
+        upstream: impl Fn() -> SocketAddr + Send + 'static,
+        rewrite: Rewrite,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self { address: listener.local_addr().unwrap(), is_dropped: Arc::default() };
         let is_dropped = Arc::clone(&proxy.is_dropped);
         thread::spawn(move || {
             for client in listener.incoming().take_while(|_| !is_dropped.load(Ordering::SeqCst)) {
-                let (client, broker) = (client.unwrap(), TcpStream::connect(upstream).unwrap());
+                let (client, broker) = (client.unwrap(), TcpStream::connect(upstream()).unwrap());
                 relay(Sender::Client, &client, &broker, Arc::clone(&rewrite));
                 relay(Sender::Broker, &broker, &client, Arc::clone(&rewrite));
             }
@@ -98,6 +107,21 @@ pub(super) fn replace<M: TryFrom<Method>>(
         {
             let frames = by(method)?.into_iter().map(|method| Frame::Method { channel, method });
             return Some(frames.collect());
+        }
+        Some(vec![frame])
+    })
+}
+
+/// Passes on one side's heartbeats only every three seconds.
+pub(super) fn slow_heartbeats(of: Sender) -> Rewrite {
+    let due = Mutex::new(Instant::now());
+    Arc::new(move |sender, frame| {
+        if sender == of && frame == Frame::Heartbeat {
+            let mut due = due.lock().unwrap();
+            if Instant::now() < *due {
+                return Some(Vec::new());
+            }
+            *due = Instant::now() + Duration::from_secs(3);
         }
         Some(vec![frame])
     })

@@ -2,6 +2,7 @@
 
 mod event;
 mod link;
+mod pulse;
 pub(crate) mod raw;
 mod transcript;
 
@@ -13,6 +14,7 @@ use leveret_codec::{
 use crate::case::RABBITMQ;
 pub(crate) use event::{Channels, Event, Expected, Received};
 pub(crate) use link::{Input, Link, time_left};
+pub(crate) use pulse::beats_each_second;
 pub(crate) use transcript::{Transcript, describe, printable};
 
 pub(crate) fn short(text: &str) -> ShortStr {

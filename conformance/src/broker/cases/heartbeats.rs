@@ -2,19 +2,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::prelude::*;
-use crate::wire::Input;
+use crate::wire::{Input, beats_each_second};
 
 pub(super) const CASES: Cases = &[
     must("sent", &["frame-heartbeat"])
-        .says("An idle broker keeps sending heartbeats at the interval that the client chose")
-        .check(|t| {
-            let ch = beating(t)?;
-            for _ in 0..3 {
-                ch.conn.link().expect(Some(Frame::Heartbeat))?;
-                ch.conn.send(&[Frame::Heartbeat]);
-            }
-            Ok(())
-        }),
+        .says("An idle broker sends heartbeats, on average at most two intervals apart")
+        .within_seconds(15)
+        .check(|t| beats_each_second(&mut beating(t)?.conn.link())),
     must("keep-alive", &["frame-heartbeat"])
         .says("A client that sends only heartbeats stays connected")
         .check(|t| survives_on(t, |ch| ch.conn.send(&[Frame::Heartbeat]))),
@@ -29,12 +23,14 @@ pub(super) const CASES: Cases = &[
             let waited = started.elapsed();
             satisfies("the wait", waited, waited > Duration::from_secs(1), "over 1 s")
         }),
-    must("off", &["connection.tune-ok"]).says("An interval of 0 turns heartbeats off").check(|t| {
-        let ch = t.channel()?;
-        let input = ch.conn.link().receive(Instant::now() + Duration::from_secs(2))?;
-        same("the broker kept silent", matches!(input, Input::Nothing), true)?;
-        ch.is_usable()
-    }),
+    must("off", &["connection.tune-ok"])
+        .says("An interval of 0 is accepted, and two idle seconds bring no frame or disconnect")
+        .check(|t| {
+            let ch = t.channel()?;
+            let input = ch.conn.link().receive(Instant::now() + Duration::from_secs(2))?;
+            same("the broker kept silent", matches!(input, Input::Nothing), true)?;
+            ch.is_usable()
+        }),
     must("inside-message", &["frame-heartbeat"])
         .says("A heartbeat may come between the frames of a message")
         .check(|t| {

@@ -1,16 +1,13 @@
 use std::time::{Duration, Instant};
 
 use super::prelude::*;
+use crate::wire::beats_each_second;
 
 pub(super) const CASES: Cases = &[
-    must("sent", &["frame-heartbeat"]).says("An idle client keeps sending heartbeats").check(|t| {
-        let mut client = beating(t)?;
-        for _ in 0..3 {
-            client.link.send(&[Frame::Heartbeat]);
-            client.link.expect(Some(Frame::Heartbeat))?;
-        }
-        Ok(())
-    }),
+    must("sent", &["frame-heartbeat"])
+        .says("An idle client sends heartbeats, on average at most two intervals apart")
+        .within_seconds(15)
+        .check(|t| beats_each_second(&mut beating(t)?.link)),
     must("any-bytes-count", &["frame-heartbeat"])
         .says("A broker that is slowly sending one frame is alive")
         .within_seconds(15)
@@ -26,21 +23,34 @@ pub(super) const CASES: Cases = &[
             client.got("slow and steady")
         }),
     should("silent-broker", &["frame-heartbeat"])
-        .says("A broker that falls silent is an error")
+        .says("A broker that falls silent is an error, but not before its interval has passed")
         .within_seconds(20)
-        .check(|t| beating(t)?.fails()),
+        .check(|t| {
+            let mut client = opened(t)?;
+            // Before the broker's last frame, so that a delay can only lengthen the wait.
+            let started = Instant::now();
+            client.await_consumers(1)?;
+            client.fails()?;
+            let waited = started.elapsed();
+            satisfies("the wait", waited, waited > Duration::from_secs(1), "over 1 s")
+        }),
 ];
 
 /// A consuming client whose heartbeat interval is one second.
 fn beating(t: &Stage) -> Check<Session> {
-    let (mut client, tuning) =
-        t.opened("consume 1 1", connection::Tune { heartbeat: 1, ..OFFER })?;
+    let mut client = opened(t)?;
+    client.await_consumers(1)?;
+    Ok(client)
+}
+
+/// The same, before it has begun to consume.
+fn opened(t: &Stage) -> Check<Session> {
+    let (client, tuning) = t.opened("consume 1 1", connection::Tune { heartbeat: 1, ..OFFER })?;
     if tuning.heartbeat != 1 {
         return Err(Finding::Skipped(format!(
             "the client chose an interval of {}",
             tuning.heartbeat
         )));
     }
-    client.await_consumers(1)?;
     Ok(client)
 }
