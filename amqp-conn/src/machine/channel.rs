@@ -125,8 +125,7 @@ impl Channel {
         }
         outbox.frames.push_publish(self.id.number, route, mandatory, message, outbox.frame_max)?;
         if let Some(confirms) = &mut self.confirms {
-            let fingerprint = || Fingerprint { route: route.clone(), body: message.body().clone() };
-            confirms.push(token, mandatory.then(fingerprint));
+            confirms.push(token, route, mandatory.then(|| message.body()));
         }
         Ok(())
     }

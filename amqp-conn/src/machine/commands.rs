@@ -20,7 +20,7 @@ impl Machine {
         if entry.key() >= self.channel_max.into() {
             return Err(Error::TooManyChannels { limit: self.channel_max });
         }
-        let id = ChannelId { number: entry.key() as u16 + 1, generation };
+        let id = ChannelId::new(entry.key() as u16 + 1, generation);
         entry.insert(Channel::open(id, self.message_max, &mut self.outbox));
         Ok(id)
     }

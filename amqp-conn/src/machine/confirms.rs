@@ -16,6 +16,7 @@ use crate::{Error, PublishError, Reply, Route, Violation};
 #[derive(Debug)]
 pub(super) struct Confirms {
     ring: VecDeque<Entry>,
+    routes: Routes,
     /// The sequence number of the ring's front.
     first: u64,
     /// The publishes below this number have had the broker's verdict.
@@ -30,12 +31,17 @@ pub(super) struct Confirms {
 
 #[derive(Debug)]
 enum Entry {
-    /// Only a mandatory message can be returned, so only that has a fingerprint.
-    Sent(Option<Token>, Option<Fingerprint>),
+    /// Only a mandatory message can be returned, so only its body is kept.
+    Sent(Option<Token>, Option<Bytes>),
     /// Acked, but it or one of its twins was returned.
     Held(Option<Token>),
     Resolved,
 }
+
+/// Each route, with the sequence number from which it was used. Neighbours mostly share one, and a
+/// comparison costs less than a clone.
+#[derive(Debug, Default)]
+struct Routes(VecDeque<(u64, Route)>);
 
 /// What a return shows of its message.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -73,6 +79,7 @@ impl Confirms {
     pub(super) fn new() -> Self {
         Self {
             ring: VecDeque::new(),
+            routes: Routes::default(),
             first: 1,
             judged: 1,
             indexed: 1,
@@ -87,8 +94,9 @@ impl Confirms {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, token: Option<Token>, fingerprint: Option<Fingerprint>) {
-        self.ring.push_back(Entry::Sent(token, fingerprint));
+    pub(super) fn push(&mut self, token: Option<Token>, route: &Route, returnable: Option<&Bytes>) {
+        self.routes.note(self.window().end, route);
+        self.ring.push_back(Entry::Sent(token, returnable.cloned()));
     }
 
     pub(super) fn handle_verdict(
@@ -114,15 +122,17 @@ impl Confirms {
             self.ring.pop_front();
             self.first += 1;
         }
+        self.routes.forget_before(self.first);
         outbox.emit(Event::Writable);
         Ok(())
     }
 
     /// Takes a return. It has no fingerprint if its body was too large to keep.
     pub(super) fn handle_return(&mut self, fingerprint: Option<&Fingerprint>, reply: Reply) {
-        for entry in self.ring.range(self.indexed.saturating_sub(self.first) as usize..) {
-            if let Entry::Sent(_, Some(fingerprint)) = entry {
-                self.twins.entry(fingerprint.clone()).or_default().awaiting_verdict += 1;
+        for sequence in self.indexed.max(self.first)..self.window().end {
+            if let Entry::Sent(_, Some(body)) = &self.ring[(sequence - self.first) as usize] {
+                let fingerprint = self.routes.fingerprint(sequence, body.clone());
+                self.twins.entry(fingerprint).or_default().awaiting_verdict += 1;
             }
         }
         self.indexed = self.window().end;
@@ -155,16 +165,17 @@ impl Confirms {
     #[inline]
     fn judge(&mut self, sequence: u64, verdict: Verdict, outbox: &mut Outbox) {
         let entry = &mut self.ring[(sequence - self.first) as usize];
-        let Entry::Sent(token, fingerprint) = entry else { return };
-        let (token, fingerprint) = (*token, fingerprint.take());
+        let Entry::Sent(token, body) = entry else { return };
+        let (token, body) = (*token, body.take());
         let outcome = match (verdict, &self.stray_return) {
             (Verdict::Nack, _) => Err(PublishError::Nacked),
-            (Verdict::Ack, Some((below, reply))) if sequence < *below && fingerprint.is_some() => {
+            (Verdict::Ack, Some((below, reply))) if sequence < *below && body.is_some() => {
                 Err(ambiguous(reply.clone()))
             }
             (Verdict::Ack, _) => Ok(()),
         };
-        let indexed = fingerprint.filter(|_| sequence < self.indexed);
+        let indexed = body.filter(|_| sequence < self.indexed);
+        let indexed = indexed.map(|body| self.routes.fingerprint(sequence, body));
         let Some(hash_map::Entry::Occupied(mut slot)) = indexed.map(|key| self.twins.entry(key))
         else {
             return self.resolve(sequence, outcome, outbox);
@@ -202,6 +213,26 @@ impl Confirms {
         if let Some(token) = entry.token() {
             outbox.emit(Event::Resolved(token, outcome));
         }
+    }
+}
+
+impl Routes {
+    #[inline]
+    fn note(&mut self, sequence: u64, route: &Route) {
+        if self.0.back().is_none_or(|(_, latest)| latest != route) {
+            self.0.push_back((sequence, route.clone()));
+        }
+    }
+
+    fn forget_before(&mut self, sequence: u64) {
+        while self.0.get(1).is_some_and(|&(from, _)| from <= sequence) {
+            self.0.pop_front();
+        }
+    }
+
+    fn fingerprint(&self, sequence: u64, body: Bytes) -> Fingerprint {
+        let run = self.0.partition_point(|&(from, _)| from <= sequence) - 1;
+        Fingerprint { route: self.0[run].1.clone(), body }
     }
 }
 

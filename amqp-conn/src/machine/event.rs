@@ -5,13 +5,23 @@ use leveret_codec::{Method, ShortStr};
 use crate::{Envelope, Error, PublishError, Reply};
 
 /// One life of one channel. A number is reused, but never with the same generation.
+///
+/// It takes seven bytes, so that a delivery with its receipt fits the 128 that the compiler moves
+/// without calling `memcpy`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(Rust, packed)]
 pub struct ChannelId {
     pub(super) number: u16,
-    pub(super) generation: u64,
+    generation: [u8; 5],
 }
 
 impl ChannelId {
+    /// A generation comes round again after a million million channels.
+    pub(super) fn new(number: u16, generation: u64) -> Self {
+        let [_, _, _, generation @ ..] = generation.to_be_bytes();
+        Self { number, generation }
+    }
+
     /// A small index, unique among the channels that are open.
     #[inline]
     pub fn index(self) -> usize {

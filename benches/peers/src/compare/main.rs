@@ -44,8 +44,8 @@ struct Args {
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
 
-    /// About how long one run takes. On RabbitMQ it takes a few times as long
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
+    /// About how much CPU time one run takes. On RabbitMQ it lasts a few times as long
+    #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u16).range(1..))]
     millis: u16,
 
     /// The RabbitMQ for the topics rabbitmq and drain, where queues are made and removed

@@ -42,8 +42,9 @@ impl Runner {
         Ok(Self { gathering, eager, rabbitmq, runs: 0, verbose })
     }
 
-    /// How many messages make a run of about `seconds`. RabbitMQ's rate depends on the length of
-    /// the queue, so there every client gets the same count.
+    /// How many messages make a run of about `seconds` of CPU, which leaves out a pipeline's wait
+    /// as it stops. RabbitMQ's rate depends on the length of the queue, so there every client gets
+    /// the same count.
     pub(crate) async fn count_for(&mut self, case: Case, seconds: f64) -> Result<usize> {
         let weight = case.size.max(1 << 10);
         match case.venue {
@@ -52,7 +53,7 @@ impl Runner {
             Venue::Counting => {
                 let mut count = LEAST_COUNT;
                 loop {
-                    let took = self.run(case, count).await?.seconds;
+                    let took = self.run(case, count).await?.cpu_seconds;
                     if took >= seconds / 8.0 {
                         return Ok(LEAST_COUNT.max((count as f64 * seconds / took) as usize));
                     }

@@ -30,7 +30,7 @@ pub(crate) fn describe(args: &Args, cases: &[Case]) -> String {
 - Brokers: the counting broker, in its own process on loopback{real}.
 - Messages are persistent, mandatory and confirmed or acked, with a window of {window}.
 - A figure is the median of {rounds} interleaved runs, ± their median deviation. Each run is a \
-process of its own, about {millis} ms long on the counting broker, and checked against its broker.
+process of its own, with about {millis} ms of CPU on the counting broker, and checked against its broker.
 - A client runs on one thread with `TCP_NODELAY`. A peer is also run on tokio's multi-thread \
 runtime, or with Nagle's algorithm, and the better figure stands.
 "
