@@ -18,7 +18,7 @@ const LEAST_COUNT: usize = 2000;
 /// Enough that the allocations of starting up, which are counted too, vanish among the messages.
 const ALLOCATIONS_BYTES: usize = 500 << 20;
 /// What RabbitMQ is given for each second that a run on the counting broker takes.
-const RABBITMQ_BYTES_A_SECOND: f64 = 50e6;
+const RABBITMQ_BYTES_A_SECOND: f64 = 187.5e6;
 
 pub(crate) struct Runner {
     gathering: BrokerProcess,
