@@ -153,6 +153,30 @@ async fn a_queue_that_vanishes_during_recovery_is_declared_again_with_every_bind
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_removal_whose_reply_is_lost_is_not_undone() {
+    for removal in ["queue.delete", "exchange.delete", "queue.unbind"] {
+        let (mut script, builder) = Script::new();
+        let (connection, mut peer) = script.connect(builder.heartbeat(Duration::ZERO)).await;
+        let binding = Binding::new("theirs", JOBS);
+        peer.serve(connection.bind(binding.clone())).await.unwrap();
+        let remove = async {
+            match removal {
+                "queue.delete" => connection.delete_queue(JOBS).await.map(drop),
+                "exchange.delete" => connection.delete_exchange("theirs").await,
+                _ => connection.unbind(binding).await,
+            }
+        };
+        let hang_up = async move { drop(peer.expect(removal).await) };
+        let mut events = connection.events();
+        assert!(tokio::join!(remove, hang_up).0.unwrap_err().is_transient());
+
+        let mut peer = script.accept().await;
+        peer.serve(recovered(&mut events)).await;
+        assert!(!peer.heard.iter().any(|heard| matches!(heard, Method::QueueBind(_))), "{removal}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn auto_delete_queues_that_go_with_a_lost_channel_come_back() {
     let rig = Rig::new();
     let connection = rig.connect().await;

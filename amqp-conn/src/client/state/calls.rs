@@ -122,13 +122,24 @@ impl State {
 
     fn answer_call(&mut self, id: LaneId, answer: Result<Answer>) {
         let Some(mut call) = self.lane(id).call.take() else { return };
-        if let Ok(Answer::Method(reply)) = &answer {
-            self.remember(id, &call.method, reply);
+        match &answer {
+            Ok(Answer::Method(reply)) => self.remember(id, &call.method, reply),
+            Err(cause) if cause.is_transient() => self.assume_removed(&call.method),
+            _ => {}
         }
         call.reports_next_loss = matches!((&call.method, &answer), (Method::TxCommit(_), Err(_)));
         call.answer = Some(answer);
         if self.lane(id).call.insert(call).abandoned {
             self.abandon_call(id);
+        }
+    }
+
+    /// A removal whose reply was lost may have been done. Recovery would then undo it, or fail for
+    /// ever at a binding of what is gone.
+    fn assume_removed(&mut self, method: &Method) {
+        match method {
+            Method::QueueDelete(delete) => self.handle_deleted(&delete.queue),
+            other => self.topology.record_removal(other),
         }
     }
 

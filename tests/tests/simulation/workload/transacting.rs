@@ -1,9 +1,9 @@
 //! Publishes and settles in transactions.
 
-use leveret_conn::{Channel, Connection, Error};
+use leveret_conn::{Channel, Connection, Error, Route};
 
 use super::consuming::Held;
-use super::{IDLE, Proof, WORK, pause, route_to_work, steps};
+use super::{IDLE, Proof, WORK, pause, steps};
 use crate::journal::{milestone, trace};
 use crate::ledger::MessageId;
 use crate::plan::one_in;
@@ -50,7 +50,7 @@ async fn fill(channel: &Channel) -> Vec<MessageId> {
             fetched.map(Held::whole).into_iter().for_each(Held::settle);
         }
         let (id, message) = ledger(|ledger| ledger.new_message(None));
-        match attempt("publishing", channel.publish_unconfirmed(&route_to_work(), message)).await {
+        match attempt("publishing", channel.publish_unconfirmed(&route(), message)).await {
             Some(Ok(())) => messages.push(id),
             _ => ledger(|ledger| ledger.rule_out(id, "its publish failed or was dropped")),
         }
@@ -73,17 +73,23 @@ async fn prove(channel: Channel) {
     // This takes the blame for the storm's last losses.
     let _ = channel.commit().await;
     let (discarded, message) = ledger(|ledger| ledger.new_message(None));
-    must("publishing", channel.publish_unconfirmed(&route_to_work(), message)).await;
+    must("publishing", channel.publish_unconfirmed(&route(), message)).await;
     must("a rollback", channel.rollback()).await;
     ledger(|ledger| ledger.rule_out(discarded, "rolled back"));
 
     let mut kept = Vec::new();
     for _ in 0..plan().longest_burst() {
         let (id, message) = ledger(|ledger| ledger.new_message(None));
-        must("publishing", channel.publish_unconfirmed(&route_to_work(), message)).await;
+        must("publishing", channel.publish_unconfirmed(&route(), message)).await;
         kept.push(id);
     }
     must("a commit", channel.commit()).await;
     ledger(|ledger| ledger.vouched_for(&kept, "committed"));
     must("closing", channel.close()).await;
+}
+
+/// Not through the fanout exchange, whose other queues come and go. A commit to one that has gone
+/// is done in part, and costs the connection.
+fn route() -> Route {
+    Route::queue(WORK).unwrap()
 }

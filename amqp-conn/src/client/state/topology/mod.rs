@@ -39,10 +39,7 @@ enum Entity {
 impl Topology {
     /// Takes note of a call that has succeeded.
     pub(super) fn record(&mut self, method: &Method, reply: &Method) {
-        let mut method = method.clone();
-        if let Some(name) = queue_of(&mut method) {
-            *name = self.original_name(name);
-        }
+        let method = self.with_original_name(method);
         let key = match (&method, reply) {
             (Method::ExchangeDeclare(declare), _) if !declare.passive => {
                 Key::Entity(Entity::Exchange(declare.exchange.clone()))
@@ -62,7 +59,7 @@ impl Topology {
                 let destination = Entity::Exchange(bind.destination.clone());
                 binding(destination, &bind.source, &bind.routing_key, &bind.arguments)
             }
-            _ => return self.record_removal(method),
+            _ => return self.record_removal(&method),
         };
         if let Key::Binding { source, .. } = &key {
             self.bindings_by_source.entry(source.clone()).or_default().insert(key.clone());
@@ -128,8 +125,17 @@ impl Topology {
         method
     }
 
-    fn record_removal(&mut self, method: Method) {
-        match method {
+    fn with_original_name(&self, method: &Method) -> Method {
+        let mut method = method.clone();
+        if let Some(name) = queue_of(&mut method) {
+            *name = self.original_name(name);
+        }
+        method
+    }
+
+    /// Takes note of a call, if it deletes an exchange or removes a binding.
+    pub(super) fn record_removal(&mut self, method: &Method) {
+        match self.with_original_name(method) {
             Method::ExchangeDelete(delete) => {
                 self.forget(Key::Entity(Entity::Exchange(delete.exchange)))
             }
