@@ -99,5 +99,5 @@ fn channels_stop_at_the_agreed_number() {
     assert!(matches!(script.open_channel(), Err(Error::TooManyChannels { limit: 2 })));
 
     script.send(1, channel::CloseOk);
-    assert_eq!(script.open_channel().unwrap().number, 1);
+    assert_eq!(script.open_channel().unwrap().index(), 0);
 }

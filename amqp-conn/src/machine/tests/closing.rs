@@ -61,7 +61,7 @@ fn crossed_closes_keep_the_number_until_close_ok() {
 
     script.send(1, channel::CloseOk);
     assert_eq!(script.reported(), ["channel 1: 404"]);
-    assert_eq!(script.open_channel().unwrap().number, 1);
+    assert_eq!(script.open_channel().unwrap().index(), 0);
 }
 
 #[test]

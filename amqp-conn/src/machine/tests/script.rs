@@ -315,10 +315,12 @@ fn describe_event(event: &Event) -> Option<String> {
             }
             Err(other) => panic!("the machine never reports {other:?}"),
         },
-        Event::Returned(id, reply) => format!("channel {}: returned {}", id.number, reply.code()),
+        Event::Returned(id, reply) => {
+            format!("channel {}: returned {}", { id.number }, reply.code())
+        }
         Event::Blocked(reason) => format!("blocked: {reason}"),
         Event::Unblocked => "unblocked".to_owned(),
-        Event::ChannelClosed(id, error) => format!("channel {}: {}", id.number, cause(error)),
+        Event::ChannelClosed(id, error) => format!("channel {}: {}", { id.number }, cause(error)),
         Event::Closed(error) => format!("connection: {}", cause(error)),
     })
 }
