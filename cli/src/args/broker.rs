@@ -13,7 +13,7 @@ const DEFAULT_URL: &str = "amqp://localhost";
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct BrokerArgs {
-    /// The broker: amqp[s]://USER:PASSWORD@HOST:PORT/VHOST. Repeat it for failover [default: amqp://localhost]
+    /// The broker: amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps for TLS. Repeat it for failover [default: amqp://localhost]
     #[arg(short, long, env = "AMQP_URL", hide_env_values = true, global = true)]
     url: Vec<String>,
 
