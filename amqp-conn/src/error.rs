@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use leveret_codec::{DecodeError, EncodeError, Escaped, OutOfSequence, ReplyCode, ShortStr};
 
-use crate::UrlError;
+use crate::{Reason, UrlError};
 
 /// The result of most of this crate's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -187,6 +187,9 @@ impl Error {
             | Self::Timeout { .. }
             | Self::Blocked(_) => true,
             Self::ConnectionClosed(reply) => reply.code == ReplyCode::CONNECTION_FORCED,
+            Self::ChannelClosed(reply) => {
+                matches!(reply.reason(), Some(Reason::QueueUnavailable | Reason::ShortOfResources))
+            }
             Self::AllBrokersFailed(errors) => errors.iter().all(Self::is_transient),
             Self::Undelivered { cause, .. } => cause.is_transient(),
             _ => false,

@@ -42,6 +42,7 @@
 
 mod client;
 mod credentials;
+mod dialect;
 mod envelope;
 mod error;
 #[cfg(feature = "internals")]
@@ -69,10 +70,13 @@ pub use crate::client::{
     ConsumerBuilder, Delivery, Event, Events, Peer, Publisher, PublisherBuilder, Recovery, Status,
 };
 pub use crate::credentials::{Credentials, Mechanism};
+pub use crate::dialect::Reason;
 pub use crate::envelope::Envelope;
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};
 pub use crate::machine::Receipt;
 pub use crate::stream_offset::StreamOffset;
 pub use crate::tls::TlsOptions;
-pub use crate::topology::{Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo};
+pub use crate::topology::{
+    Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo, QueueType,
+};
 pub use crate::url::{BindingUrl, Url, UrlError};

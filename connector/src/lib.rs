@@ -46,6 +46,7 @@ mod source;
 mod state;
 
 pub use leveret_conn as conn;
+pub use leveret_conn::QueueType;
 
 pub use crate::background::BackgroundWriter;
 pub use crate::context::Context;
@@ -56,7 +57,7 @@ pub use crate::meter::{Condition, Count, Meter};
 pub use crate::on_error::OnError;
 pub use crate::pipeline::{Ending, Pipeline};
 pub use crate::rabbit::{
-    AckMode, Enumerator, Peek, PeekReader, QueueType, RabbitReader, RabbitSink, RabbitSource, Split,
+    AckMode, Enumerator, Peek, PeekReader, RabbitReader, RabbitSink, RabbitSource, Split,
 };
 pub use crate::record::{BadRecord, Batch, Origin, Record};
 pub use crate::sink::{Flush, Sink, Writer};

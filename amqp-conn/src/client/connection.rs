@@ -7,7 +7,7 @@ use super::state::{LaneId, Mode, State};
 use crate::topology::queue_name;
 use crate::{
     Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange, Peer,
-    PublisherBuilder, Queue, QueueInfo, Result, Status, Url, UrlError,
+    PublisherBuilder, Queue, QueueInfo, Recovery, Result, Status, Url, UrlError,
 };
 
 /// A connection to a broker, which [recovers](crate::Recovery) when it is lost.
@@ -133,6 +133,11 @@ impl Connection {
     /// The broker that it was last connected to.
     pub fn peer(&self) -> Peer {
         self.shared().with(|state| state.peer().clone())
+    }
+
+    /// How it is brought back after a loss, if it is.
+    pub fn recovery(&self) -> Option<Recovery> {
+        self.shared().with(|state| state.recovery())
     }
 
     /// Its health now.

@@ -16,6 +16,7 @@ pub struct ConsumerBuilder {
     prefetch: u16,
     no_ack: bool,
     exclusive: bool,
+    resumes: bool,
     buffer_bytes: usize,
     arguments: Arguments,
 }
@@ -28,6 +29,7 @@ impl ConsumerBuilder {
             prefetch: channel.defaults().prefetch,
             no_ack: queue == Consumer::DIRECT_REPLY_TO.as_bytes(),
             exclusive: false,
+            resumes: true,
             buffer_bytes: DEFAULT_BUFFER_BYTES,
             arguments: Arguments::default(),
             channel,
@@ -54,6 +56,13 @@ impl ConsumerBuilder {
     /// With `true`, it must be the queue's only consumer. Quorum queues ignore this.
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
+    }
+
+    /// With `false`, it ends with the cause when its channel is lost or the broker cancels it,
+    /// even though the connection [recovers](crate::Recovery). That is for callers who must account
+    /// for each loss, and then open another.
+    pub fn resume(self, resumes: bool) -> Self {
+        Self { resumes, ..self }
     }
 
     /// Consumers with a higher priority get the messages while they have room. The default is 0.
@@ -99,6 +108,7 @@ impl ConsumerBuilder {
             prefetch: self.prefetch,
             byte_cap: self.buffer_bytes,
             owns_channel,
+            resumes: self.resumes,
         };
         let channel = match owns_channel {
             true => self.channel.open_another(Mode::Plain).await?,

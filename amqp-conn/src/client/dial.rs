@@ -120,7 +120,8 @@ impl Dialer {
         match timeout(limit, opening).await {
             Ok(Ok((wire, machine))) => {
                 let (url, properties) = (endpoint.url(&vhost), machine.server_properties().clone());
-                let peer = Peer { address, url, vhost, user, properties };
+                let heartbeat = machine.heartbeat();
+                let peer = Peer { address, url, vhost, user, properties, heartbeat };
                 Ok(Dialled { wire, machine, peer, refresh_after })
             }
             Ok(Err(Error::Io(cause))) => Err(Error::Connect { address, cause }),

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bytes::Bytes;
 use leveret_codec::{FieldTable, ShortStr};
 
@@ -9,6 +11,7 @@ pub struct Peer {
     pub(super) vhost: ShortStr,
     pub(super) user: Option<Bytes>,
     pub(super) properties: FieldTable,
+    pub(super) heartbeat: Option<Duration>,
 }
 
 impl Peer {
@@ -30,6 +33,11 @@ impl Peer {
     /// Who logged in, unless a certificate said so. A message's `user_id` must be this.
     pub fn user(&self) -> Option<&[u8]> {
         self.user.as_deref()
+    }
+
+    /// The heartbeat interval that was agreed, unless heartbeats are off.
+    pub fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat
     }
 
     /// What it says of itself, such as `product`, `version`, `cluster_name` and `capabilities`.

@@ -60,11 +60,15 @@ impl Recovery {
     }
 
     /// How long to wait after this many failures in a row, jitter included.
-    #[doc(hidden)]
     pub fn delay(&self, failures: u32) -> Duration {
         let doubled = self.first_delay.saturating_mul(1 << failures.min(31));
         let full = doubled.min(self.longest_delay);
         full - (full / 2).mul_f64(fastrand::f64())
+    }
+
+    /// Whether it goes on trying after an outage of this length.
+    pub fn outlasts(&self, outage: Duration) -> bool {
+        self.give_up_after.is_none_or(|limit| outage <= limit)
     }
 }
 
@@ -90,6 +94,6 @@ impl Attempts {
     pub(super) fn fail(&mut self, recovery: &Recovery, now: Instant) -> Option<Duration> {
         let delay = recovery.delay(self.failures);
         self.failures = self.failures.saturating_add(1);
-        recovery.give_up_after.is_none_or(|limit| now - self.since <= limit).then_some(delay)
+        recovery.outlasts(now - self.since).then_some(delay)
     }
 }

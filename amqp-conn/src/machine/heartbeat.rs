@@ -15,6 +15,10 @@ impl Heartbeat {
         Self { interval, last_sent: now, last_received: now }
     }
 
+    pub(super) fn interval(&self) -> Option<Duration> {
+        self.interval
+    }
+
     pub(super) fn sent(&mut self, now: Instant) {
         self.last_sent = now;
     }

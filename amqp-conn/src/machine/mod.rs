@@ -208,6 +208,11 @@ impl Machine {
         self.blocked.as_ref()
     }
 
+    /// The heartbeat interval that was agreed, unless heartbeats are off.
+    pub fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat.interval()
+    }
+
     /// What the broker has said of itself in the handshake.
     pub fn server_properties(&self) -> &FieldTable {
         &self.server_properties

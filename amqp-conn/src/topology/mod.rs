@@ -11,7 +11,7 @@ use leveret_codec::{Escaped, FieldTable, FieldTableBuilder, FieldValue, ShortStr
 
 pub use self::binding::{Binding, HeaderMatch};
 pub use self::exchange::Exchange;
-pub use self::queue::{DeleteIf, Overflow, Queue, QueueInfo};
+pub use self::queue::{DeleteIf, Overflow, Queue, QueueInfo, QueueType};
 use crate::{Error, Result};
 
 /// A name or key whose length is not yet checked.

@@ -40,24 +40,29 @@ impl Queue {
 
     /// A durable classic queue, which lives on one node.
     pub fn classic(name: impl AsRef<[u8]>) -> Self {
-        Self::new(name).argument("x-queue-type", "classic")
+        Self::new(name).of_type(QueueType::Classic)
     }
 
     /// A quorum queue, which is replicated. On RabbitMQ 4 it drops a message after 20 redeliveries
     /// unless it has a [`dead_letter_exchange`](Self::dead_letter_exchange).
     pub fn quorum(name: impl AsRef<[u8]>) -> Self {
-        Self::new(name).argument("x-queue-type", "quorum")
+        Self::new(name).of_type(QueueType::Quorum)
     }
 
     /// A stream: a replicated log that reading does not shorten.
     pub fn stream(name: impl AsRef<[u8]>) -> Self {
-        Self::new(name).argument("x-queue-type", "stream")
+        Self::new(name).of_type(QueueType::Stream)
     }
 
     /// A queue that the broker names, and deletes with its messages when this connection ends.
     /// After a reconnect there is a new, empty one: see [`Connection::queue_name`](crate::Connection::queue_name).
     pub fn temporary() -> Self {
         Self { name: None, durable: false, exclusive: true, ..Self::new("") }
+    }
+
+    /// Sets its type.
+    pub fn of_type(self, queue_type: QueueType) -> Self {
+        self.argument("x-queue-type", queue_type.name())
     }
 
     /// Whether it survives a broker restart. RabbitMQ 4.3 refuses a queue that is neither durable
@@ -156,6 +161,29 @@ impl Queue {
             arguments: self.arguments.build()?,
             ..Default::default()
         })
+    }
+}
+
+/// A kind of queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueType {
+    /// On one node.
+    Classic,
+    /// Replicated.
+    Quorum,
+    /// A replicated log that reading does not shorten.
+    Stream,
+}
+
+impl QueueType {
+    /// The value of the queue's `x-queue-type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+            Self::Stream => "stream",
+        }
     }
 }
 

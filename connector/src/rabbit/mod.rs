@@ -9,7 +9,7 @@ use leveret_conn::{Connection, ConnectionBuilder, Error, Event, Queue, ReplyCode
 pub use self::peek::{Peek, PeekReader};
 pub use self::sink::RabbitSink;
 pub(crate) use self::source::Gate;
-pub use self::source::{AckMode, Enumerator, QueueType, RabbitReader, RabbitSource, Split};
+pub use self::source::{AckMode, Enumerator, RabbitReader, RabbitSource, Split};
 use crate::{Condition, Count, Meter};
 
 /// Connects, and shows the connection's health on the meter for as long as it lasts.

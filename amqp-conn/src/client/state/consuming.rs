@@ -178,7 +178,7 @@ impl State {
         let (lane, cancelled) = (inbox.lane, cancelled(inbox));
         // The broker also cancels for a late ack or a failed node. Only consuming again tells which
         // it was, and if the queue is gone that costs the channel.
-        let may_probe = recovers && inbox.subscription.owns_channel;
+        let may_probe = recovers && inbox.subscription.owns_channel && inbox.subscription.resumes;
         if may_probe && matches!(self.lane(lane).link, Link::Up(_)) {
             self.inbox(id).stage = Stage::Suspended;
             self.schedule(lane, PROBE_DELAY, now());
@@ -202,7 +202,9 @@ impl State {
         let first = self.lane(lane).inboxes.first().copied();
         let is_owned = first.is_some_and(|id| self.inbox(id).subscription.owns_channel);
         for id in self.consumers(lane) {
+            let resumes = self.inbox(id).subscription.resumes;
             match self.inbox(id).stage {
+                _ if !resumes => self.finish_inbox(id, Some(cause.clone())),
                 Stage::Probing if cause.code() == Some(ReplyCode::NOT_FOUND) => {
                     let inbox = self.inbox(id);
                     let (queue, cause) =

@@ -18,6 +18,7 @@ pub(in crate::client) struct Subscription {
     /// The bound on the inbox, where the prefetch gives none or is not kept to.
     pub(in crate::client) byte_cap: usize,
     pub(in crate::client) owns_channel: bool,
+    pub(in crate::client) resumes: bool,
 }
 
 #[derive(Debug)]

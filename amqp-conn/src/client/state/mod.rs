@@ -248,6 +248,10 @@ impl State {
         self.announcer.subscribe()
     }
 
+    pub(super) fn recovery(&self) -> Option<Recovery> {
+        self.recovery
+    }
+
     pub(super) fn peer(&self) -> &Peer {
         &self.peer
     }

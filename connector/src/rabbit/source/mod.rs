@@ -11,7 +11,7 @@ mod watchdog;
 
 use std::time::Duration;
 
-use leveret_conn::{BindingUrl, ConnectionBuilder, FieldValue, ShortStr, StreamOffset};
+use leveret_conn::{BindingUrl, ConnectionBuilder, FieldValue, QueueType, ShortStr, StreamOffset};
 
 pub(crate) use self::gate::Gate;
 pub use self::reader::RabbitReader;
@@ -59,18 +59,6 @@ pub enum AckMode {
     /// One frame for each message, except at the end: a quorum queue drops most of a burst of acks
     /// that a close follows.
     Individual,
-}
-
-/// A kind of queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum QueueType {
-    /// On one node.
-    Classic,
-    /// Replicated.
-    Quorum,
-    /// A replicated log that reading does not shorten.
-    Stream,
 }
 
 impl RabbitSource {
@@ -269,16 +257,5 @@ impl Source for RabbitSource {
         }
         let splits = (0..self.parallelism).flat_map(|_| enumerator.assign()).collect();
         RabbitReader::open(self, splits, context).await
-    }
-}
-
-impl QueueType {
-    /// The value of the queue's `x-queue-type`.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Classic => "classic",
-            Self::Quorum => "quorum",
-            Self::Stream => "stream",
-        }
     }
 }

@@ -69,7 +69,7 @@ pub(super) async fn consume(
 
 fn with_arguments(mut queue: Queue, source: &RabbitSource) -> Queue {
     if let Some(queue_type) = source.queue_type {
-        queue = queue.argument("x-queue-type", queue_type.name());
+        queue = queue.of_type(queue_type);
     }
     source
         .queue_arguments

@@ -1,0 +1,60 @@
+//! Questions that AMQP cannot ask, and that some brokers answer in refusing a request.
+//!
+//! Another broker might grant that request, with harm to the queue, so it is never sent one.
+
+use super::Product;
+use crate::{Connection, Error, Queue, QueueType, ReplyCode, Result, StreamOffset};
+
+impl Connection {
+    /// The type of an existing queue, or `None` if this broker does not tell. It needs the
+    /// permission to read, and takes no message. RabbitMQ logs a channel error for it.
+    pub async fn queue_type(&self, queue: impl AsRef<[u8]>) -> Result<Option<QueueType>> {
+        match Product::of(&self.peer()) {
+            Product::RabbitMq => {}
+            Product::Leveret => return Ok(Some(QueueType::Classic)),
+            Product::Other => return Ok(None),
+        }
+        // Only a stream takes an offset, and any other queue names its type in its refusal.
+        let as_stream = self.consumer(queue).prefetch(1).stream_offset(StreamOffset::Next);
+        let refusal = match as_stream.resume(false).open().await {
+            Ok(_) => return Ok(Some(QueueType::Stream)),
+            Err(refusal) => refusal,
+        };
+        Ok(match failed_precondition(&refusal)? {
+            text if text.ends_with(b" rabbit_classic_queue") => Some(QueueType::Classic),
+            text if text.ends_with(b" rabbit_quorum_queue") => Some(QueueType::Quorum),
+            _ => None,
+        })
+    }
+
+    /// Whether an existing queue goes with its last consumer, or `None` if this broker does not
+    /// tell this login. It needs the permission to configure, and changes nothing. RabbitMQ logs a
+    /// channel error for it.
+    pub async fn is_auto_delete(&self, queue: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        if Product::of(&self.peer()) == Product::Other {
+            return Ok(None);
+        }
+        // A refusal names the first setting that differs: `durable`, `auto_delete`, and then the
+        // arguments. No queue can have this argument, so none is created.
+        let impossible = Queue::new(queue).argument("x-max-length", -1);
+        for durable in [true, false] {
+            let refusal = match self.declare_queue(impossible.clone().durable(durable)).await {
+                Err(refusal) if refusal.code() != Some(ReplyCode::ACCESS_REFUSED) => refusal,
+                _ => break,
+            };
+            match failed_precondition(&refusal)?.strip_prefix(b"inequivalent arg '") {
+                Some(setting) if setting.starts_with(b"durable'") => {}
+                setting => return Ok(setting.map(|setting| setting.starts_with(b"auto_delete'"))),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The broker's explanation, if this is the refusal that a probe expects.
+fn failed_precondition(error: &Error) -> Result<&[u8]> {
+    match error.reply() {
+        Some(reply) if reply.code() == ReplyCode::PRECONDITION_FAILED => Ok(reply.explanation()),
+        _ => Err(error.clone()),
+    }
+}
