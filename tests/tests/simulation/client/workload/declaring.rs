@@ -4,11 +4,11 @@
 use leveret_conn::{Binding, Channel, Connection, Queue, QueueInfo, Result, Route};
 
 use super::{Proof, WORK, pause, route_to_work, steps};
-use crate::faults::Fault;
+use crate::client::faults::Fault;
+use crate::client::watch::{attempt, must};
+use crate::client::world::{ledger, plan};
 use crate::journal::trace;
-use crate::plan::one_in;
-use crate::watch::{attempt, must};
-use crate::world::{ledger, plan};
+use crate::random::one_in;
 
 pub(super) async fn run(connection: Connection, shared: Channel) -> Proof {
     let prefix = fastrand::u64(..);

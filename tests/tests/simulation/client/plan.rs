@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use crate::faults::Fault;
+use crate::client::faults::Fault;
+use crate::random::{one_in, pick};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
@@ -83,17 +84,4 @@ impl Plan {
     pub(crate) fn survives(&self) -> bool {
         self.recovery == Recovery::Always && !self.closes_early
     }
-}
-
-pub(crate) fn one_in(odds: u32) -> bool {
-    fastrand::u32(..odds) == 0
-}
-
-pub(crate) fn pick<T, const N: usize>(choices: [T; N]) -> T {
-    fastrand::choice(choices).expect("there is a choice")
-}
-
-/// Whole milliseconds, as tokio's timers have.
-pub(crate) fn up_to(longest: Duration) -> Duration {
-    Duration::from_millis(fastrand::u64(..=longest.as_millis() as u64))
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::client::world::{self, plan};
 use crate::journal::{milestone, trace};
-use crate::plan::{one_in, up_to};
-use crate::world::{self, plan};
+use crate::random::{one_in, up_to};
 
 /// With no faults or delays nothing takes time, but for the rounding of timers.
 pub(crate) const INSTANT: Duration = Duration::from_millis(10);

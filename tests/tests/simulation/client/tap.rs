@@ -6,9 +6,9 @@ use bytes::{BufMut, BytesMut};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{Frame, FrameDecoder, Method, ShortStr, WriteQueue, basic};
 
+use crate::client::ledger::{DeliveryId, Ledger, Verdict};
+use crate::client::world::plan;
 use crate::journal::trace;
-use crate::ledger::{DeliveryId, Ledger, Verdict};
-use crate::world::plan;
 
 pub(crate) struct Tap {
     from_client: Reader,

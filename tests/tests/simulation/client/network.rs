@@ -10,12 +10,12 @@ use leveret_broker::internals::{ConnectionId, Link};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::time::sleep;
 
-use crate::faults::Fault;
+use crate::client::faults::Fault;
+use crate::client::ledger::Ledger;
+use crate::client::tap::Tap;
+use crate::client::world::{self, plan};
 use crate::journal::trace;
-use crate::ledger::Ledger;
-use crate::plan::{one_in, up_to};
-use crate::tap::Tap;
-use crate::world::{self, plan};
+use crate::random::{one_in, up_to};
 
 /// How often the broker looks at a connection's timers.
 const TICK: Duration = Duration::from_secs(1);

@@ -1,42 +1,26 @@
 //! One run: set up, work through a storm of faults, recover, prove it, and close.
 
 use std::future::ready;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use leveret_conn::{Connection, Error, Event, Events, Recovery, Status};
-use tokio::runtime::Builder;
 use tokio::time::sleep;
 
-use crate::journal::{self, Journal, milestone, trace};
-use crate::plan::{self, Plan, up_to};
-use crate::watch::{INSTANT, finish, must};
-use crate::workload::Workload;
-use crate::world::{self, plan};
-use crate::{faults, network};
+use crate::client::plan::{self, Plan};
+use crate::client::watch::{INSTANT, finish, must};
+use crate::client::workload::Workload;
+use crate::client::world::{self, plan};
+use crate::client::{faults, network};
+use crate::journal::{milestone, trace};
+use crate::random::up_to;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 /// Covers a dial that hangs, three missed heartbeats, a reply that never comes, and the backoff.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(45);
 
-pub(crate) fn run(seed: u64, tracing: bool) -> Journal {
-    // The client's jitter draws on this generator too.
-    fastrand::seed(seed);
-    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    // The journal has the panic.
-    let _ = catch_unwind(AssertUnwindSafe(|| {
-        runtime.block_on(async {
-            journal::open(tracing);
-            world::create(Plan::random());
-            trace!("{:?}", plan());
-            play().await;
-        });
-    }));
-    drop(runtime);
-    journal::close()
-}
-
-async fn play() {
+pub(crate) async fn play() {
+    world::create(Plan::random());
+    trace!("{:?}", plan());
     let connection = must("connecting", connect()).await;
     let listener = tokio::spawn(listen(connection.events()));
     let workload = Workload::set_up(&connection).await;

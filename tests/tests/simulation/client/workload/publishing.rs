@@ -6,11 +6,11 @@ use leveret_conn::{
 use tokio::task::yield_now;
 
 use super::{Proof, pause, route_to_work, steps};
+use crate::client::ledger::{ChannelId, MessageId};
+use crate::client::watch::{INSTANT, attempt, attempt_steps, finish, must};
+use crate::client::world::{ledger, plan};
 use crate::journal::{milestone, trace};
-use crate::ledger::{ChannelId, MessageId};
-use crate::plan::one_in;
-use crate::watch::{INSTANT, attempt, attempt_steps, finish, must};
-use crate::world::{ledger, plan};
+use crate::random::one_in;
 
 struct Publishing {
     publisher: Publisher,

@@ -4,11 +4,11 @@ use leveret_conn::{Channel, Connection, Error, Route};
 
 use super::consuming::Held;
 use super::{IDLE, Proof, WORK, pause, steps};
+use crate::client::ledger::MessageId;
+use crate::client::watch::{attempt, attempt_steps, must};
+use crate::client::world::{ledger, plan};
 use crate::journal::{milestone, trace};
-use crate::ledger::MessageId;
-use crate::plan::one_in;
-use crate::watch::{attempt, attempt_steps, must};
-use crate::world::{ledger, plan};
+use crate::random::one_in;
 
 pub(super) async fn run(connection: Connection) -> Proof {
     let open = async {

@@ -4,11 +4,11 @@ use leveret_conn::{Binding, Connection, Consumer, Error, Queue, Route};
 
 use super::consuming::Held;
 use super::{FANOUT, Proof, pause, steps};
+use crate::client::ledger::{Verdict, message_id};
+use crate::client::watch::{INSTANT, attempt_steps, must, within};
+use crate::client::world::{ledger, plan};
 use crate::journal::milestone;
-use crate::ledger::{Verdict, message_id};
-use crate::plan::{one_in, pick};
-use crate::watch::{INSTANT, attempt_steps, must, within};
-use crate::world::{ledger, plan};
+use crate::random::{one_in, pick};
 
 /// Small enough for a few messages to overflow it.
 const BUFFER_BYTES: usize = 1000;

@@ -6,11 +6,11 @@ use futures_util::future::join_all;
 use leveret_conn::{Acker, Channel, Connection, Consumer, Delivery, Envelope, Error, Receipt};
 
 use super::{WORK, pause, steps};
+use crate::client::ledger::{DeliveryId, Verdict};
+use crate::client::watch::{INSTANT, attempt, attempt_steps, finish, must, within};
+use crate::client::world::{self, ledger, plan};
 use crate::journal::{milestone, trace};
-use crate::ledger::{DeliveryId, Verdict};
-use crate::plan::{one_in, pick, up_to};
-use crate::watch::{INSTANT, attempt, attempt_steps, finish, must, within};
-use crate::world::{self, ledger, plan};
+use crate::random::{one_in, pick, up_to};
 
 pub(super) struct Consuming {
     connection: Connection,

@@ -8,12 +8,12 @@ use leveret_broker::internals::{ConnectionId, Event, Limits, Machine};
 use leveret_codec::ReplyCode;
 use leveret_conn::{Connection, Status};
 
-use crate::faults::Fault;
+use crate::client::faults::Fault;
+use crate::client::ledger::Ledger;
+use crate::client::network::Cable;
+use crate::client::plan::Plan;
+use crate::client::workload::WORK;
 use crate::journal::trace;
-use crate::ledger::Ledger;
-use crate::network::Cable;
-use crate::plan::Plan;
-use crate::workload::WORK;
 
 /// Longer than any delay of the network's.
 const LULL: Duration = Duration::from_millis(100);

@@ -16,10 +16,10 @@ use leveret_conn::{Binding, Channel, Connection, Error, Exchange, Publisher, Que
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::sleep;
 
-use crate::ledger::ChannelId;
-use crate::plan::{one_in, pick, up_to};
-use crate::watch::must;
-use crate::world::{self, plan};
+use crate::client::ledger::ChannelId;
+use crate::client::watch::must;
+use crate::client::world::{self, plan};
+use crate::random::{one_in, pick, up_to};
 
 /// The queue that the ledger follows.
 pub(crate) const WORK: &str = "work";

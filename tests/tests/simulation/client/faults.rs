@@ -6,11 +6,11 @@ use leveret_codec::ReplyCode;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use crate::client::network::Damage;
+use crate::client::workload::WORK;
+use crate::client::world::{self, World, plan};
 use crate::journal::trace;
-use crate::network::Damage;
-use crate::plan::{one_in, pick, up_to};
-use crate::workload::WORK;
-use crate::world::{self, World, plan};
+use crate::random::{one_in, pick, up_to};
 
 const MOST_FAULTS: usize = 12;
 

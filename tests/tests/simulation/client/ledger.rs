@@ -4,9 +4,9 @@ use bytes::Bytes;
 use leveret_broker::internals::Removal;
 use leveret_conn::{Envelope, Error, Message, Properties, PublishError};
 
+use crate::client::plan::Plan;
+use crate::client::world::plan;
 use crate::journal::{milestone, trace};
-use crate::plan::Plan;
-use crate::world::plan;
 
 /// It travels in the timestamp property, so that bodies can be equal.
 pub(crate) type MessageId = usize;

@@ -1,0 +1,52 @@
+//! The real client against the broker's core.
+
+mod faults;
+mod ledger;
+mod network;
+mod plan;
+mod scenario;
+mod tap;
+mod watch;
+mod workload;
+mod world;
+
+use crate::seeds::Simulation;
+
+const SIMULATION: Simulation = Simulation {
+    name: "client",
+    play: || Box::pin(scenario::play()),
+    quick_seeds: 0..300,
+    milestones: &[
+        "ambiguous return",
+        "channel given up",
+        "channel recovered",
+        "closed in order",
+        "closed under faults",
+        "commit failed",
+        "committed",
+        "confirm timed out",
+        "confirmed",
+        "connection recovered",
+        "consumer cancelled",
+        "consumer overflowed",
+        "flush failed",
+        "future dropped",
+        "in doubt",
+        "nacked",
+        "not sent",
+        "queue renamed",
+        "returned",
+        "stale receipt",
+        "step of recovery retried",
+    ],
+};
+
+#[test]
+fn every_seed_keeps_the_invariants() {
+    SIMULATION.check_seeds();
+}
+
+#[test]
+fn one_seed_gives_one_trace() {
+    SIMULATION.check_determinism();
+}
