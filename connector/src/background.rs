@@ -6,19 +6,19 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{Error, Flush, Record, Result, State, Writer};
 
 /// Enough to keep the worker busy, and little enough to bound memory.
-const QUEUED_ORDERS: usize = 4;
+const QUEUED_COMMANDS: usize = 4;
 
 /// The [`Writer`] of this crate's sinks, which hands its work to a task or a thread. Dropping it
 /// abandons what has not been flushed.
 #[derive(Debug)]
 pub struct BackgroundWriter {
-    orders: mpsc::Sender<Order>,
+    commands: mpsc::Sender<Command>,
     failure: Failure,
     _presence: oneshot::Sender<Infallible>,
 }
 
 #[derive(Debug)]
-pub(crate) enum Order {
+pub(crate) enum Command {
     Write(Vec<Record>),
     Flush(u64, Reply),
     Close(Reply),
@@ -27,8 +27,8 @@ pub(crate) enum Order {
 pub(crate) type Reply = oneshot::Sender<State>;
 
 /// The worker's end. Whoever finds it gone looks for a failure, so that is set first.
-pub(crate) struct Desk {
-    pub(crate) orders: mpsc::Receiver<Order>,
+pub(crate) struct WorkerInbox {
+    pub(crate) commands: mpsc::Receiver<Command>,
     pub(crate) failure: Failure,
     /// Ends when the writer is dropped.
     pub(crate) writer_gone: oneshot::Receiver<Infallible>,
@@ -38,21 +38,21 @@ pub(crate) struct Desk {
 pub(crate) struct Failure(Arc<OnceLock<Error>>);
 
 impl BackgroundWriter {
-    pub(crate) fn new() -> (Self, Desk) {
-        let (sender, orders) = mpsc::channel(QUEUED_ORDERS);
+    pub(crate) fn new() -> (Self, WorkerInbox) {
+        let (sender, commands) = mpsc::channel(QUEUED_COMMANDS);
         let (presence, writer_gone) = oneshot::channel();
         let failure = Failure::default();
-        let writer = Self { orders: sender, failure: failure.clone(), _presence: presence };
-        (writer, Desk { orders, failure, writer_gone })
+        let writer = Self { commands: sender, failure: failure.clone(), _presence: presence };
+        (writer, WorkerInbox { commands, failure, writer_gone })
     }
 
-    async fn order(&self, order: Order) -> Result<()> {
-        self.orders.send(order).await.map_err(|_| self.failure.get())
+    async fn send(&self, command: Command) -> Result<()> {
+        self.commands.send(command).await.map_err(|_| self.failure.get())
     }
 
-    async fn ask(&self, order: impl FnOnce(Reply) -> Order) -> Result<Flush> {
+    async fn ask(&self, command: impl FnOnce(Reply) -> Command) -> Result<Flush> {
         let (reply, answer) = oneshot::channel();
-        self.order(order(reply)).await?;
+        self.send(command(reply)).await?;
         let failure = self.failure.clone();
         Ok(Flush::new(async move { answer.await.map_err(|_| failure.get()) }))
     }
@@ -60,15 +60,15 @@ impl BackgroundWriter {
 
 impl Writer for BackgroundWriter {
     async fn write(&mut self, records: Vec<Record>) -> Result<()> {
-        self.order(Order::Write(records)).await
+        self.send(Command::Write(records)).await
     }
 
     async fn barrier(&mut self, id: u64) -> Result<Flush> {
-        self.ask(|reply| Order::Flush(id, reply)).await
+        self.ask(|reply| Command::Flush(id, reply)).await
     }
 
     async fn close(self) -> Result<State> {
-        self.ask(Order::Close).await?.await
+        self.ask(Command::Close).await?.await
     }
 }
 

@@ -3,13 +3,13 @@
 mod loads;
 mod output;
 mod recent;
-mod scribe;
+mod worker;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::{fmt, thread};
 
-use self::scribe::Scribe;
+use self::worker::FileWorker;
 use super::Format;
 use crate::disk::unblock;
 use crate::{BackgroundWriter, Context, Error, Result, Sink};
@@ -97,10 +97,10 @@ impl Sink for FileSink {
         if self.dedupe_window == 0 {
             return Err(Error::option("dedupe_window", "it must be at least 1"));
         }
-        let scribe = unblock(move || Scribe::open(self, context)).await?;
-        let (writer, desk) = BackgroundWriter::new();
+        let worker = unblock(move || FileWorker::open(self, context)).await?;
+        let (writer, inbox) = BackgroundWriter::new();
         let thread = thread::Builder::new().name("leveret-write".to_owned());
-        thread.spawn(move || scribe.run(desk)).map_err(Error::io("start", "a thread"))?;
+        thread.spawn(move || worker.run(inbox)).map_err(Error::io("start", "a thread"))?;
         Ok(writer)
     }
 }

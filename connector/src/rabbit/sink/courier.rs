@@ -11,7 +11,7 @@ use super::RabbitSink;
 use super::address::Addresser;
 use super::parcel::{Deadline, Failure, Letter, Parcel, Post, weight};
 use super::repair::Repairer;
-use crate::background::{Desk, Order, Reply};
+use crate::background::{Command, Reply, WorkerInbox};
 use crate::{BadRecord, Meter, Record, Result, State};
 
 /// A window is sent in this many parcels, so that it is refilled before it is empty.
@@ -61,14 +61,14 @@ impl Courier {
         })
     }
 
-    pub(super) async fn run(mut self, mut desk: Desk) {
+    pub(super) async fn run(mut self, mut inbox: WorkerInbox) {
         let delivered = tokio::select! {
             biased;
-            _ = &mut desk.writer_gone => return,
-            delivered = self.deliver(&mut desk.orders) => delivered,
+            _ = &mut inbox.writer_gone => return,
+            delivered = self.deliver(&mut inbox.commands) => delivered,
         };
         if let Err(error) = delivered {
-            return desk.failure.set(error);
+            return inbox.failure.set(error);
         }
         // Every record is confirmed, so a close that goes wrong loses nothing.
         let _ = self.repairer.close().await;
@@ -78,9 +78,9 @@ impl Courier {
         }
     }
 
-    async fn deliver(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<()> {
+    async fn deliver(&mut self, commands: &mut mpsc::Receiver<Command>) -> Result<()> {
         loop {
-            let takes_orders = self.backlog.is_empty() && self.closer.is_none();
+            let takes_commands = self.backlog.is_empty() && self.closer.is_none();
             let sendable = self.sendable();
             let oldest = self.in_flight.front_mut();
             let heard = async { Some(self.post.hear(&mut oldest?.0).await) };
@@ -88,18 +88,18 @@ impl Courier {
                 biased;
                 Some(failures) = heard => self.finish_oldest(failures).await?,
                 () = async {}, if sendable > 0 => self.send(sendable).await,
-                Some(order) = orders.recv(), if takes_orders => self.take(order).await?,
+                Some(command) = commands.recv(), if takes_commands => self.take(command).await?,
                 else => return Ok(()),
             }
         }
     }
 
-    async fn take(&mut self, order: Order) -> Result<()> {
-        match (order, self.in_flight.back_mut()) {
-            (Order::Write(records), _) => return self.address(records).await,
-            (Order::Flush(_, reply), Some((_, barriers))) => barriers.push(reply),
-            (Order::Flush(_, reply), None) => _ = reply.send(self.state.clone()),
-            (Order::Close(reply), _) => self.closer = Some(reply),
+    async fn take(&mut self, command: Command) -> Result<()> {
+        match (command, self.in_flight.back_mut()) {
+            (Command::Write(records), _) => return self.address(records).await,
+            (Command::Flush(_, reply), Some((_, barriers))) => barriers.push(reply),
+            (Command::Flush(_, reply), None) => _ = reply.send(self.state.clone()),
+            (Command::Close(reply), _) => self.closer = Some(reply),
         }
         Ok(())
     }

@@ -212,8 +212,8 @@ impl Sink for RabbitSink {
         self.check_destination(&connection).await?;
         let state = State::encode(KIND, &self.destination);
         let courier = Courier::open(self, connection, state, context.meter().clone()).await?;
-        let (writer, desk) = BackgroundWriter::new();
-        tokio::spawn(courier.run(desk));
+        let (writer, inbox) = BackgroundWriter::new();
+        tokio::spawn(courier.run(inbox));
         Ok(writer)
     }
 }

@@ -9,7 +9,7 @@ use super::loads::Loads;
 use super::output::{Mark, Output};
 use super::recent::{RecentIds, Segment};
 use super::{DedupeBy, FileSink};
-use crate::background::{Desk, Order, Reply};
+use crate::background::{Command, Reply, WorkerInbox};
 use crate::file::{dump, load};
 use crate::{BadRecord, Context, Count, Error, Format, Meter, Record, Result, State};
 
@@ -17,7 +17,7 @@ const KIND: &str = "file sink";
 /// A batch of large bodies is written in pieces of about this size.
 const WRITE_BYTES: usize = 256 << 10;
 
-pub(super) struct Scribe {
+pub(super) struct FileWorker {
     output: Output,
     format: Format,
     escapes: bool,
@@ -42,7 +42,7 @@ struct Saved<L> {
     recent_ids: Vec<Segment>,
 }
 
-impl Scribe {
+impl FileWorker {
     pub(super) fn open(sink: FileSink, context: Context) -> Result<Self> {
         let FileSink { target, format, escapes, dedupe_by, dedupe_window } = sink;
         let saved: Option<Saved<Loads>> =
@@ -83,9 +83,9 @@ impl Scribe {
         })
     }
 
-    pub(super) fn run(mut self, mut desk: Desk) {
+    pub(super) fn run(mut self, mut inbox: WorkerInbox) {
         let mut asker = None;
-        let ended = self.serve(&mut desk, &mut asker);
+        let ended = self.serve(&mut inbox, &mut asker);
         if ended.is_err() {
             self.output.discard_unsynced();
         }
@@ -94,23 +94,23 @@ impl Scribe {
         match (ended, asker) {
             (Ok(state), Some(closer)) => _ = closer.send(state),
             (Ok(_), None) => {}
-            (Err(error), _asker) => desk.failure.set(error),
+            (Err(error), _asker) => inbox.failure.set(error),
         }
     }
 
     /// Whoever waits for the sync under way is kept in `asker`, to be told only of its end.
-    fn serve(&mut self, desk: &mut Desk, asker: &mut Option<Reply>) -> Result<State> {
-        while let Some(order) = desk.orders.blocking_recv() {
+    fn serve(&mut self, inbox: &mut WorkerInbox, asker: &mut Option<Reply>) -> Result<State> {
+        while let Some(command) = inbox.commands.blocking_recv() {
             // Not on opening, when the job's source may yet refuse the checkpoint.
             self.output.resume()?;
-            match order {
-                Order::Write(records) => self.write(&records)?,
-                Order::Flush(checkpoint, reply) => {
+            match command {
+                Command::Write(records) => self.write(&records)?,
+                Command::Flush(checkpoint, reply) => {
                     *asker = Some(reply);
                     let state = self.sync(Some(checkpoint))?;
                     asker.take().map(|reply| reply.send(state));
                 }
-                Order::Close(reply) => {
+                Command::Close(reply) => {
                     *asker = Some(reply);
                     return self.sync(None);
                 }
