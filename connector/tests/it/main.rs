@@ -13,6 +13,7 @@ mod peek;
 mod pipeline;
 mod policies;
 mod registry;
+mod relay;
 mod resending;
 mod resume;
 mod sink;

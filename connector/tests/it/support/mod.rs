@@ -4,6 +4,7 @@ mod folder;
 mod fuse;
 #[path = "../../../../amqp-conn/tests/it/support/logs.rs"]
 mod logs;
+mod relay;
 mod rig;
 mod shelf;
 
@@ -21,6 +22,7 @@ use tokio::time::sleep;
 pub(crate) use self::folder::{Folder, SharedBuffer, read_records};
 pub(crate) use self::fuse::Fuse;
 pub(crate) use self::logs::Logs;
+pub(crate) use self::relay::{Direction, Relay};
 pub(crate) use self::rig::{DEAD, JOBS, OUT, Rig};
 pub(crate) use self::shelf::Shelf;
 
