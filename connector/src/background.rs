@@ -78,7 +78,7 @@ impl Failure {
     }
 
     fn get(&self) -> Error {
-        let dropped = || Error::other("the sink was dropped before it had flushed");
-        self.0.get().cloned().unwrap_or_else(dropped)
+        let gone = || Error::other("the sink died or was dropped before it had flushed");
+        self.0.get().cloned().unwrap_or_else(gone)
     }
 }

@@ -52,7 +52,9 @@ impl CheckpointDir {
         fs::create_dir_all(folder)
             .and_then(|()| sync_parent(folder))
             .map_err(Error::io("create", &name))?;
-        let lock = File::options().create(true).append(true).open(folder.join("lock"));
+        // Windows does not lock a file that is open only for appending.
+        let lock =
+            File::options().write(true).create(true).truncate(false).open(folder.join("lock"));
         let lock = lock.and_then(lock_file).map_err(Error::io("use the checkpoints in", &name))?;
         let was_used = lock.metadata().map_err(Error::io("read", &name))?.len() > 0;
 

@@ -14,23 +14,45 @@ pub(crate) fn lock_file(file: File) -> io::Result<File> {
         Err(TryLockError::WouldBlock) => {
             Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process is using it"))
         }
-        Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported => Err(error),
+        Err(TryLockError::Error(error)) if !means_no_locks(&error) => Err(error),
         _ => Ok(file),
     }
 }
 
-/// Makes a file's name as durable as its contents.
+/// NFS says `ENOLCK` where its lock service is not running.
+fn means_no_locks(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    if error.raw_os_error() == Some(libc::ENOLCK) {
+        return true;
+    }
+    error.kind() == io::ErrorKind::Unsupported
+}
+
+/// Makes a file's name as durable as its contents, where the file system has a way to.
 pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     // Elsewhere a folder cannot be opened as a file.
     if !cfg!(unix) {
         return Ok(());
     }
-    match path.canonicalize()?.parent().map(File::open) {
-        Some(Ok(parent)) => parent.sync_all(),
-        // A folder that may be written but not read cannot be synced by anyone but its owner.
-        Some(Err(error)) if error.kind() != io::ErrorKind::PermissionDenied => Err(error),
-        _ => Ok(()),
+    let path = path.canonicalize()?;
+    let Some(parent) = path.parent() else { return Ok(()) };
+    match File::open(parent).and_then(|parent| parent.sync_all()) {
+        Err(error) if means_no_folder_sync(&error) => Ok(()),
+        synced => synced,
     }
+}
+
+/// A folder that may be written but not read cannot be opened, and many network mounts sync only
+/// files.
+fn means_no_folder_sync(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported)
+}
+
+/// A second handle on what a standard stream is connected to.
+#[cfg(unix)]
+pub(crate) fn file_behind(stream: impl std::os::fd::AsFd) -> io::Result<File> {
+    stream.as_fd().try_clone_to_owned().map(File::from)
 }
 
 /// Runs blocking work off the runtime's threads.
@@ -60,5 +82,19 @@ pub(crate) fn read_some(input: &mut impl Read, block: &mut [u8]) -> io::Result<u
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             outcome => return outcome,
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use libc::{EINVAL, EIO, ENOLCK, ENOSPC, EOPNOTSUPP};
+
+    use super::*;
+
+    #[test]
+    fn what_a_network_mount_lacks_is_told_from_a_failure() {
+        let errors = [ENOLCK, EINVAL, EOPNOTSUPP, EIO, ENOSPC].map(io::Error::from_raw_os_error);
+        assert_eq!(errors.each_ref().map(means_no_locks), [true, false, true, false, false]);
+        assert_eq!(errors.each_ref().map(means_no_folder_sync), [false, true, true, false, false]);
     }
 }

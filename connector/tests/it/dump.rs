@@ -169,3 +169,15 @@ async fn a_restored_dump_keeps_its_own_ids_even_with_checkpoints() {
     job.checkpoint_dir(folder.path("state")).run().await.unwrap();
     assert!(shelf.records().iter().map(Record::message).eq(records.iter().map(Record::message)));
 }
+
+#[tokio::test]
+async fn the_first_line_without_a_delivery_mode_is_warned_of_if_that_is_asked_for() {
+    let with_mode = r#"{"dump":1,"body":"","properties":{"delivery_mode":1}}"#;
+    let mixed = format!("{with_mode}\n") + &format!("{GOOD}\n").repeat(3000);
+    for (input, asked, warnings) in [(&*mixed, true, 1), (&mixed, false, 0), (with_mode, true, 0)] {
+        let logs = Logs::capture();
+        read_records(source(input).warn_of_transient(asked)).await.1.unwrap();
+        assert_eq!(logs.text().matches("WARN").count(), warnings);
+        assert_eq!(logs.text().contains("line 2 of dump has no delivery_mode"), warnings > 0);
+    }
+}

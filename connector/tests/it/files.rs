@@ -1,9 +1,12 @@
 //! Files and streams as ends, without stored checkpoints.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
 
-use leveret_connector::{Context, FileSink, FileSource, Format, Pipeline, Sink, Source, Writer};
+use leveret_connector::{
+    Batch, Context, FileSink, FileSource, Format, Pipeline, Reader, Result, Sink, Source, Writer,
+};
 
 use crate::support::*;
 
@@ -72,4 +75,94 @@ async fn a_file_goes_through_a_queue_to_a_file_unchanged() {
     let source = rig.source().prefetch(4000).until_empty(true);
     soon(Pipeline::new(source, FileSink::path(folder.path("out"))).run()).await.unwrap();
     assert!(folder.read("in") == folder.read("out"));
+}
+
+#[cfg(unix)]
+#[test]
+fn only_the_null_device_is_said_to_discard() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink("/dev/null", folder.path("link")).unwrap();
+    assert!(FileSink::path("/dev/null").discards());
+    assert!(FileSink::path(folder.path("link")).discards());
+    for path in ["/dev/urandom".into(), folder.write("out", ""), folder.path("absent")] {
+        assert!(!FileSink::path(path).discards());
+    }
+}
+
+struct Panicking;
+
+impl Read for Panicking {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        panic!("a bug in a reader")
+    }
+}
+
+impl Write for Panicking {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        panic!("a bug in a writer")
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_reader_that_panics_fails_the_job() {
+    for (format, whole) in [(Format::Lines, &["one"][..]), (Format::Raw, &[])] {
+        let source = FileSource::stream("input", b"one\ntw".chain(Panicking)).format(format);
+        let shelf = Shelf::default();
+        let outcome = soon(Pipeline::new(source, shelf.clone()).run()).await;
+        assert_fails(outcome, "cannot read input: its reader panicked");
+        assert_eq!(shelf.bodies(), whole);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_panics_fails_the_job_and_nothing_is_acked() {
+    let rig = Rig::holding(10).await;
+    let job = Pipeline::new(rig.source(), FileSink::stream("output", Panicking));
+    assert_fails(soon(job.run()).await, "cannot write to output: its writer panicked");
+    assert_eq!(rig.bodies(JOBS).await, numbers(0..10));
+}
+
+const LINE: &str = "one whole line\n";
+/// Far more than is read ahead.
+const LINES: usize = 100_000;
+
+/// Reads a file that is changed early in the load, and checks that every line comes whole.
+async fn read_through(change: impl FnOnce(&Path) -> io::Result<()>) -> Result<usize> {
+    let folder = Folder::new();
+    let path = folder.write("in", LINE.repeat(LINES));
+    let (mut reader, mut batch) = (reader(FileSource::path(&path)).await, Batch::default());
+    while batch.is_empty() {
+        reader.poll(&mut batch).await?;
+    }
+    change(&path).unwrap();
+    let mut polled = Ok(None);
+    while let Ok(None) = polled {
+        polled = reader.poll(&mut batch).await;
+    }
+    assert_eq!(bodies(&batch.records).iter().find(|body| *body != LINE.trim_end()), None);
+    polled.map(|_| batch.len())
+}
+
+#[tokio::test]
+async fn an_input_that_is_cut_short_or_written_anew_gives_an_error_and_no_torn_line() {
+    for length in [0, 1_000_000] {
+        let cut = read_through(|path| File::options().write(true).open(path)?.set_len(length));
+        assert_fails(cut.await, "in: it was cut short during the load");
+    }
+    let other = "other\n".repeat(3 * LINES);
+    let anew =
+        read_through(|path| File::options().write(true).open(path)?.write_all(other.as_bytes()));
+    assert_fails(anew.await, "in: it was written anew during the load");
+}
+
+#[tokio::test]
+async fn an_input_may_grow_or_be_removed_while_it_is_read() {
+    let grown =
+        read_through(|path| File::options().append(true).open(path)?.write_all(LINE.as_bytes()));
+    assert_eq!(grown.await.unwrap(), LINES + 1);
+    assert_eq!(read_through(|path| fs::remove_file(path)).await.unwrap(), LINES);
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read, Write};
 
-use leveret_connector::{Count, Ending, FileSink, FileSource, Format, Pipeline, Result};
+use leveret_connector::{Count, Ending, Error, FileSink, FileSource, Format, Pipeline, Result};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -73,7 +73,9 @@ async fn a_fault_is_reported_by_its_line_after_the_lines_before_it() {
         }
     }
     for input in [b"\xff\xfe\0\0a\0\0\0", b"\0\0\xfe\xff\0\0\0a"] {
-        assert_fails(read(pieces(input, &[1])).await.1, "line 1 is UTF-32");
+        let refusal = read(pieces(input, &[1])).await.1;
+        assert!(!refusal.as_ref().is_err_and(Error::is_input_too_long));
+        assert_fails(refusal, "line 1 is UTF-32");
     }
 }
 
@@ -86,7 +88,9 @@ async fn a_line_may_be_as_long_as_the_limit_and_an_endless_one_is_refused() {
 
     for format in [Format::Lines, Format::Raw, Format::Dump] {
         let endless = FileSource::stream("input", io::repeat(b'x')).format(format);
-        assert_fails(read(endless.max_message_bytes(1000)).await.1, "longer than the limit");
+        let refusal = read(endless.max_message_bytes(1000)).await.1;
+        assert!(refusal.as_ref().is_err_and(Error::is_input_too_long));
+        assert_fails(refusal, "longer than the limit");
     }
 }
 

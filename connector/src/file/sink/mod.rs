@@ -79,6 +79,12 @@ impl FileSink {
         Self { dedupe_window: ids, ..self }
     }
 
+    /// Whether the output is the null device, so that what is written is gone. A standard output
+    /// that was closed when the program started is one.
+    pub fn discards(&self) -> bool {
+        output::is_null_device(&self.target)
+    }
+
     fn of(target: Target) -> Self {
         Self {
             target,

@@ -23,7 +23,11 @@ pub(super) struct Output {
 enum Kind {
     File(OwnFile),
     /// A regular file that someone else has opened, which is synced and never cut.
-    Redirected(File),
+    Redirected {
+        file: File,
+        /// A file that had no name to begin with is a temporary one, which its opener still reads.
+        had_name: bool,
+    },
     Stream(Box<dyn Write + Send>),
 }
 
@@ -123,7 +127,7 @@ impl Output {
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let written = match &mut self.kind {
             Kind::File(own) => own.write_all(bytes),
-            Kind::Redirected(file) => file.write_all(bytes),
+            Kind::Redirected { file, .. } => file.write_all(bytes),
             Kind::Stream(stream) => stream.write_all(bytes).and_then(|()| stream.flush()),
         };
         written.map_err(Error::io("write to", &self.name))
@@ -133,7 +137,10 @@ impl Output {
     pub(super) fn sync(&mut self, closing: bool) -> Result<Option<Mark>> {
         let synced = match &mut self.kind {
             Kind::File(own) => own.sync(closing),
-            Kind::Redirected(file) => file.sync_data().map(|()| None),
+            Kind::Redirected { file, had_name: false } => file.sync_data().map(|()| None),
+            Kind::Redirected { file, had_name: true } => {
+                file.sync_data().and_then(|()| undeleted(file)).map(|_| None)
+            }
             Kind::Stream(_) => Ok(None),
         };
         synced.map_err(Error::io("write to", &self.name))
@@ -152,7 +159,11 @@ impl Output {
 
 impl OwnFile {
     fn open(path: &Path, create: bool) -> io::Result<Self> {
-        let file = lock_file(File::options().read(true).append(true).create(create).open(path)?)?;
+        // Windows cannot cut a file that is open for appending. Its lock keeps other writers out,
+        // so there a write at the end is as good.
+        let mut options = File::options();
+        options.read(true).write(true).append(!cfg!(windows)).create(create);
+        let file = lock_file(options.open(path)?)?;
         file.sync_all()?;
         sync_parent(path)?;
         let length = file.metadata()?.len();
@@ -163,10 +174,7 @@ impl OwnFile {
         if self.synced < self.length {
             self.file.sync_data()?;
         }
-        let metadata = self.file.metadata()?;
-        if is_deleted(&metadata) {
-            return Err(io::Error::other("it has been deleted"));
-        }
+        let metadata = undeleted(&self.file)?;
         if self.hash.is_some() && metadata.len() != self.length {
             return Err(io::Error::other("something else has written to it"));
         }
@@ -188,6 +196,7 @@ impl OwnFile {
 
 impl Write for OwnFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.seek(SeekFrom::End(0))?;
         let count = self.file.write(bytes)?;
         self.length += count as u64;
         self.hash.iter_mut().for_each(|hash| hash.update(&bytes[..count]));
@@ -207,9 +216,10 @@ fn is_special(path: &Path) -> bool {
 /// Rust's own stdout would split writes at line ends, and take a bad descriptor for success.
 #[cfg(unix)]
 fn stdout() -> io::Result<Kind> {
-    let file = File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
-    Ok(if file.metadata()?.is_file() {
-        Kind::Redirected(file)
+    let file = crate::disk::file_behind(io::stdout())?;
+    let metadata = file.metadata()?;
+    Ok(if metadata.is_file() {
+        Kind::Redirected { file, had_name: !is_deleted(&metadata) }
     } else {
         Kind::Stream(Box::new(file))
     })
@@ -218,6 +228,24 @@ fn stdout() -> io::Result<Kind> {
 #[cfg(not(unix))]
 fn stdout() -> io::Result<Kind> {
     Ok(Kind::Stream(Box::new(io::stdout())))
+}
+
+#[cfg(unix)]
+pub(super) fn is_null_device(target: &Target) -> bool {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+    let metadata = match target {
+        Target::Path(path) => fs::metadata(path),
+        Target::Stdout => crate::disk::file_behind(io::stdout()).and_then(|file| file.metadata()),
+        Target::Stream(..) => return false,
+    };
+    let (Ok(output), Ok(null)) = (metadata, fs::metadata("/dev/null")) else { return false };
+    output.file_type().is_char_device() && output.rdev() == null.rdev()
+}
+
+#[cfg(not(unix))]
+pub(super) fn is_null_device(target: &Target) -> bool {
+    matches!(target, Target::Path(path) if path.as_os_str().eq_ignore_ascii_case("NUL"))
 }
 
 /// A new file can get an old one's inode, but not its time of birth.
@@ -231,9 +259,33 @@ fn identity(metadata: &Metadata) -> String {
     format!("{inode}:{}", born.unwrap_or_default().as_nanos())
 }
 
+/// The file's metadata. Writes to a deleted file succeed, and are lost when it is closed.
+fn undeleted(file: &File) -> io::Result<Metadata> {
+    let metadata = file.metadata()?;
+    if is_deleted(&metadata) { Err(io::Error::other("it has been deleted")) } else { Ok(metadata) }
+}
+
 fn is_deleted(metadata: &Metadata) -> bool {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::nlink(metadata) == 0;
     #[cfg(not(unix))]
     return !metadata.is_file();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_that_does_not_append_as_on_windows_still_writes_at_the_end() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(b"kept, cut").unwrap();
+        let mut own = OwnFile { file, length: 9, synced: 9, hash: None };
+        own.cut(4).unwrap();
+        own.write_all(b" and").unwrap();
+        own.file.rewind().unwrap();
+        own.write_all(b" added").unwrap();
+        own.file.rewind().unwrap();
+        assert_eq!(io::read_to_string(own.file).unwrap(), "kept and added");
+    }
 }

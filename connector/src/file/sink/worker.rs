@@ -1,6 +1,7 @@
 //! The file sink's thread.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leveret_codec::Escaped;
 use serde::{Deserialize, Serialize};
@@ -85,7 +86,10 @@ impl FileWorker {
 
     pub(super) fn run(mut self, mut inbox: WorkerInbox) {
         let mut asker = None;
-        let ended = self.serve(&mut inbox, &mut asker);
+        let served = catch_unwind(AssertUnwindSafe(|| self.serve(&mut inbox, &mut asker)));
+        let ended = served.unwrap_or_else(|_| {
+            Err(Error::io("write to", &self.output.name)(io::Error::other("its writer panicked")))
+        });
         if ended.is_err() {
             self.output.discard_unsynced();
         }

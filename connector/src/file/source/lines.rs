@@ -2,6 +2,7 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::fault::Fault;
 use super::utf16::Utf16;
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
@@ -13,8 +14,8 @@ const UTF32_BOMS: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
 pub(super) struct Lines {
     encoding: Encoding,
     text: BytesMut,
-    /// This much of `text` is known to hold no line end.
-    searched: usize,
+    /// What came before `text`.
+    open: Option<OpenLine>,
     number: u64,
     limit: usize,
     ended: bool,
@@ -30,14 +31,12 @@ enum Encoding {
     Utf16(Utf16),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("is longer than the limit of {0} bytes")]
-    TooLong(usize),
-    #[error("is not valid UTF-16")]
-    InvalidUtf16,
-    #[error("is UTF-32, which is not supported; save it as UTF-8")]
-    Utf32,
+/// The start of a line that spans pieces of the input.
+#[derive(Debug)]
+struct OpenLine {
+    /// `None` once memory has run out. The line is still measured, to say whether it is too long.
+    bytes: Option<Vec<u8>>,
+    length: usize,
 }
 
 impl Lines {
@@ -46,7 +45,7 @@ impl Lines {
         Self {
             encoding,
             text: BytesMut::new(),
-            searched: 0,
+            open: None,
             number: 0,
             limit,
             ended: false,
@@ -84,31 +83,58 @@ impl Lines {
     /// The next line that is not empty, if it has come in full.
     pub(super) fn next(&mut self) -> Result<Option<Bytes>, Fault> {
         loop {
-            let found =
-                memchr::memchr(b'\n', &self.text[self.searched..]).map(|at| self.searched + at);
-            let length = found.unwrap_or(self.text.len());
-            let is_last = found.is_none() && self.ended && self.fault.is_none();
-            let line = &self.text[..length];
-            let body = if is_last { line } else { line.strip_suffix(b"\r").unwrap_or(line) }.len();
-            if body > self.limit {
-                self.fault = Some(Fault::TooLong(self.limit));
-            } else if found.is_some() || is_last && length > 0 {
-                let line = self.text.split_to(body).freeze();
-                self.text.advance(length - body + usize::from(!is_last));
-                (self.searched, self.number) = (0, self.number + 1);
-                if line.is_empty() {
-                    continue;
+            let line = if let Some(at) = memchr::memchr(b'\n', &self.text) {
+                let end = self.text.split_to(at).freeze();
+                self.text.advance(1);
+                let mut line = self.finish_line(end)?;
+                line.truncate(line.len() - usize::from(line.ends_with(b"\r")));
+                line
+            } else {
+                let rest = self.text.split();
+                self.extend_line(&rest)?;
+                if !self.ended || self.fault.is_some() || self.open.is_none() {
+                    return self.fault.map_or(Ok(None), Err);
                 }
+                self.finish_line(Bytes::new())?
+            };
+            if line.len() > self.limit {
+                return Err(Fault::TooLong(self.limit));
+            }
+            self.number += 1;
+            if !line.is_empty() {
                 return Ok(Some(line));
             }
-            self.searched = length;
-            return self.fault.map_or(Ok(None), Err);
         }
     }
 
     /// The number of the line that was last given. A fault is in the one after.
     pub(super) fn number(&self) -> u64 {
         self.number
+    }
+
+    fn extend_line(&mut self, more: &[u8]) -> Result<(), Fault> {
+        let Some(&last) = more.last() else { return Ok(()) };
+        let open = self.open.get_or_insert(OpenLine { bytes: Some(Vec::new()), length: 0 });
+        open.length += more.len();
+        // A CR may turn out to be part of the line's end.
+        if open.length - usize::from(last == b'\r') > self.limit {
+            return Err(Fault::TooLong(self.limit));
+        }
+        let room = open.length.next_power_of_two().min(self.limit.saturating_add(1));
+        open.bytes = open.bytes.take().and_then(|mut bytes| {
+            bytes.try_reserve_exact(room - bytes.len()).ok()?;
+            bytes.extend_from_slice(more);
+            Some(bytes)
+        });
+        Ok(())
+    }
+
+    fn finish_line(&mut self, end: Bytes) -> Result<Bytes, Fault> {
+        if self.open.is_some() {
+            self.extend_line(&end)?;
+        }
+        let Some(OpenLine { bytes, length }) = self.open.take() else { return Ok(end) };
+        bytes.map(Bytes::from).ok_or(Fault::OutOfMemory(length))
     }
 
     fn decode(&mut self, piece: &[u8]) {

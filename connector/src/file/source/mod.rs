@@ -1,5 +1,7 @@
 //! The file source. A thread reads and parses, so that a stalled pipe holds up nothing else.
 
+mod append_only;
+mod fault;
 mod lines;
 mod resume;
 mod scanner;
@@ -11,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, thread};
 
+use leveret_codec::Escaped;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -20,7 +23,8 @@ use super::Format;
 use crate::disk::unblock;
 use crate::record::body_bytes;
 use crate::{
-    Batch, Committer, Context, Count, Ending, Error, Meter, Origin, Reader, Result, Source, State,
+    Batch, Committer, Context, Count, Ending, Error, Meter, Origin, Reader, Record, Result, Source,
+    State,
 };
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -38,22 +42,24 @@ pub struct FileSource {
     input: Input,
     format: Format,
     max_message_bytes: usize,
+    warn_of_transient: bool,
 }
 
 enum Input {
     Path(PathBuf),
+    Stdin,
     Stream(String, Box<dyn Read + Send>),
 }
 
 impl FileSource {
-    /// Reads the file at `path`.
+    /// Reads the file at `path`. Reading fails if the file is cut short or written anew meanwhile.
     pub fn path(path: impl Into<PathBuf>) -> Self {
         Self::of(Input::Path(path.into()))
     }
 
     /// Reads standard input, which cannot be resumed.
     pub fn stdin() -> Self {
-        Self::stream("stdin", io::stdin())
+        Self::of(Input::Stdin)
     }
 
     /// Reads a stream, which cannot be resumed. Errors call it by `name`.
@@ -71,8 +77,19 @@ impl FileSource {
         Self { max_message_bytes: max_message_bytes.try_into().unwrap_or(usize::MAX), ..self }
     }
 
+    /// Warns of the first line of a dump that has no `delivery_mode`, which a broker takes for
+    /// transient. It is off by default, since a sink may fill the mode in.
+    pub fn warn_of_transient(self, warn_of_transient: bool) -> Self {
+        Self { warn_of_transient, ..self }
+    }
+
     fn of(input: Input) -> Self {
-        Self { input, format: Format::Lines, max_message_bytes: 128 << 20 }
+        Self {
+            input,
+            format: Format::Lines,
+            max_message_bytes: 128 << 20,
+            warn_of_transient: false,
+        }
     }
 
     fn open_blocking(self, context: &Context) -> Result<(Scanner, Option<Progress>)> {
@@ -82,12 +99,8 @@ impl FileSource {
                 let (stream, progress) = resume::open(&path, format, context.restored())?;
                 (stream, Some(progress))
             }
-            Input::Path(path) => {
-                let file = File::open(path).map_err(Error::io("open", &name))?;
-                (Box::new(file) as Box<dyn Read + Send>, None)
-            }
-            Input::Stream(..) if context.is_durable() => return Err(resume::not_a_file(&name)),
-            Input::Stream(_, stream) => (stream, None),
+            _ if context.is_durable() => return Err(resume::not_a_file(&name)),
+            input => (input.open().map_err(Error::io("open", &name))?, None),
         };
         Ok((Scanner::new(name, stream, format, limit, progress.as_ref()), progress))
     }
@@ -97,7 +110,8 @@ impl Source for FileSource {
     type Reader = FileReader;
 
     async fn open(self, context: Context) -> Result<FileReader> {
-        let meter = context.meter().clone();
+        let (name, meter) = (self.input.name(), context.meter().clone());
+        let warn_of_transient = self.warn_of_transient && self.format == Format::Dump;
         let (scanner, progress) = unblock(move || self.open_blocking(&context)).await?;
         let resumed = progress.as_ref().map_or(0, |progress| progress.records);
         meter.add(Count::Resumed, resumed);
@@ -105,7 +119,10 @@ impl Source for FileSource {
         let thread = thread::Builder::new().name("leveret-read".to_owned());
         thread.spawn(move || scanner.run(&sender)).map_err(Error::io("start", "a thread"))?;
         Ok(FileReader {
+            name,
             scanned,
+            end: None,
+            warn_of_transient,
             progress,
             handed_out: resumed,
             covered: resumed,
@@ -118,7 +135,11 @@ impl Source for FileSource {
 /// An open [`FileSource`].
 #[derive(Debug)]
 pub struct FileReader {
+    name: String,
     scanned: mpsc::Receiver<Scanned>,
+    /// Why `scanned` will close. If it closes with no reason, the thread has died.
+    end: Option<Result<Ending>>,
+    warn_of_transient: bool,
     progress: Option<Progress>,
     handed_out: u64,
     covered: u64,
@@ -131,6 +152,7 @@ impl Reader for FileReader {
     async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Ending>> {
         match timeout(POLL_TIMEOUT, self.scanned.recv()).await {
             Ok(Some(Scanned::Batch(mut found))) => {
+                self.warn_once_of_transient(&found);
                 self.handed_out += found.len() as u64;
                 self.meter.add(Count::RecordsIn, found.len() as u64);
                 self.meter.add(Count::BytesIn, body_bytes(&found.records));
@@ -138,8 +160,12 @@ impl Reader for FileReader {
                 batch.bad.append(&mut found.bad);
                 Ok(None)
             }
-            Ok(Some(Scanned::End(end))) => end.map(|()| Some(Ending::Finished)),
-            Ok(None) => Ok(Some(Ending::Stopped)),
+            Ok(Some(Scanned::End(end))) => {
+                self.end = Some(end.map(|()| Ending::Finished));
+                self.end.clone().transpose()
+            }
+            Ok(None) if self.end.is_some() => self.end.clone().transpose(),
+            Ok(None) => Err(Error::io("read", &self.name)(io::Error::other("its reader panicked"))),
             Err(_) => Ok(None),
         }
     }
@@ -164,6 +190,10 @@ impl Reader for FileReader {
     }
 
     fn stop(&mut self) {
+        // A thread that has already gone has sent its own end, or has died.
+        if !self.scanned.is_closed() {
+            self.end.get_or_insert(Ok(Ending::Stopped));
+        }
         self.scanned.close();
     }
 
@@ -172,10 +202,42 @@ impl Reader for FileReader {
     }
 }
 
+impl FileReader {
+    fn warn_once_of_transient(&mut self, batch: &Batch) {
+        let lacks_mode = |record: &&Record| record.properties().delivery_mode().is_none();
+        if self.warn_of_transient
+            && let Some(record) = batch.records.iter().find(lacks_mode)
+        {
+            self.warn_of_transient = false;
+            tracing::warn!(
+                "{} of {} has no delivery_mode; such messages are transient, and a broker that \
+                 restarts may lose them",
+                record.origin(),
+                Escaped::new(&self.name),
+            );
+        }
+    }
+}
+
 impl Input {
+    fn open(self) -> io::Result<Box<dyn Read + Send>> {
+        match self {
+            Self::Path(path) => {
+                let file = File::open(path)?;
+                append_only::guard(file.try_clone()?, file)
+            }
+            #[cfg(unix)]
+            Self::Stdin => append_only::guard(io::stdin(), crate::disk::file_behind(io::stdin())?),
+            #[cfg(not(unix))]
+            Self::Stdin => Ok(Box::new(io::stdin())),
+            Self::Stream(_, stream) => Ok(stream),
+        }
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Path(path) => path.display().to_string(),
+            Self::Stdin => "stdin".to_owned(),
             Self::Stream(name, _) => name.clone(),
         }
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use leveret_conn::{Message, Properties};
 use tokio::sync::mpsc::Sender;
 
+use super::fault::Fault;
 use super::lines::Lines;
 use super::resume::Progress;
 use crate::disk::read_some;
@@ -61,7 +62,7 @@ impl Scanner {
         let mut body = Vec::new();
         self.input.by_ref().take((self.limit as u64).saturating_add(1)).read_to_end(&mut body)?;
         if body.len() > self.limit {
-            return Err(invalid(format!("it is longer than the limit of {} bytes", self.limit)));
+            return Err(Fault::TooLong(self.limit).at("it"));
         }
         self.add(body.into(), 0)
     }
@@ -71,9 +72,8 @@ impl Scanner {
         while !reader.is_closed() {
             let count = read_some(&mut self.input, &mut block)?;
             lines.feed(&block[..count]);
-            while let Some(line) = lines
-                .next()
-                .map_err(|fault| invalid(format!("line {} {fault}", lines.number() + 1)))?
+            while let Some(line) =
+                lines.next().map_err(|fault| fault.at(format!("line {}", lines.number() + 1)))?
             {
                 self.add(line, lines.number())?;
                 if self.batch.len() == BATCH_RECORDS {
@@ -122,8 +122,4 @@ impl Scanner {
             let _ = reader.blocking_send(Scanned::Batch(mem::take(&mut self.batch)));
         }
     }
-}
-
-fn invalid(problem: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, problem)
 }
