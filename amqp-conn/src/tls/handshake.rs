@@ -40,8 +40,23 @@ pub(crate) fn explain(cause: io::Error) -> Error {
     }
 }
 
-fn hint(error: &rustls::Error) -> &'static str {
+pub(super) fn is_about_certificate(cause: &(dyn std::error::Error + 'static)) -> bool {
+    match cause.downcast_ref() {
+        Some(Refusal(rustls::Error::InvalidCertificate(_))) => true,
+        Some(Refusal(rustls::Error::AlertReceived(alert))) => may_be_about_our_certificate(*alert),
+        _ => matches!(
+            cause.downcast_ref(),
+            Some(SetupError::NoRoots | SetupError::KeyWithoutCertificate)
+        ),
+    }
+}
+
+fn may_be_about_our_certificate(alert: AlertDescription) -> bool {
     use AlertDescription::{BadCertificate, CertificateRequired, HandshakeFailure, UnknownCA};
+    matches!(alert, BadCertificate | CertificateRequired | HandshakeFailure | UnknownCA)
+}
+
+fn hint(error: &rustls::Error) -> &'static str {
     match error {
         rustls::Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
@@ -49,9 +64,9 @@ fn hint(error: &rustls::Error) -> &'static str {
         rustls::Error::InvalidCertificate(CertificateError::Other(_)) => {
             "; the broker's certificate must be X.509 version 3, and not itself a CA"
         }
-        rustls::Error::AlertReceived(
-            BadCertificate | CertificateRequired | HandshakeFailure | UnknownCA,
-        ) => "; the broker may require a client certificate from a CA that it trusts",
+        rustls::Error::AlertReceived(alert) if may_be_about_our_certificate(*alert) => {
+            "; the broker may require a client certificate from a CA that it trusts"
+        }
         rustls::Error::InvalidMessage(_) => "; if this port is not for TLS, use amqp://",
         _ => "",
     }
