@@ -104,7 +104,7 @@ pub enum Error {
     Timeout {
         /// What did not come.
         waiting_for: &'static str,
-        /// How long the wait was.
+        /// How long the wait went without progress.
         after: Duration,
         /// What stood in the way, if that is known: [`Blocked`](Self::Blocked), or the cause of
         /// a loss that is not yet repaired.

@@ -148,8 +148,11 @@ impl ConnectionBuilder {
         self
     }
 
-    /// The longest wait for a reply, a confirm, room to publish or a close, which includes any wait
-    /// for recovery. The default is 30 s.
+    /// The longest wait without progress for a reply, a confirm, room to publish or a close, which
+    /// includes any wait for recovery. The default is 30 s.
+    ///
+    /// The channel's earlier replies and confirms are progress, and so is time spent behind the
+    /// connection's own messages in either direction, on a link as slow as 16 kB/s.
     ///
     /// A channel on which the broker withholds a reply or confirm for longer is closed, and
     /// [recovers](Recovery). Time during which the broker blocks the connection does not count.

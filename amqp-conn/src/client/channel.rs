@@ -2,14 +2,13 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::task::Poll;
-use std::time::Duration;
 
 use leveret_codec::{Message, Method, basic, channel, tx};
 
 use super::connection::{Defaults, Lease, orderly};
 use super::line::Line;
 use super::shared::Shared;
-use super::state::{LaneId, Mode, State};
+use super::state::{Awaited, LaneId, Limits, Mode, State};
 use crate::machine::Answer;
 use crate::topology::queue_name;
 use crate::{Acker, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
@@ -101,8 +100,8 @@ impl Channel {
         message: impl Borrow<Message>,
     ) -> Result<()> {
         let (lane, message) = (self.lane(), message.borrow());
-        self.admit(self.shared().timeout, |state, _| {
-            state.publish_unconfirmed(lane, route, message)
+        self.admit(self.shared().limits, |state, waiting| {
+            state.publish_unconfirmed(lane, waiting, route, message)
         })
         .await
     }
@@ -135,20 +134,22 @@ impl Channel {
     ///
     /// It fails if a publish has failed with nobody to hear of it, or if the close was not orderly.
     pub async fn close(&self) -> Result<()> {
-        self.close_within(self.shared().timeout, None).await
+        self.close_within(self.shared().limits, None).await
     }
 
     /// Closes, and reports the failures that one handle has not `heard` of, or else that none has.
     pub(super) async fn close_within(
         &self,
-        timeout: Duration,
+        limits: Limits,
         heard: Option<&AtomicU64>,
     ) -> Result<()> {
         let (shared, lane) = (self.shared(), self.lane());
         shared.with(|state| state.close_lane(lane));
         let closed = shared.until(|state| state.poll_lane_closed(lane).map(Ok));
         // After a timeout, a count of failures would leave out the messages that are still pending.
-        let cause = shared.within(timeout, lane, "the channel to close", closed).await?;
+        let cause = shared
+            .within(limits, Awaited::ChannelClose(lane), "the channel to close", closed)
+            .await?;
         shared.with(|state| state.report_failures(lane, heard))?;
         orderly(cause)
     }
@@ -163,7 +164,7 @@ impl Channel {
     pub(super) async fn call(&self, method: impl Into<Method>) -> Result<Answer> {
         let (shared, lane, method) = (self.shared(), self.lane(), method.into());
         let call = self.0.callers.in_turn(shared.call(lane, &method));
-        shared.within(shared.timeout, lane, "the broker's reply", call).await
+        shared.within(shared.limits, Awaited::Reply(lane), "the broker's reply", call).await
     }
 
     /// Waits, in the line of callers, until `attempt` is ready.
@@ -172,7 +173,9 @@ impl Channel {
         waiting_for: &'static str,
         attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
     ) -> Result<T> {
-        self.wait(&self.0.callers, self.shared().timeout, waiting_for, attempt).await
+        let shared = self.shared();
+        let work = self.0.callers.in_turn(shared.until(attempt));
+        shared.within(shared.limits, Awaited::Reply(self.lane()), waiting_for, work).await
     }
 
     /// Waits until `publish` finds room. Whoever finds room at once skips the line: otherwise each
@@ -181,7 +184,7 @@ impl Channel {
     #[inline]
     pub(super) async fn admit<T>(
         &self,
-        timeout: Duration,
+        limits: Limits,
         mut publish: impl FnMut(&mut State, usize) -> Poll<Result<T>>,
     ) -> Result<T> {
         // A loop that never has to wait must still let the driver run. The count may be inexact.
@@ -194,21 +197,14 @@ impl Channel {
         match self.shared().with(|state| publish(state, line.len())) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => {
-                let publish = |state: &mut State| publish(state, 0);
-                Box::pin(self.wait(line, timeout, "room to publish", publish)).await
+                Box::pin(async {
+                    let (shared, room) = (self.shared(), Awaited::Room(self.lane()));
+                    let work = line.in_turn(shared.until(|state| publish(state, 0)));
+                    shared.within(limits, room, "room to publish", work).await
+                })
+                .await
             }
         }
-    }
-
-    async fn wait<T>(
-        &self,
-        line: &Line,
-        timeout: Duration,
-        waiting_for: &'static str,
-        attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
-    ) -> Result<T> {
-        let work = line.in_turn(self.shared().until(attempt));
-        self.shared().within(timeout, self.lane(), waiting_for, work).await
     }
 
     #[inline]

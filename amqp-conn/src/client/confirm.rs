@@ -1,12 +1,10 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
-
-use tokio::time::{Sleep, sleep};
 
 use super::shared::Shared;
-use super::state::{Failed, State};
+use super::state::{Awaited, Failed, Limits};
+use super::timer::Timer;
 use crate::{Error, PublishError, Result};
 
 /// The fate of one published message. Success means that the broker confirmed it and did not
@@ -89,21 +87,21 @@ impl BatchOutcome {
 pub(super) struct Claim {
     shared: Arc<Shared>,
     ticket: Option<usize>,
-    timeout: Duration,
+    limits: Limits,
     /// Started at the first wait, with the number of the messages published before it.
-    timer: Option<(Pin<Box<Sleep>>, u64)>,
+    timer: Option<(Pin<Box<Timer>>, u64)>,
 }
 
 impl Claim {
     #[inline]
-    pub(super) fn new(shared: Arc<Shared>, ticket: usize, timeout: Duration) -> Self {
-        Self { shared, ticket: Some(ticket), timeout, timer: None }
+    pub(super) fn new(shared: Arc<Shared>, ticket: usize, limits: Limits) -> Self {
+        Self { shared, ticket: Some(ticket), limits, timer: None }
     }
 
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failed> {
         let ticket = self.ticket.expect("a confirm is not polled after it is ready");
-        let polled = self.shared.with(|state| state.poll_ticket(ticket, self.timeout, cx.waker()));
+        let polled = self.shared.with(|state| state.poll_ticket(ticket, self.limits, cx.waker()));
         let failed = match polled {
             Poll::Ready(failed) => failed,
             Poll::Pending => ready!(self.poll_timer(ticket, cx)),
@@ -114,10 +112,11 @@ impl Claim {
 
     fn poll_timer(&mut self, ticket: usize, cx: &mut Context<'_>) -> Poll<Failed> {
         let (timer, earlier) = self.timer.get_or_insert_with(|| {
-            (Box::pin(sleep(self.timeout)), self.shared.with(State::publish_count))
+            let (lane, earlier) = self.shared.with(|state| state.start_waiting(ticket));
+            (Box::pin(Timer::start(Awaited::Confirm(lane), self.limits)), earlier)
         });
-        ready!(timer.as_mut().poll(cx));
-        Poll::Ready(self.shared.with(|state| state.expire_ticket(ticket, self.timeout, *earlier)))
+        let after = ready!(timer.as_mut().poll(&self.shared, cx));
+        Poll::Ready(self.shared.with(|state| state.expire_ticket(ticket, after, *earlier)))
     }
 }
 

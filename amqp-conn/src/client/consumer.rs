@@ -6,7 +6,7 @@ use futures_core::Stream;
 use leveret_codec::ShortStr;
 use tokio::task::coop;
 
-use super::state::{State, Subscription};
+use super::state::{Awaited, State, Subscription};
 use crate::machine::ConsumerId;
 use crate::{Acker, Channel, Delivery, Envelope, Receipt, Result};
 
@@ -129,10 +129,8 @@ impl Consumer {
         waiting_for: &'static str,
         attempt: impl FnMut(&mut State) -> Poll<Result<()>>,
     ) -> Result<()> {
-        let shared = self.channel().shared();
-        shared
-            .within(shared.timeout, self.channel().lane(), waiting_for, shared.until(attempt))
-            .await
+        let (shared, reply) = (self.channel().shared(), Awaited::Reply(self.channel().lane()));
+        shared.within(shared.limits, reply, waiting_for, shared.until(attempt)).await
     }
 
     #[inline]

@@ -127,6 +127,12 @@ impl Acker {
         self.settle(receipt, Disposition::Requeue)
     }
 
+    /// Puts back a delivery that was never tried. From RabbitMQ 4.3 on, a quorum queue does not
+    /// count that towards its delivery limit.
+    pub fn hand_back(&self, receipt: Receipt) -> bool {
+        self.settle(receipt, Disposition::HandBack)
+    }
+
     /// As [`Delivery::reject`].
     pub fn reject(&self, receipt: Receipt) -> bool {
         self.settle(receipt, Disposition::Reject)

@@ -69,10 +69,14 @@ impl Driver<'_> {
                 Turn::Ended { link_works: true } => return Poll::Ready(Ending::Agreed),
                 Turn::Ended { link_works: false } => return Poll::Ready(Ending::Broken),
             };
+            let unwritten = self.wire.output.len();
             let sent = match self.wire.poll_send(cx) {
                 Poll::Ready(Err(cause)) => return Poll::Ready(Ending::CannotWrite(cause)),
                 sent => sent.is_ready(),
             };
+            if self.wire.output.len() < unwritten {
+                self.shared.with(|state| state.handle_written(self.wire.output.len(), now()));
+            }
             let rearmed = self.arm(Instant::from_std(deadline), expired);
 
             if let Poll::Ready(Ok(count)) = received {

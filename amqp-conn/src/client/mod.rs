@@ -18,6 +18,7 @@ mod recovery;
 mod shared;
 mod state;
 mod supervisor;
+mod timer;
 mod wire;
 
 pub use self::builder::ConnectionBuilder;

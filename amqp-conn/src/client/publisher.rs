@@ -5,7 +5,7 @@ use std::time::Duration;
 use leveret_codec::{Message, confirm};
 
 use super::confirm::Claim;
-use super::state::{Mode, Terms};
+use super::state::{Awaited, Limits, Mode, Terms};
 use crate::{BatchConfirm, Channel, Confirm, Result, Route};
 
 /// The settings of a [`Publisher`].
@@ -14,15 +14,15 @@ use crate::{BatchConfirm, Channel, Confirm, Result, Route};
 pub struct PublisherBuilder {
     channel: Channel,
     terms: Terms,
-    timeout: Duration,
+    limits: Limits,
 }
 
 impl PublisherBuilder {
     pub(super) fn new(channel: Channel) -> Self {
         let window = channel.defaults().max_unconfirmed;
         Self {
-            terms: Terms { lane: channel.lane(), window, mandatory: true },
-            timeout: channel.shared().timeout,
+            terms: Terms { lane: channel.lane(), window, mandatory: true, waiting: 0 },
+            limits: channel.shared().limits,
             channel,
         }
     }
@@ -42,16 +42,26 @@ impl PublisherBuilder {
         self
     }
 
-    /// The longest wait for room, a confirm or a flush. The default is the connection's
-    /// [`timeout`](crate::ConnectionBuilder::timeout). If this is longer, the broker also gets that
-    /// long for a confirm before the channel is given up, while any handle holds the channel.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    /// The longest wait without progress for room, a confirm, a flush or a close. The default is
+    /// the connection's [`timeout`](crate::ConnectionBuilder::timeout). If this is longer, the
+    /// broker also gets that long for a confirm before the channel is given up, while any handle
+    /// holds the channel.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.limits.timeout = timeout;
+        self
+    }
+
+    /// The limit on those waits while the broker blocks the connection, or while the channel is
+    /// being recovered. `Duration::MAX` waits out any alarm or outage. Once that is over, the
+    /// [`timeout`](Self::timeout) starts anew. By default the timeout runs on through both.
+    pub fn wait_for_broker(mut self, patience: Duration) -> Self {
+        self.limits.patience = Some(patience);
+        self
     }
 
     /// Opens the publisher.
     pub async fn open(self) -> Result<Publisher> {
-        let Self { mut channel, terms, timeout } = self;
+        let Self { mut channel, terms, limits } = self;
         if channel.is_admin() {
             channel = channel.open_another(Mode::Confirms).await?;
         } else {
@@ -59,10 +69,10 @@ impl PublisherBuilder {
         }
         let terms = Terms { lane: channel.lane(), ..terms };
         let heard = channel.shared().with(|state| {
-            state.allow_for_confirms(terms.lane, timeout);
+            state.add_publisher(terms, limits.timeout);
             state.failures_heard(terms.lane)
         });
-        Ok(Publisher { channel, terms, timeout, heard: AtomicU64::new(heard) })
+        Ok(Publisher { channel, terms, limits, heard: AtomicU64::new(heard) })
     }
 }
 
@@ -87,7 +97,7 @@ impl PublisherBuilder {
 pub struct Publisher {
     channel: Channel,
     terms: Terms,
-    timeout: Duration,
+    limits: Limits,
     /// How many of the channel's failures this handle has reported. Each clone counts for itself,
     /// so that one task's flush cannot hide a failure from another's.
     heard: AtomicU64,
@@ -99,7 +109,7 @@ impl Publisher {
     #[inline]
     pub async fn publish(&self, route: &Route, message: impl Borrow<Message>) -> Result<Confirm> {
         let message = message.borrow();
-        let publish = self.channel.admit(self.timeout, |state, waiting| {
+        let publish = self.channel.admit(self.limits, |state, waiting| {
             state.publish(self.terms.behind(waiting), route, message)
         });
         Ok(Confirm::new(self.claim(publish.await?)))
@@ -122,13 +132,13 @@ impl Publisher {
         let (shared, lane) = (self.channel.shared(), self.terms.lane);
         let mark = shared.with(|state| state.flush_mark(lane));
         let flushed = shared.until(|state| state.poll_flushed(mark).map(Ok));
-        shared.within(self.timeout, lane, "confirms", flushed).await?;
+        shared.within(self.limits, Awaited::Confirm(lane), "confirms", flushed).await?;
         shared.with(|state| state.report_failures(lane, Some(&self.heard)))
     }
 
     /// Flushes, and closes the channel for every handle.
     pub async fn close(&self) -> Result<()> {
-        self.channel.close_within(self.timeout, Some(&self.heard)).await
+        self.channel.close_within(self.limits, Some(&self.heard)).await
     }
 
     /// Its channel. Direct reply-to needs its consumer there.
@@ -145,7 +155,7 @@ impl Publisher {
         let ticket = self.channel.shared().with(|state| state.issue_ticket(self.terms.lane, count));
         let claim = self.claim(ticket);
         while rest.len() > 0 {
-            let admit = self.channel.admit(self.timeout, |state, waiting| {
+            let admit = self.channel.admit(self.limits, |state, waiting| {
                 state.publish_some(self.terms.behind(waiting), ticket, &mut rest)
             });
             match admit.await {
@@ -163,7 +173,7 @@ impl Publisher {
 
     #[inline]
     fn claim(&self, ticket: usize) -> Claim {
-        Claim::new(self.channel.shared().clone(), ticket, self.timeout)
+        Claim::new(self.channel.shared().clone(), ticket, self.limits)
     }
 }
 

@@ -1,13 +1,16 @@
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use leveret_codec::Method;
 use tokio::sync::Notify;
 
 use super::events::Notice;
-use super::state::{LaneId, State};
+use super::state::{Awaited, LaneId, Limits, State};
+use super::timer::Timer;
 use crate::Result;
 use crate::machine::Answer;
 
@@ -16,13 +19,13 @@ use crate::machine::Answer;
 pub(super) struct Shared {
     state: Mutex<State>,
     changed: Notify,
-    /// The default limit on a wait.
-    pub(super) timeout: Duration,
+    /// The default limits on a wait.
+    pub(super) limits: Limits,
 }
 
 impl Shared {
     pub(super) fn new(state: State, timeout: Duration) -> Self {
-        Self { state: Mutex::new(state), changed: Notify::new(), timeout }
+        Self { state: Mutex::new(state), changed: Notify::new(), limits: timeout.into() }
     }
 
     /// Acts on the state, and wakes whoever the consequences concern.
@@ -47,17 +50,23 @@ impl Shared {
         }
     }
 
-    /// Gives `work` on `lane` a deadline, whose error says what stood in the way.
+    /// Gives `work` a deadline that progress puts off, and whose error says what stood in the way.
     pub(super) async fn within<T>(
         &self,
-        timeout: Duration,
-        lane: LaneId,
+        limits: Limits,
+        awaited: Awaited,
         waiting_for: &'static str,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        tokio::time::timeout(timeout, work)
-            .await
-            .unwrap_or_else(|_| Err(self.with(|state| state.timed_out(lane, waiting_for, timeout))))
+        let (mut work, mut timer) = (pin!(work), pin!(Timer::start(awaited, limits)));
+        poll_fn(|cx| {
+            if let Poll::Ready(outcome) = work.as_mut().poll(cx) {
+                return Poll::Ready(outcome);
+            }
+            let after = ready!(timer.as_mut().poll(self, cx));
+            Poll::Ready(Err(self.with(|state| state.timed_out(awaited.lane(), waiting_for, after))))
+        })
+        .await
     }
 
     /// Sends a method once the lane is free, and awaits the reply. Dropped after sending, it

@@ -1,8 +1,9 @@
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use leveret_codec::Method;
 
-use super::{Answer, CallId, ConsumerId, Debt, Event, Outbox};
+use super::{Answer, CallId, ConsumerId, Debt, Event, Outbox, Owed};
 use crate::{Error, Violation};
 
 /// One channel's synchronous methods. A reply does not name its request, so one is sent at a time.
@@ -11,6 +12,9 @@ pub(super) struct Calls {
     in_flight: Option<Call>,
     waiting: VecDeque<Call>,
     answered: u64,
+    /// The place in the output of the call in flight.
+    request: u64,
+    last_answer: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -32,11 +36,11 @@ impl Calls {
     }
 
     /// The call that is to be sent now, if there is one and its turn has come.
-    pub(super) fn start_next(&mut self) -> Option<&mut Call> {
+    pub(super) fn start_next(&mut self, outbox: &Outbox) -> Option<&mut Call> {
         if self.in_flight.is_some() {
             return None;
         }
-        self.in_flight = self.waiting.pop_front();
+        (self.in_flight, self.request) = (self.waiting.pop_front(), outbox.published());
         self.in_flight.as_mut()
     }
 
@@ -49,18 +53,25 @@ impl Calls {
         self.in_flight.as_ref().map(|call| &call.method)
     }
 
-    pub(super) fn debt(&self) -> Option<Debt> {
-        self.in_flight.as_ref().map(|_| Debt::Reply(self.answered))
+    pub(super) fn debt(&self) -> Option<Owed> {
+        let Self { answered, request, last_answer, .. } = *self;
+        self.in_flight.as_ref().map(|_| Owed { debt: Debt::Reply(answered), request, last_answer })
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.in_flight.is_none() && self.waiting.is_empty()
     }
 
-    pub(super) fn take_answered(&mut self, reply: &Method) -> Result<Call, Violation> {
+    pub(super) fn take_answered(
+        &mut self,
+        reply: &Method,
+        outbox: &mut Outbox,
+    ) -> Result<Call, Violation> {
         let answered =
             self.in_flight.take_if(|call| call.method.spec().is_answered_by(reply.spec()));
         self.answered += 1;
+        outbox.note_read(self.request);
+        self.last_answer = outbox.note_answer();
         answered.ok_or(Violation::Unexpected(reply.spec().name()))
     }
 

@@ -1,6 +1,7 @@
 //! One channel: its calls, consumers, deliveries and confirms, from open to close-ok.
 
 use std::mem;
+use std::time::Instant;
 
 use leveret_codec::{
     Assembler, Command, Frame, Message, Method, ReplyCode, WholeDelivery, basic, channel,
@@ -10,7 +11,9 @@ use super::calls::{Call, Calls, Purpose};
 use super::confirms::{Confirms, Fingerprint, Verdict};
 use super::consumers::{Consumer, Consumers};
 use super::unsettled::Unsettled;
-use super::{Answer, ChannelId, ConsumerId, Debt, Disposition, Event, Outbox, Receipt, Token};
+use super::{
+    Answer, ChannelId, ConsumerId, Debt, Disposition, Event, Outbox, Owed, Receipt, Token,
+};
 use crate::{Envelope, Error, Reply, Result, Route, Violation};
 
 #[derive(Debug)]
@@ -36,6 +39,10 @@ enum Phase {
     /// Waiting for close-ok. The cause becomes the broker's if its own close crosses ours.
     Closing {
         cause: Error,
+        /// The close's place in the output.
+        request: u64,
+        /// When the answer came that let it be sent.
+        drained_at: Option<Instant>,
     },
     /// Its end has been reported. It only keeps its number until close-ok comes.
     Disowned,
@@ -95,13 +102,14 @@ impl Channel {
         self.confirms.as_ref()
     }
 
-    pub(super) fn debts(&self) -> [Option<Debt>; 2] {
+    pub(super) fn debts(&self) -> [Option<Owed>; 2] {
         match self.phase {
             Phase::Open | Phase::Draining => {
-                let oldest = self.confirms.as_ref().and_then(|confirms| confirms.window().next());
-                [self.calls.debt(), oldest.map(Debt::Confirm)]
+                [self.calls.debt(), self.confirms.as_ref().and_then(Confirms::debt)]
             }
-            Phase::Closing { .. } => [Some(Debt::CloseOk), None],
+            Phase::Closing { request, drained_at: last_answer, .. } => {
+                [Some(Owed { debt: Debt::CloseOk, request, last_answer }), None]
+            }
             Phase::Disowned | Phase::Closed => [None, None],
         }
     }
@@ -125,7 +133,7 @@ impl Channel {
         }
         outbox.frames.push_publish(self.id.number, route, mandatory, message, outbox.frame_max)?;
         if let Some(confirms) = &mut self.confirms {
-            confirms.push(token, route, mandatory.then(|| message.body()));
+            confirms.push(token, route, mandatory.then(|| message.body()), outbox.published());
         }
         Ok(())
     }
@@ -145,11 +153,12 @@ impl Channel {
             Disposition::AckAlone => {
                 outbox.send(number, &basic::Ack { delivery_tag, multiple: false })
             }
-            Disposition::Requeue if !receipt.from_stream => {
+            Disposition::HandBack if !receipt.from_stream => {
                 outbox.send(number, &basic::Nack { delivery_tag, multiple: false, requeue: true });
             }
-            Disposition::Reject if !receipt.from_stream => {
-                outbox.send(number, &basic::Reject { delivery_tag, requeue: false });
+            Disposition::Requeue | Disposition::Reject if !receipt.from_stream => {
+                let requeue = disposition == Disposition::Requeue;
+                outbox.send(number, &basic::Reject { delivery_tag, requeue });
             }
             _ => self.unsettled.owe_ack(delivery_tag, delivery_tag),
         }
@@ -175,8 +184,8 @@ impl Channel {
     pub(super) fn give_up(&mut self, cause: Error, outbox: &mut Outbox) {
         let cause = match &self.phase {
             Phase::Open | Phase::Draining => return self.send_close(cause, outbox),
-            Phase::Closing { cause: Error::Closed } => cause,
-            Phase::Closing { cause: earlier } => earlier.clone(),
+            Phase::Closing { cause: Error::Closed, .. } => cause,
+            Phase::Closing { cause: earlier, .. } => earlier.clone(),
             Phase::Disowned | Phase::Closed => return,
         };
         self.end(cause, outbox);
@@ -273,7 +282,7 @@ impl Channel {
                 self.end(cause, outbox);
             }
             (reply, _) => {
-                let call = self.calls.take_answered(&reply)?;
+                let call = self.calls.take_answered(&reply, outbox)?;
                 self.apply_reply(&call, &reply, outbox);
                 self.finish_call(call, Ok(Answer::Method(reply)), outbox);
             }
@@ -360,7 +369,7 @@ impl Channel {
             Some(consumer) => Some((consumer.id, Some(self.track(tag, Some(consumer))?))),
             None => {
                 let receipt = self.track(tag, None)?;
-                self.settle(receipt, Disposition::Requeue, outbox);
+                self.settle(receipt, Disposition::HandBack, outbox);
                 None
             }
         })
@@ -373,9 +382,9 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Violation> {
         let receipt = self.track(got.delivery_tag, None)?;
-        let call = self.calls.take_answered(&got.clone().into())?;
+        let call = self.calls.take_answered(&got.clone().into(), outbox)?;
         if message.is_err() {
-            self.settle(receipt, Disposition::Requeue, outbox);
+            self.settle(receipt, Disposition::HandBack, outbox);
         }
         let route = Route::from_fields(&got.exchange, &got.routing_key);
         let envelope =
@@ -403,7 +412,7 @@ impl Channel {
     }
 
     fn send_next_call(&mut self, outbox: &mut Outbox) {
-        while let Some(call) = self.calls.start_next() {
+        while let Some(call) = self.calls.start_next(outbox) {
             if let (Purpose::Cancel(id), Method::BasicCancel(cancel)) =
                 (call.purpose, &mut call.method)
             {
@@ -447,7 +456,8 @@ impl Channel {
             self.id.number,
             &channel::Close { reply_code: ReplyCode::REPLY_SUCCESS, ..Default::default() },
         );
-        self.phase = Phase::Closing { cause };
+        let drained_at = outbox.last_answer.filter(|_| matches!(cause, Error::Closed));
+        self.phase = Phase::Closing { cause, request: outbox.published(), drained_at };
     }
 
     #[inline]
@@ -458,11 +468,13 @@ impl Channel {
     fn handle_frame_after_close(&mut self, frame: Frame, outbox: &mut Outbox) {
         let Frame::Method { method, .. } = frame else { return };
         match (method, &mut self.phase) {
-            (Method::ChannelClose(close), Phase::Closing { cause }) => {
+            (Method::ChannelClose(close), Phase::Closing { cause, .. }) => {
                 *cause = accept_close(self.id, &close, outbox);
             }
             (Method::ChannelClose(_), _) => outbox.send(self.id.number, &channel::CloseOk),
-            (Method::ChannelCloseOk(_), Phase::Closing { cause }) => {
+            (Method::ChannelCloseOk(_), Phase::Closing { cause, request, .. }) => {
+                outbox.note_read(*request);
+                outbox.note_answer();
                 let cause = cause.clone();
                 self.end(cause, outbox);
             }

@@ -5,7 +5,7 @@ use leveret_codec::{Message, Method, basic, connection};
 use super::calls::{Call, Purpose};
 use super::channel::Channel;
 use super::{
-    CallId, ChannelId, ConsumerId, Debt, Disposition, Machine, Outbox, Phase, Receipt, Token, find,
+    CallId, ChannelId, ConsumerId, Disposition, Machine, Outbox, Owed, Phase, Receipt, Token, find,
 };
 use crate::{Error, Result, Route};
 
@@ -33,7 +33,7 @@ impl Machine {
     }
 
     /// What the broker owes the channel.
-    pub fn debts(&self, id: ChannelId) -> impl Iterator<Item = Debt> + use<> {
+    pub fn debts(&self, id: ChannelId) -> impl Iterator<Item = Owed> + use<> {
         self.channel(id).map(Channel::debts).into_iter().flatten().flatten()
     }
 
@@ -58,7 +58,7 @@ impl Machine {
         let method = update.into();
         self.outbox.check_fits(&method)?;
         self.calls.push(Call { method, purpose: Purpose::Request(Some(call)) });
-        if let Some(call) = self.calls.start_next() {
+        if let Some(call) = self.calls.start_next(&self.outbox) {
             self.outbox.send(0, &call.method);
         }
         Ok(())

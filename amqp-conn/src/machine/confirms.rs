@@ -6,16 +6,20 @@
 use std::collections::{HashMap, VecDeque, hash_map};
 use std::mem;
 use std::ops::Range;
+use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Event, Outbox, Token};
+use super::{Debt, Event, Outbox, Owed, Token};
 use crate::{Error, PublishError, Reply, Route, Violation};
 
 /// A channel's publishes from the oldest unresolved one on, indexed by sequence number.
 #[derive(Debug)]
 pub(super) struct Confirms {
     ring: VecDeque<Entry>,
+    /// Where each of the ring's messages ends in the output.
+    ends: VecDeque<u64>,
+    last_answer: Option<Instant>,
     routes: Routes,
     /// The sequence number of the ring's front.
     first: u64,
@@ -79,6 +83,8 @@ impl Confirms {
     pub(super) fn new() -> Self {
         Self {
             ring: VecDeque::new(),
+            ends: VecDeque::new(),
+            last_answer: None,
             routes: Routes::default(),
             first: 1,
             judged: 1,
@@ -93,8 +99,20 @@ impl Confirms {
         self.first..self.first + self.ring.len() as u64
     }
 
+    pub(super) fn debt(&self) -> Option<Owed> {
+        let (debt, last_answer) = (Debt::Confirm(self.first), self.last_answer);
+        self.ends.front().map(|&request| Owed { debt, request, last_answer })
+    }
+
     #[inline]
-    pub(super) fn push(&mut self, token: Option<Token>, route: &Route, returnable: Option<&Bytes>) {
+    pub(super) fn push(
+        &mut self,
+        token: Option<Token>,
+        route: &Route,
+        returnable: Option<&Bytes>,
+        end: u64,
+    ) {
+        self.ends.push_back(end);
         self.routes.note(self.window().end, route);
         self.ring.push_back(Entry::Sent(token, returnable.cloned()));
     }
@@ -118,9 +136,16 @@ impl Confirms {
         if multiple {
             self.judged = self.judged.max(last + 1);
         }
+        if let Some(index) = last.checked_sub(self.first) {
+            outbox.note_read(self.ends[index as usize]);
+        }
         while matches!(self.ring.front(), Some(Entry::Resolved)) {
             self.ring.pop_front();
             self.first += 1;
+        }
+        if self.ends.len() > self.ring.len() {
+            self.ends.drain(..self.ends.len() - self.ring.len());
+            self.last_answer = outbox.note_answer();
         }
         self.routes.forget_before(self.first);
         outbox.emit(Event::Writable);

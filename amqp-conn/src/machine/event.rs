@@ -1,5 +1,7 @@
 //! What the machine reports, and the names by which it refers to things.
 
+use std::time::Instant;
+
 use leveret_codec::{Method, ShortStr};
 
 use crate::{Envelope, Error, PublishError, Reply};
@@ -69,6 +71,30 @@ pub enum Debt {
     CloseOk,
 }
 
+/// A debt, and how far the broker has come towards it.
+#[derive(Clone, Copy, Debug)]
+pub struct Owed {
+    /// What is awaited.
+    pub debt: Debt,
+    /// How many bytes of messages had been published, up to and including the request.
+    pub request: u64,
+    /// When the channel's previous debt of this kind was paid.
+    pub last_answer: Option<Instant>,
+}
+
+/// Running totals of the messages in each direction. Other frames are too small to hold any up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    /// The published bytes that have been taken for writing.
+    pub taken: u64,
+    /// The published bytes that the broker has read, as its confirms and replies show.
+    pub answered: u64,
+    /// The bytes of messages that have come, whole or in part.
+    pub bytes_received: u64,
+    /// How many messages have begun to come.
+    pub messages_received: u64,
+}
+
 /// How a delivery is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {
@@ -76,8 +102,10 @@ pub enum Disposition {
     Ack,
     /// Handled, in a frame of its own.
     AckAlone,
-    /// Not handled: `basic.nack` puts it back in the queue.
+    /// Tried and not handled: `basic.reject` puts it back in the queue.
     Requeue,
+    /// Never tried: `basic.nack` puts it back in the queue.
+    HandBack,
     /// Never to be handled: `basic.reject` drops or dead-letters it.
     Reject,
 }

@@ -28,7 +28,7 @@ use slab::Slab;
 use self::calls::Calls;
 use self::channel::Channel;
 pub use self::event::{
-    Answer, CallId, ChannelId, ConsumerId, Debt, Disposition, Event, Receipt, Token,
+    Answer, CallId, ChannelId, ConsumerId, Debt, Disposition, Event, Owed, Receipt, Token, Totals,
 };
 pub use self::handshake::Settings;
 use self::handshake::{Handshake, Progress};
@@ -53,6 +53,8 @@ pub struct Machine {
     blocked: Option<ShortStr>,
     /// The channels that have acks to write.
     acking: Vec<ChannelId>,
+    /// The length of the incomplete frame that was left in the input.
+    unread: usize,
 }
 
 #[derive(Debug)]
@@ -79,7 +81,7 @@ impl Machine {
         decoder.set_max_header_bytes(settings.header_max);
         Self {
             decoder,
-            outbox: Outbox::new(),
+            outbox: Outbox::new(now),
             heartbeat: Heartbeat::new(0, now),
             channels: Slab::new(),
             server_properties: FieldTable::default(),
@@ -88,6 +90,7 @@ impl Machine {
             calls: Calls::default(),
             blocked: None,
             acking: Vec::new(),
+            unread: 0,
             phase: Phase::Handshake(Box::new(Handshake::new(settings))),
         }
     }
@@ -95,6 +98,8 @@ impl Machine {
     /// Takes bytes from the broker. An incomplete frame stays in `input`.
     pub fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
         self.heartbeat.received(now);
+        self.outbox.now = now;
+        self.outbox.totals.bytes_received += input.len().saturating_sub(self.unread) as u64;
         if let Phase::Handshake(handshake) = &mut self.phase {
             handshake.note_greeting(input);
         }
@@ -104,7 +109,7 @@ impl Machine {
                 .and_then(|()| self.handle_next_frame(input, now))
             {
                 Ok(true) => {}
-                Ok(false) => return,
+                Ok(false) => return self.unread = input.len(),
                 Err(error) => self.abort(error),
             }
         }
@@ -125,8 +130,8 @@ impl Machine {
         if let Some(silence) = self.heartbeat.fatal_silence(now) {
             return self.end(Error::MissedHeartbeats(silence));
         }
-        if self.heartbeat.take_due(now) && self.outbox.frames.is_empty() {
-            self.outbox.frames.push_heartbeat();
+        if self.heartbeat.take_due(now) {
+            self.outbox.send_heartbeat();
         }
     }
 
@@ -185,6 +190,24 @@ impl Machine {
         }
     }
 
+    /// Moves the deadline of a close that is under way.
+    pub fn put_off_close(&mut self, until: Instant) {
+        if let Phase::Draining(deadline) | Phase::Closing(deadline) = &mut self.phase {
+            deadline.at = until;
+        }
+    }
+
+    /// How many messages have gone in each direction.
+    #[inline]
+    pub fn totals(&self) -> Totals {
+        self.outbox.totals
+    }
+
+    /// When the broker last paid any debt.
+    pub fn last_answer(&self) -> Option<Instant> {
+        self.outbox.last_answer
+    }
+
     /// Whether [`poll_event`](Self::poll_event) has anything to give.
     #[inline]
     pub fn has_events(&self) -> bool {
@@ -233,6 +256,7 @@ impl Machine {
             && channel.takes_whole(&delivery)
         {
             self.outbox.check_backlog()?;
+            self.outbox.totals.messages_received += 1;
             channel.handle_whole(delivery, &mut self.outbox)?;
         }
         Ok(())
@@ -240,9 +264,17 @@ impl Machine {
 
     /// The answer is false if there is none yet.
     fn handle_next_frame(&mut self, input: &mut BytesMut, now: Instant) -> Result<bool> {
+        let available = input.len();
         let Some(frame) = self.decoder.decode(input).map_err(Violation::from)? else {
             return Ok(false);
         };
+        let Totals { bytes_received, messages_received, .. } = &mut self.outbox.totals;
+        match frame {
+            Frame::Header { .. } => *messages_received += 1,
+            Frame::Body { .. } => {}
+            // It was counted as it came, before its type was known.
+            _ => *bytes_received = bytes_received.saturating_sub((available - input.len()) as u64),
+        }
         self.handle_frame(frame, now).map(|()| true)
     }
 
@@ -314,9 +346,9 @@ impl Machine {
             (Phase::Closing(_), _) => {}
             (_, reply) => {
                 self.calls
-                    .take_answered(&reply)?
+                    .take_answered(&reply, &mut self.outbox)?
                     .finish(Ok(Answer::Method(reply)), &mut self.outbox);
-                if let Some(call) = self.calls.start_next() {
+                if let Some(call) = self.calls.start_next(&self.outbox) {
                     self.outbox.send(0, &call.method);
                 }
             }

@@ -1,10 +1,11 @@
 use std::collections::VecDeque;
+use std::time::Instant;
 use std::{fmt, mem};
 
 use leveret_codec::limits::MIN_FRAME_BYTES;
 use leveret_codec::{AnyMethod, EncodeError, Frame, Method, PROTOCOL_HEADER, WriteQueue};
 
-use super::Event;
+use super::{Event, Totals};
 use crate::Violation;
 
 /// How many bytes of replies and acks may wait for a broker that goes on sending and does not read.
@@ -18,16 +19,29 @@ pub(super) struct Outbox {
     method_bytes: usize,
     pub(super) frame_max: u32,
     pub(super) events: VecDeque<Event>,
+    pub(super) totals: Totals,
+    /// When the latest input came.
+    pub(super) now: Instant,
+    /// When a reply, or a channel's oldest confirm, last came.
+    pub(super) last_answer: Option<Instant>,
 }
 
 impl Outbox {
     /// Starts with the protocol header.
-    pub(super) fn new() -> Self {
+    pub(super) fn new(now: Instant) -> Self {
         let mut frames = WriteQueue::new();
         frames
             .push_frame(&Frame::ProtocolHeader(PROTOCOL_HEADER), MIN_FRAME_BYTES)
             .expect("it is not a sized frame");
-        Self { frames, method_bytes: 0, frame_max: MIN_FRAME_BYTES, events: VecDeque::new() }
+        Self {
+            method_bytes: frames.len(),
+            frames,
+            frame_max: MIN_FRAME_BYTES,
+            events: VecDeque::new(),
+            totals: Totals::default(),
+            now,
+            last_answer: None,
+        }
     }
 
     /// Queues a method that is small by nature, or has passed [`check_fits`](Self::check_fits).
@@ -38,8 +52,36 @@ impl Outbox {
         self.method_bytes += self.frames.len() - before;
     }
 
+    /// Queues a heartbeat, unless there is something else to show that the client lives.
+    pub(super) fn send_heartbeat(&mut self) {
+        if self.frames.is_empty() {
+            self.frames.push_heartbeat();
+            self.method_bytes = self.frames.len();
+        }
+    }
+
+    /// How many bytes of messages have been queued so far.
+    #[inline]
+    pub(super) fn published(&self) -> u64 {
+        self.totals.taken + (self.frames.len() - self.method_bytes) as u64
+    }
+
+    /// Takes note that the broker has read all up to a request.
+    #[inline]
+    pub(super) fn note_read(&mut self, request: u64) {
+        self.totals.answered = self.totals.answered.max(request);
+    }
+
+    /// Takes note that a debt has been paid, and says when.
+    #[inline]
+    pub(super) fn note_answer(&mut self) -> Option<Instant> {
+        self.last_answer = Some(self.now);
+        self.last_answer
+    }
+
     /// Swaps the frames with `drained`, whose memory is used again.
     pub(super) fn hand_over(&mut self, drained: &mut WriteQueue) {
+        self.totals.taken = self.published();
         mem::swap(drained, &mut self.frames);
         self.method_bytes = 0;
     }

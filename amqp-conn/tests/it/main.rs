@@ -8,6 +8,7 @@ mod connecting;
 mod consuming;
 mod credentials;
 mod liveness;
+mod progress;
 mod recovery;
 mod settling;
 mod streams;

@@ -138,3 +138,23 @@ async fn fetched_messages_can_be_settled_by_their_receipts() {
     assert!(acker.requeue(third));
     assert_eq!(rig.bodies(JOBS).await, ["3"]);
 }
+
+/// RabbitMQ 4.3 counts a reject towards the delivery limit, and does not count a nack.
+#[tokio::test(start_paused = true)]
+async fn what_was_tried_is_requeued_by_reject_and_what_was_not_by_nack() {
+    use leveret_codec::Method::{BasicNack, BasicReject};
+    let (connection, mut peer) = Peer::connected().await;
+    let mut consumer = peer.serve(consumer(&connection)).await;
+    for tag in 1..=3 {
+        peer.deliver(1, tag, &message("job")).await;
+    }
+    receive(&mut consumer).await.requeue();
+    drop(receive(&mut consumer).await);
+    let (_, untried) = receive(&mut consumer).await.split();
+    assert!(consumer.acker().hand_back(untried.unwrap()));
+    assert_is!(
+        peer.catch_up().await[..],
+        [BasicReject(first), BasicReject(second), BasicNack(third)]
+            if first.requeue && second.requeue && third.requeue
+    );
+}

@@ -200,10 +200,11 @@ impl Broker {
                 self.settle(number, ack.delivery_tag, ack.multiple, Disposition::Ack)
             }
             Method::BasicNack(nack) => {
-                self.settle(number, nack.delivery_tag, nack.multiple, Disposition::Requeue)
+                self.settle(number, nack.delivery_tag, nack.multiple, Disposition::HandBack)
             }
             Method::BasicReject(reject) => {
-                self.settle(number, reject.delivery_tag, false, Disposition::Reject)
+                let how = if reject.requeue { Disposition::Requeue } else { Disposition::Reject };
+                self.settle(number, reject.delivery_tag, false, how)
             }
             Method::BasicCancelOk(_) | Method::ChannelFlowOk(_) => {}
             Method::BasicQos(_) => self.send(number, basic::QosOk),
@@ -287,7 +288,7 @@ impl Broker {
         for (tag, serial) in channel.unsettled.extract_if(..=tag, |&one, _| multiple || one == tag)
         {
             // The machine itself requeues what it cannot hand over.
-            let expected = self.handed.get(&serial).copied().unwrap_or(Some(Disposition::Requeue));
+            let expected = self.handed.get(&serial).copied().unwrap_or(Some(Disposition::HandBack));
             assert_eq!(Some(how), expected, "tag {tag}");
             assert!(!channel.rolled_back.contains(&tag), "{tag} was rolled back");
             if let Some(uncommitted) = &mut channel.uncommitted {

@@ -77,11 +77,11 @@ pub enum Move {
 
 impl Arbitrary<'_> for Step {
     fn arbitrary(input: &mut Unstructured) -> arbitrary::Result<Self> {
-        use Disposition::{Ack, AckAlone, Reject, Requeue};
+        use Disposition::{Ack, AckAlone, HandBack, Reject, Requeue};
         let [kind, which, detail]: [u8; 3] = input.arbitrary()?;
         let (flag, rare) = (detail & 0x80 != 0, detail >= 0xe0);
         let fate = [Fate::Enqueued, Fate::Refused, Fate::Unroutable][usize::from(detail % 3)];
-        let how = [Ack, Ack, AckAlone, Reject, Requeue][usize::from(detail % 5)];
+        let how = [Ack, Ack, AckAlone, Reject, Requeue, HandBack][usize::from(detail % 6)];
         Ok(match kind {
             0..32 => Self::Flush(fate),
             32..44 => Self::Write,

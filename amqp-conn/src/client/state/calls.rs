@@ -89,7 +89,7 @@ impl State {
         let at_stake = call.at_stake;
         match self.take_answer(id) {
             Poll::Ready(Ok(Answer::Fetched(_, receipt))) => {
-                self.machine.settle(receipt, Disposition::Requeue);
+                self.machine.settle(receipt, Disposition::HandBack);
             }
             Poll::Ready(Err(cause)) if at_stake > 0 => {
                 self.add_failures(id, at_stake, PublishError::InDoubt(cause));

@@ -32,6 +32,7 @@ impl State {
             stream::name_the_start(consume)?;
         }
         self.topology.add_consumer(&consume.queue);
+        self.traffic.prefetch.add(&subscription);
         self.inboxes.insert(id, Inbox::new(lane, subscription));
         self.lane(lane).inboxes.insert(id);
         self.subscribe(id, channel);
@@ -142,11 +143,7 @@ impl State {
         if inbox.wants_deliveries() {
             inbox.stage = Stage::Active;
         }
-        let (lane, queue) = (inbox.lane, inbox.subscription.consume.queue.clone());
-        // The limit is on each reply, however many consumers the lane has to bring back.
-        if self.lane(lane).due.is_some() {
-            self.schedule(lane, self.timeout, now());
-        }
+        let queue = inbox.subscription.consume.queue.clone();
         if self.topology.replay_postponed(&queue) {
             self.open_lane(LaneId::REPLAY);
         }
@@ -262,12 +259,14 @@ impl State {
             if let count @ 1.. = inbox.discarded {
                 self.announcer.unlogged.push(Notice::Discarded(count));
             }
-            self.inboxes.remove(&id);
+            if let Some(inbox) = self.inboxes.remove(&id) {
+                self.traffic.prefetch.remove(&inbox.subscription);
+            }
             self.lane(lane).inboxes.remove(&id);
         }
         if matches!(self.lane(lane).link, Link::Opening(_) | Link::Up(_)) {
             for receipt in leftovers {
-                self.machine.settle(receipt, Disposition::Requeue);
+                self.machine.settle(receipt, Disposition::HandBack);
             }
         }
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use leveret_codec::{ShortStr, basic};
 
 use super::LaneId;
-use super::stream::StreamPosition;
+use super::stream::{STREAM_OFFSET, StreamPosition};
 use crate::client::connection::orderly;
 use crate::{Envelope, Error, Receipt, Result};
 
@@ -19,6 +19,14 @@ pub(in crate::client) struct Subscription {
     pub(in crate::client) byte_cap: usize,
     pub(in crate::client) owns_channel: bool,
     pub(in crate::client) resumes: bool,
+}
+
+impl Subscription {
+    /// The prefetch, if the broker keeps to it. RabbitMQ 3 does not for a stream.
+    pub(super) fn prefetch_limit(&self) -> Option<u64> {
+        let is_stream = self.consume.arguments.get(STREAM_OFFSET).is_some();
+        (self.prefetch > 0 && !self.consume.no_ack && !is_stream).then_some(self.prefetch.into())
+    }
 }
 
 #[derive(Debug)]

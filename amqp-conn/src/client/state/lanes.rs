@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use leveret_codec::{Method, ReplyCode, basic, channel, confirm, tx};
 
 use super::calls::Call;
+use super::deadline::{Awaited, Deadline};
 use super::failures::Failures;
+use super::publishing::Overdue;
 use super::restore::Outage;
 use super::{Phase, State, now};
 use crate::machine::{CallId, ChannelId, ConsumerId, deadline};
@@ -58,15 +60,19 @@ pub(super) struct Lane {
     pub(super) unvouched: u64,
     /// The loss that cut the current transaction short.
     pub(super) broken_transaction: Option<Error>,
-    /// The confirms of the connection's first so many publishes have been this long in coming.
-    pub(super) overdue: Option<(u64, Duration)>,
+    pub(super) overdue: Option<Overdue>,
     /// The longest timeout that one of its publishers has had.
     pub(super) confirm_timeout: Duration,
+    /// The smallest window that one of its publishers has had.
+    pub(super) least_window: usize,
+    /// How much output the driver had taken when a publish last found the rest too full.
+    pub(super) refused_at: Option<u64>,
 
     pub(super) outage: Option<Outage>,
     /// When it is to be reopened if it is down, when its consumer is to probe if it is up, and
-    /// otherwise when reopening has taken too long.
+    /// otherwise when `reopening` is to be checked.
     pub(super) due: Option<Instant>,
+    reopening: Option<Deadline>,
     has_been_up: bool,
     has_handles: bool,
 }
@@ -96,8 +102,11 @@ impl Lane {
             broken_transaction: None,
             overdue: None,
             confirm_timeout: Duration::ZERO,
+            least_window: usize::MAX,
+            refused_at: None,
             outage: None,
             due: None,
+            reopening: None,
             has_been_up: false,
             has_handles: true,
         }
@@ -226,10 +235,11 @@ impl State {
         if !matches!(lane.link, Link::Opening(_)) {
             return;
         }
-        (lane.link, lane.due, lane.has_been_up) = (Link::Up(channel), None, true);
+        (lane.link, lane.has_been_up) = (Link::Up(channel), true);
         if id == LaneId::REPLAY {
             return self.replay_next();
         }
+        lane.due = None;
         if lane.outage.take().is_some() && self.outage.is_none() {
             self.announcer.announce(Event::ChannelRecovered);
         }
@@ -251,13 +261,27 @@ impl State {
                 (_, Link::Down) => self.open_lane(id),
                 (_, &Link::Up(channel)) if id.is_users() => self.probe(id, channel),
                 // A blocked connection is not read, and a new one would fare no better.
-                _ if self.machine.blocked().is_some() => self.schedule(id, self.timeout, now),
-                _ => {
-                    let (waiting_for, after) = ("the broker's reply in recovery", self.timeout);
-                    self.handle_disconnect(Error::Timeout { waiting_for, after, obstacle: None });
-                }
+                _ if self.machine.blocked().is_some() => self.limit_reopening(id, now),
+                _ => self.check_reopening(id, now),
             }
         }
+    }
+
+    fn limit_reopening(&mut self, id: LaneId, now: Instant) {
+        let deadline = Deadline::new(Awaited::Reply(id), self.timeout.into(), now);
+        self.schedule(id, deadline.next_check(now) - now, now);
+        self.lane(id).reopening = Some(deadline);
+    }
+
+    /// Gives up the connection if a step of the lane's recovery has gone unanswered.
+    fn check_reopening(&mut self, id: LaneId, now: Instant) {
+        let Some(mut deadline) = self.lane(id).reopening.take() else { return };
+        if self.has_passed(&mut deadline, now) {
+            let cause = Error::timeout("the broker's reply in recovery", self.timeout, None);
+            return self.handle_disconnect(cause);
+        }
+        self.schedule(id, deadline.next_check(now) - now, now);
+        self.lane(id).reopening = Some(deadline);
     }
 
     pub(super) fn schedule(&mut self, id: LaneId, delay: Duration, now: Instant) {
@@ -297,7 +321,7 @@ impl State {
         let shared_prefetch = lane.shared_prefetch.clone().map(Method::from);
         let is_recovering = lane.has_been_up || id == LaneId::REPLAY || self.outage.is_some();
         if is_recovering && id != LaneId::ADMIN {
-            self.schedule(id, self.timeout, now());
+            self.limit_reopening(id, now());
         }
         for method in select.into_iter().chain(shared_prefetch) {
             self.send_setup(channel, method);

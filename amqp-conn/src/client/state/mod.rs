@@ -5,6 +5,7 @@
 
 mod calls;
 mod consuming;
+mod deadline;
 mod failures;
 mod inbox;
 mod lanes;
@@ -13,6 +14,7 @@ mod restore;
 mod stream;
 mod tickets;
 mod topology;
+mod traffic;
 mod watchdog;
 
 use std::collections::{BTreeMap, HashMap};
@@ -23,6 +25,7 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use leveret_codec::WriteQueue;
 
+pub(super) use self::deadline::{Awaited, Deadline, Limits};
 use self::failures::Failures;
 use self::inbox::Inbox;
 pub(super) use self::inbox::Subscription;
@@ -34,6 +37,7 @@ pub(super) use self::stream::STREAM_OFFSET;
 pub(super) use self::tickets::Failed;
 use self::tickets::Tickets;
 use self::topology::Topology;
+use self::traffic::{Prefetch, Traffic};
 use self::watchdog::Watchdog;
 use super::events::{Announcer, Notice};
 use super::now;
@@ -53,6 +57,7 @@ pub(super) struct State {
     outage: Option<Outage>,
     topology: Topology,
     is_updating_secret: bool,
+    close_deadline: Option<Deadline>,
 
     lanes: BTreeMap<LaneId, Lane>,
     lane_of: HashMap<ChannelId, LaneId>,
@@ -65,6 +70,7 @@ pub(super) struct State {
     /// No lane has anything due before this.
     next_due: Option<Instant>,
     watchdog: Watchdog,
+    traffic: Traffic,
     /// Present while the driver is not known to have work.
     driver: Option<Waker>,
     /// It has left output behind, and will be back for that when the socket has room.
@@ -103,6 +109,7 @@ impl State {
             outage: None,
             topology: Topology::default(),
             is_updating_secret: false,
+            close_deadline: None,
             lanes: [LaneId::ADMIN, LaneId::REPLAY].map(|id| (id, Lane::new(Mode::Plain))).into(),
             lane_of: HashMap::new(),
             inboxes: BTreeMap::new(),
@@ -111,6 +118,7 @@ impl State {
             stray_failures: Failures::default(),
             next_due: None,
             watchdog: Watchdog::new(timeout, now()),
+            traffic: Traffic::new(Prefetch::default(), now()),
             driver: None,
             driver_is_writing: false,
             changed: false,
@@ -137,6 +145,13 @@ impl State {
     pub(super) fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
         self.driver = None;
         self.machine.handle_input(input, now);
+        self.update_traffic(now);
+    }
+
+    /// Takes note of a write, after which the driver still has so many bytes.
+    pub(super) fn handle_written(&mut self, unwritten: usize, now: Instant) {
+        self.update_traffic(now);
+        self.traffic.note_unwritten(unwritten, now);
     }
 
     pub(super) fn handle_disconnect(&mut self, cause: Error) {
@@ -144,6 +159,11 @@ impl State {
     }
 
     pub(super) fn handle_timeout(&mut self, now: Instant) {
+        if let Some(mut deadline) = self.close_deadline.take() {
+            self.has_passed(&mut deadline, now);
+            self.machine.put_off_close(deadline.end());
+            self.close_deadline = Some(deadline);
+        }
         self.machine.handle_timeout(now);
         self.dispatch_events();
         if self.watchdog.next_round <= now {
@@ -173,6 +193,7 @@ impl State {
         self.driver = Some(waker.clone());
         self.driver_is_writing = more_output;
         let others = self.machine.poll_timeout().into_iter().chain(self.next_due);
+        let others = others.chain(self.close_deadline.as_ref().map(|close| close.next_check(now)));
         let deadline = others.fold(self.watchdog.next_round, Instant::min);
         Turn::Continue { deadline, more_output }
     }
@@ -191,6 +212,8 @@ impl State {
                 self.phase = Phase::Closing;
                 self.close_all_lanes();
                 self.machine.close(self.timeout, now());
+                self.close_deadline =
+                    Some(Deadline::new(Awaited::ConnectionClose, self.timeout.into(), now()));
                 self.wake_driver();
             }
             (Phase::Disconnected, Some(outage)) => self.end(outage.cause.clone()),
@@ -294,6 +317,11 @@ impl State {
             Closed(cause) => self.handle_connection_closed(cause),
             Opened | Writable | Delivered(..) | Resolved(..) => {}
         }
+    }
+
+    #[inline]
+    fn update_traffic(&mut self, now: Instant) {
+        self.traffic.update(self.machine.totals(), self.machine.blocked().is_some(), now);
     }
 
     #[inline]

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 use std::task::{Poll, Waker, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leveret_codec::Message;
 
-use super::State;
 use super::calls::Call;
+use super::deadline::Limits;
 use super::lanes::{Lane, LaneId, Mode};
 use super::tickets::Failed;
+use super::{State, now};
 use crate::machine::{ChannelId, Token};
 use crate::{Error, PublishError, Result, Route};
 
@@ -19,20 +20,38 @@ pub(in crate::client) struct Terms {
     pub(in crate::client) lane: LaneId,
     pub(in crate::client) window: usize,
     pub(in crate::client) mandatory: bool,
+    /// How many publishes are in line before this one.
+    pub(in crate::client) waiting: usize,
 }
 
 impl Terms {
     /// The terms for a publish that must leave room for this many that have waited longer.
     #[inline]
     pub(in crate::client) fn behind(self, waiting: usize) -> Self {
-        Self { window: self.window.saturating_sub(waiting), ..self }
+        Self { waiting, ..self }
     }
+}
+
+/// A wait for a confirm that has timed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Overdue {
+    /// How many messages the connection had published when it began.
+    through: u64,
+    waited: Duration,
+    ended_at: Instant,
 }
 
 /// The channel and the confirm number that a flush waits to pass.
 type FlushMark = Option<(ChannelId, u64)>;
 
 impl State {
+    /// Takes note of a new publisher on a lane.
+    pub(in crate::client) fn add_publisher(&mut self, terms: Terms, timeout: Duration) {
+        let lane = self.lane(terms.lane);
+        lane.confirm_timeout = lane.confirm_timeout.max(timeout);
+        lane.least_window = lane.least_window.min(terms.window);
+    }
+
     /// Sends a message if there is room, and gives its ticket.
     #[inline]
     pub(in crate::client) fn publish(
@@ -75,11 +94,12 @@ impl State {
     pub(in crate::client) fn publish_unconfirmed(
         &mut self,
         lane: LaneId,
+        waiting: usize,
         route: &Route,
         message: &Message,
     ) -> Poll<Result<()>> {
         // The window matters only if a publisher has put the channel in confirm mode.
-        let terms = Terms { lane, window: usize::from(u16::MAX), mandatory: true };
+        let terms = Terms { lane, window: usize::from(u16::MAX), mandatory: true, waiting };
         let Lane { call, mode, .. } = self.lane(lane);
         if call.as_ref().is_some_and(Call::holds_up_publishing) {
             return Poll::Pending;
@@ -110,15 +130,16 @@ impl State {
         });
     }
 
-    pub(in crate::client) fn publish_count(&mut self) -> u64 {
-        self.tickets.published()
+    /// A ticket's lane, and how many messages the connection has published.
+    pub(in crate::client) fn start_waiting(&self, ticket: usize) -> (LaneId, u64) {
+        (self.tickets.get(ticket).lane, self.tickets.published())
     }
 
     #[inline]
     pub(in crate::client) fn poll_ticket(
         &mut self,
         key: usize,
-        timeout: Duration,
+        limits: Limits,
         waker: &Waker,
     ) -> Poll<Failed> {
         if let Some(failed) = self.tickets.poll(key, waker) {
@@ -126,9 +147,15 @@ impl State {
         }
         let (lane, serial) = (self.tickets.get(key).lane, self.tickets.get(key).serial);
         // Otherwise a silent broker would cost each of a thousand confirms its own timeout.
-        match self.lane(lane).overdue {
-            Some((published, after)) if serial <= published && after >= timeout => {
-                Poll::Ready(self.expire_ticket(key, timeout, 0))
+        match self.lanes[&lane].overdue {
+            Some(Overdue { through, waited, ended_at })
+                if serial <= through && self.last_confirm(lane) <= Some(ended_at) =>
+            {
+                let limit = limits.patience.filter(|_| self.is_held_up(lane));
+                match limit.unwrap_or(limits.timeout) {
+                    limit if limit <= waited => Poll::Ready(self.expire_ticket(key, limit, 0)),
+                    _ => Poll::Pending,
+                }
             }
             _ => Poll::Pending,
         }
@@ -143,7 +170,8 @@ impl State {
     ) -> Failed {
         let id = self.tickets.get(key).lane;
         if let Some(lane) = self.lanes.get_mut(&id) {
-            lane.overdue = lane.overdue.max(Some((earlier, after)));
+            let overdue = Overdue { through: earlier, waited: after, ended_at: now() };
+            lane.overdue = lane.overdue.max(Some(overdue));
         }
         self.tickets.give_up(key, &PublishError::InDoubt(self.timed_out(id, "a confirm", after)))
     }
@@ -177,10 +205,28 @@ impl State {
     fn poll_room(&mut self, terms: Terms) -> Poll<Result<(ChannelId, usize)>> {
         let channel = ready!(self.poll_channel(terms.lane))?;
         let unconfirmed = self.machine.unconfirmed(channel);
-        let room = terms.window.saturating_sub((unconfirmed.end - unconfirmed.start) as usize);
-        if room == 0 || self.output_is_full() || self.machine.is_paused(channel) {
+        let window = match terms.waiting {
+            0 => terms.window,
+            // Whoever is waiting may have a smaller window, which must get its turn to empty.
+            waiting => terms.window.min(self.lane(terms.lane).least_window).saturating_sub(waiting),
+        };
+        let room = window.saturating_sub((unconfirmed.end - unconfirmed.start) as usize);
+        if room == 0 || self.machine.is_paused(channel) {
+            return Poll::Pending;
+        }
+        if self.output_is_full() && !(terms.waiting == 0 && self.has_missed_a_turn(terms.lane)) {
             return Poll::Pending;
         }
         Poll::Ready(Ok((channel, room)))
+    }
+
+    /// Whether the output has been taken and filled again since the lane found it full. One message
+    /// may then go in all the same, or a busy channel could keep the others out for ever.
+    fn has_missed_a_turn(&mut self, id: LaneId) -> bool {
+        let taken = self.machine.totals().taken;
+        let refused_at = &mut self.lane(id).refused_at;
+        let has_missed = refused_at.is_some_and(|earlier| earlier != taken);
+        *refused_at = (!has_missed).then_some(taken);
+        has_missed
     }
 }

@@ -6,6 +6,7 @@ use leveret_codec::{Method, ShortStr};
 
 use super::inbox::{Inbox, Stage};
 use super::lanes::{LaneId, Link};
+use super::traffic::Traffic;
 use super::{Phase, State, now};
 use crate::client::recovery::Attempts;
 use crate::machine::{Answer, Machine};
@@ -65,6 +66,7 @@ impl State {
             return false;
         }
         (self.machine, self.peer, self.phase) = (machine, peer, Phase::Connected);
+        self.traffic = Traffic::new(self.traffic.prefetch, now());
         self.changed = true;
         self.lane(LaneId::REPLAY).outage = None;
         self.topology.replay_all();
@@ -105,7 +107,6 @@ impl State {
             self.close_lane(LaneId::REPLAY);
             return self.reopen_lanes();
         };
-        self.schedule(LaneId::REPLAY, self.timeout, now());
         // If the channel is gone, its end is the next event.
         if let Err(cause @ Error::Encode(_)) =
             self.machine.call(channel, method, Some(LaneId::REPLAY.call()))

@@ -8,11 +8,12 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::State;
+use super::deadline::CHECKS_PER_TIMEOUT;
 use super::lanes::{LaneId, Link};
+use super::traffic::Stopwatch;
 use crate::Error;
-use crate::machine::{ChannelId, Debt, deadline};
+use crate::machine::{ChannelId, Debt, Owed, deadline};
 
-const ROUNDS_PER_TIMEOUT: u32 = 4;
 const SHORTEST_ROUND: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
@@ -30,11 +31,12 @@ struct Watch {
     written_by: u64,
     /// Since it was known to be written. Counted in rounds, so a stall of this process adds little.
     waited: Option<Duration>,
+    stopwatch: Stopwatch,
 }
 
 impl Watchdog {
     pub(super) fn new(timeout: Duration, now: Instant) -> Self {
-        let interval = (timeout / ROUNDS_PER_TIMEOUT).max(SHORTEST_ROUND);
+        let interval = (timeout / CHECKS_PER_TIMEOUT).max(SHORTEST_ROUND);
         Self { next_round: deadline(now, interval), interval, pickups: 0, watches: HashMap::new() }
     }
 
@@ -45,12 +47,6 @@ impl Watchdog {
 }
 
 impl State {
-    /// Gives the broker at least this long for each confirm on the lane.
-    pub(in crate::client) fn allow_for_confirms(&mut self, id: LaneId, timeout: Duration) {
-        let lane = self.lane(id);
-        lane.confirm_timeout = lane.confirm_timeout.max(timeout);
-    }
-
     pub(super) fn watch_debts(&mut self, now: Instant) {
         let Watchdog { interval, pickups, .. } = self.watchdog;
         self.watchdog.next_round = deadline(now, interval);
@@ -59,19 +55,24 @@ impl State {
         if !self.is_connected() || self.machine.blocked().is_some() {
             return;
         }
+        self.update_traffic(now);
         for (id, channel) in self.watched_channels() {
-            for debt in self.machine.debts(channel) {
-                let fresh = Watch { written_by: pickups + 2, waited: None };
-                let Watch { written_by, waited } =
-                    earlier.remove(&(channel, debt)).unwrap_or(fresh);
-                let waited = (pickups >= written_by)
-                    .then(|| waited.map_or(Duration::ZERO, |so_far| so_far + interval));
+            for Owed { debt, request, .. } in self.machine.debts(channel) {
+                let mut watch = earlier.remove(&(channel, debt)).unwrap_or(Watch {
+                    written_by: pickups + 2,
+                    waited: None,
+                    stopwatch: Stopwatch::new(now),
+                });
+                watch.stopwatch.allow_for(&self.traffic, request, now);
+                let waited = watch.waited.map_or(Duration::ZERO, |so_far| so_far + interval);
+                watch.waited = (pickups >= watch.written_by)
+                    .then(|| waited.min(now - watch.stopwatch.since()));
                 let (waiting_for, limit) = self.allowance(id, debt);
-                if waited >= Some(limit) {
+                if watch.waited >= Some(limit) {
                     self.give_up_on(id, channel, Error::timeout(waiting_for, limit, None));
                     break;
                 }
-                self.watchdog.watches.insert((channel, debt), Watch { written_by, waited });
+                self.watchdog.watches.insert((channel, debt), watch);
             }
         }
     }

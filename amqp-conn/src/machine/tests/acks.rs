@@ -62,11 +62,12 @@ impl Ledger {
         let (tag, multiple, disposition) = match method {
             Method::BasicAck(ack) => (ack.delivery_tag, ack.multiple, Disposition::Ack),
             Method::BasicNack(nack) if nack.requeue => {
-                (nack.delivery_tag, nack.multiple, Disposition::Requeue)
+                (nack.delivery_tag, nack.multiple, Disposition::HandBack)
             }
             Method::BasicReject(reject) if !reject.requeue => {
                 (reject.delivery_tag, false, Disposition::Reject)
             }
+            Method::BasicReject(reject) => (reject.delivery_tag, false, Disposition::Requeue),
             _ => return false,
         };
         if !self.unsettled.contains(&tag) {
@@ -80,7 +81,7 @@ impl Ledger {
 
 #[test]
 fn the_broker_settles_exactly_what_the_owner_did() {
-    use Disposition::{Ack, AckAlone, Reject, Requeue};
+    use Disposition::{Ack, AckAlone, HandBack, Reject, Requeue};
     for seed in 0..300 {
         let rng = &mut Rng::with_seed(seed);
         let (mut script, id) = Script::with_consumer();
@@ -93,7 +94,7 @@ fn the_broker_settles_exactly_what_the_owner_did() {
             match (rng.u8(..10), any) {
                 (0..3, Some((receipt, _))) => {
                     let disposition =
-                        rng.choice([Ack, Ack, Ack, AckAlone, Requeue, Reject]).unwrap();
+                        rng.choice([Ack, Ack, Ack, AckAlone, Requeue, HandBack, Reject]).unwrap();
                     let is_first = !intended.contains_key(&receipt.tag);
                     assert_eq!(
                         script.machine.settle(receipt, disposition),

@@ -152,11 +152,13 @@ fn a_stream_is_never_asked_to_requeue() {
     let (mut script, id) = Script::with_channel();
     let arguments = FieldTable::builder().entry("x-stream-offset", "first").build().unwrap();
     script.subscribe(id, 1, basic::Consume { arguments, ..Default::default() });
-    for (tag, disposition) in [(1, Disposition::Requeue), (2, Disposition::Reject)] {
+    for (tag, disposition) in
+        (1..).zip([Disposition::Requeue, Disposition::HandBack, Disposition::Reject])
+    {
         let receipt = script.deliver(id, 1, tag);
         script.machine.settle(receipt, disposition);
     }
-    assert_eq!(script.written(), ["1 basic.ack ..=2"]);
+    assert_eq!(script.written(), ["1 basic.ack ..=3"]);
 }
 
 #[test]

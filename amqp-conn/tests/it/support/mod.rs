@@ -2,6 +2,7 @@
 
 mod logs;
 mod peer;
+mod slow;
 
 use std::io;
 use std::ops::Deref;
@@ -19,6 +20,7 @@ use tokio::time::{sleep, timeout};
 
 pub(crate) use self::logs::Logs;
 pub(crate) use self::peer::{Peer, Script};
+pub(crate) use self::slow::MEGABIT;
 
 /// The queue that [`Rig::connect`] declares.
 pub(crate) const JOBS: &str = "jobs";

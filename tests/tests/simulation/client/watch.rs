@@ -19,19 +19,23 @@ pub(crate) const INSTANT: Duration = Duration::from_millis(10);
 /// A future that has not been woken for this long must have a reason to wait, and must not be ready.
 const PROBE: Duration = Duration::from_millis(700);
 
-/// Awaits something that the client limits to one timeout, unless it is dropped first.
+/// Progress puts a deadline off, but no workload has more than this many timeouts' worth of it.
+pub(crate) const TIMEOUTS_PER_WAIT: u32 = 6;
+
+/// Awaits something that the client gives a deadline, unless it is dropped first.
 pub(crate) async fn attempt<T>(what: &str, work: impl Future<Output = T>) -> Option<T> {
     attempt_steps(what, 1, work).await
 }
 
-/// As [`attempt`], where the client allows each of so many steps a timeout.
+/// As [`attempt`], where the client allows each of so many steps a deadline.
 pub(crate) async fn attempt_steps<T>(
     what: &str,
     steps: usize,
     work: impl Future<Output = T>,
 ) -> Option<T> {
     if !(plan().drops_futures && world::is_stormy() && one_in(6)) {
-        return Some(finish(what, plan().timeout * steps as u32 + INSTANT, work).await);
+        let limit = plan().timeout * TIMEOUTS_PER_WAIT * steps as u32;
+        return Some(finish(what, limit, work).await);
     }
     // Dropped when it has just been woken, it holds an outcome that it has not seen.
     let outcome = match fastrand::bool() {
