@@ -85,6 +85,24 @@ fn a_malformed_or_misplaced_url_does_not_show_its_password() {
 }
 
 #[test]
+fn a_password_with_a_space_is_hidden_whole() {
+    let scene = Scene::embedded();
+    for url in [format!("amqp://me:12 {SECRET}@mq"), format!("amqps://mq?password=a {SECRET}")] {
+        for (line, code) in [("publish -q q", 1), ("queue info q", 2)] {
+            Running::start(scene.command(line).arg(&url)).wait().exited(code).never_said(SECRET);
+        }
+    }
+}
+
+#[test]
+fn an_at_sign_after_a_url_is_not_taken_for_the_end_of_a_password() {
+    const REASON: &str = "see http://wiki:8080/alarms for rabbit@mq1";
+    let scene = Scene::embedded();
+    scene.broker().block(REASON);
+    scene.run("publish -q q --declare -b one --confirm-timeout 1").exited(1).said(REASON);
+}
+
+#[test]
 fn a_missing_vhost_and_a_port_of_another_protocol_are_told_apart() {
     let scene = Scene::embedded();
     scene.run(&format!("queue info q -u {}/", scene.url)).exited(1).said("530").said("/%2F");
