@@ -1,5 +1,6 @@
 //! Requests to stop.
 
+use std::future::pending;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ pub(crate) fn stop_then_exit() -> Result<Stop> {
         first.await;
         drop(stop);
         sleep(ECHO).await;
-        let Ok(second) = stop_requested() else { return };
+        let Ok(second) = stop_repeated() else { return };
         stderr::print("Stopping after a last checkpoint. A second signal quits at once.");
         second.await;
         _ = QUIT.set(());
@@ -38,10 +39,21 @@ pub(crate) async fn quit() -> anyhow::Error {
     anyhow!("quit before the last checkpoint; what was not committed is still at its source")
 }
 
-/// Resolves at the first SIGINT or SIGTERM after this call, even one that comes before the future
-/// is polled. From this call on, neither signal ends the process by itself.
-#[cfg(unix)]
+/// Resolves at the first SIGINT, SIGTERM or SIGHUP after this call, even one that comes before the
+/// future is polled. From this call on, none of them ends the process by itself.
 pub(crate) fn stop_requested() -> Result<impl Future<Output = ()>> {
+    let (signalled, hung_up) = (stop_repeated()?, hang_up()?);
+    Ok(async {
+        tokio::select! {
+            () = signalled => {}
+            () = hung_up => {}
+        }
+    })
+}
+
+/// As [`stop_requested`] without SIGHUP, which a closing terminal and its shell may each send.
+#[cfg(unix)]
+pub(crate) fn stop_repeated() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for SIGINT")?;
@@ -56,11 +68,34 @@ pub(crate) fn stop_requested() -> Result<impl Future<Output = ()>> {
 
 /// Resolves at the first Ctrl-C after this call.
 #[cfg(windows)]
-pub(crate) fn stop_requested() -> Result<impl Future<Output = ()>> {
+pub(crate) fn stop_repeated() -> Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c().context("cannot listen for Ctrl-C")?;
     Ok(async move {
         interrupt.recv().await;
     })
+}
+
+/// Listening for SIGHUP would undo `nohup`, so it is left alone unless it is known not to be ignored.
+#[cfg(target_os = "linux")]
+fn hang_up() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    let is_heeded = ignored.is_some_and(|ignored| ignored & (1 << (libc::SIGHUP - 1)) == 0);
+    let listener = is_heeded.then(|| signal(SignalKind::hangup())).transpose();
+    let listener = listener.context("cannot listen for SIGHUP")?;
+    Ok(async {
+        let Some(mut listener) = listener else { return pending().await };
+        listener.recv().await;
+    })
+}
+
+/// Only Linux tells safe code whether SIGHUP is ignored, as it is under `nohup`.
+#[cfg(not(target_os = "linux"))]
+fn hang_up() -> Result<impl Future<Output = ()>> {
+    Ok(pending())
 }
 
 /// From this call on, a write past `ulimit -f` fails, where it would have killed the process.

@@ -17,7 +17,9 @@ pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::n
 pub(crate) fn print(message: impl Display) {
     let message = passwords::hide(&message.to_string());
     let lines: String = message.lines().map(|line| format!("{}\n", Escaped::new(line))).collect();
-    _ = BARS.suspend(|| io::stderr().write_all(lines.as_bytes()));
+    // `suspend` would panic once the terminal is gone. The bars come back at their next redraw.
+    _ = BARS.clear();
+    _ = io::stderr().write_all(lines.as_bytes());
 }
 
 /// A count with its noun, such as `1 message` or `1,024 messages`.

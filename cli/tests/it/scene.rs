@@ -80,6 +80,18 @@ impl Scene {
         command
     }
 
+    /// With SIGHUP set to `default` or `ignore`, whichever the tests themselves were started with.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn with_sighup(&self, handling: &str, line: &str) -> Command {
+        use std::process::Stdio;
+
+        let (inner, mut env) = (self.command(line), Command::new("env"));
+        env.arg(format!("--{handling}-signal=HUP")).arg(inner.get_program()).args(inner.get_args());
+        env.env("AMQP_URL", &self.url).current_dir(&self.folder);
+        env.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        env
+    }
+
     pub(crate) fn start(&self, line: &str) -> Running {
         Running::start(&mut self.command(line))
     }
@@ -183,10 +195,21 @@ impl Metrics {
 
     /// The value of a series, or 0 while there is none.
     pub(crate) fn get(&self, series: &str) -> usize {
-        let mut socket = TcpStream::connect(&self.0).unwrap();
-        socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        let page = io::read_to_string(socket).unwrap();
+        let page = self.response("/metrics");
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.map_or(0, |value| value.parse().unwrap())
+    }
+
+    /// The status and the text of `/health`.
+    pub(crate) fn health(&self) -> (u16, String) {
+        let response = self.response("/health");
+        let (head, text) = response.split_once("\r\n\r\n").unwrap();
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), text.to_owned())
+    }
+
+    fn response(&self, path: &str) -> String {
+        let mut socket = TcpStream::connect(&self.0).unwrap();
+        socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        io::read_to_string(socket).unwrap()
     }
 }

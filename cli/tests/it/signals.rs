@@ -1,5 +1,7 @@
 use rustix::process::Signal;
 
+#[cfg(target_os = "linux")]
+use crate::command::Running;
 use crate::scene::{Scene, closed_port, numbered};
 
 #[test]
@@ -27,6 +29,33 @@ fn a_job_that_is_stopped_short_of_its_end_exits_1() {
     publisher.stop().exited(1).said("Published 1 message").said("before the end of the input");
     consumer.stop().exited(1).said("Consumed 1 message").said("stopped early");
     scene.settles_at(0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_up_is_a_request_to_stop() {
+    let scene = Scene::embedded();
+    scene.load("one\n");
+    let mut consumer = Running::start(&mut scene.with_sighup("default", "consume -q q --report r"));
+    consumer.line();
+    consumer.signal(Signal::HUP);
+    consumer.wait().exited(0).said("Consumed 1 message");
+    assert_eq!(scene.json("r")["records_out"], 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_up_stays_ignored_as_under_nohup() {
+    let scene = Scene::embedded();
+    let mut consumer =
+        Running::start(&mut scene.with_sighup("ignore", "consume -q q --declare -c 3"));
+    for _ in 0..2 {
+        scene.load("more\n");
+        consumer.line();
+        consumer.signal(Signal::HUP);
+    }
+    scene.load("last\n");
+    consumer.wait().exited(0).said("Consumed 3 messages");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::pty::{self, OpenptFlags};
 
 use crate::command::{Running, Transcript};
@@ -24,15 +25,38 @@ struct Terminal {
 
 impl Terminal {
     fn start(mut command: Command) -> Self {
-        let keyboard = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
-        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
-        let path = pty::ptsname(&keyboard, Vec::new()).unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let open = || rustix::fs::open(&path, flags, Mode::empty()).unwrap();
-        command.env("TERM", "xterm").stdin(open()).stdout(open()).stderr(open());
+        let keyboard = attach(&mut command);
         let screen = Transcript::of(keyboard.try_clone().ok());
         Self { job: Running::start(&mut command), keyboard, screen }
     }
+}
+
+/// Gives the command a new terminal, which lasts as long as the file.
+fn attach(command: &mut Command) -> File {
+    let keyboard = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
+    fcntl_setfd(&keyboard, FdFlags::CLOEXEC).unwrap();
+    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+    let path = pty::ptsname(&keyboard, Vec::new()).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let open = || rustix::fs::open(&path, flags, Mode::empty()).unwrap();
+    command.env("TERM", "xterm").stdin(open()).stdout(open()).stderr(open());
+    keyboard
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_job_whose_terminal_has_gone_still_writes_its_report() {
+    let scene = Scene::embedded();
+    scene.load("one\n");
+    let mut command = scene.with_sighup("default", "consume -q q -o out --report r");
+    let terminal = attach(&mut command);
+    let mut job = Running::start(&mut command);
+    job.runs_until("it is written", || scene.read("out") == "one\n");
+    thread::sleep(REDRAWS);
+    drop(terminal);
+    job.signal(rustix::process::Signal::HUP);
+    job.wait().exited(0);
+    assert_eq!(scene.json("r")["records_out"], 1);
 }
 
 #[test]

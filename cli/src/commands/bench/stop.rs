@@ -37,7 +37,7 @@ impl Stop {
 /// Says what the last signal has done, and waits for the next.
 async fn another(notice: &str) {
     sleep(signals::ECHO).await;
-    let Ok(next) = signals::stop_requested() else { return pending().await };
+    let Ok(next) = signals::stop_repeated() else { return pending().await };
     stderr::print(notice);
     next.await;
 }
