@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::ErrorKind;
 
-use leveret_conn::{Error as BrokerError, PublishError, ReplyCode};
+use leveret_conn::{Error as BrokerError, PublishError, Reason};
 use leveret_connector::Error as JobError;
 
 const RAISE_THE_LIMIT: &str = "--max-message-bytes raises the limit";
@@ -76,7 +76,7 @@ pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
 }
 
 fn broker_hint(error: &BrokerError) -> Option<&'static str> {
-    Some(match (error, error.code()) {
+    Some(match (error, error.reason()) {
         (BrokerError::Connect { .. } | BrokerError::AllBrokersFailed(_), _) => {
             "check the URL; --wait waits for a broker that is starting, and `leveret broker` starts one to try things on"
         }
@@ -92,13 +92,16 @@ fn broker_hint(error: &BrokerError) -> Option<&'static str> {
         (BrokerError::Blocked(_), _) => {
             "the broker is short of memory or disk; run it again once its alarm has cleared"
         }
-        (_, Some(ReplyCode::NOT_FOUND)) if mentions(error, "no exchange") => {
+        (_, Some(Reason::NoExchange)) => {
             "check the name and the URL's virtual host; `leveret exchange declare` creates an exchange"
         }
-        (_, Some(ReplyCode::NOT_FOUND)) if mentions(error, "no queue") => {
+        (_, Some(Reason::NoQueue)) => {
             "check the name and the URL's virtual host; --declare or `leveret queue declare` creates a queue"
         }
-        (_, Some(ReplyCode::PRECONDITION_FAILED)) if mentions(error, "inequivalent arg") => {
+        (_, Some(Reason::QueueUnavailable)) => {
+            "the queue and its messages still exist; run it again once its node is back"
+        }
+        (_, Some(Reason::TypeDiffers | Reason::SettingDiffers)) => {
             "it exists with other settings; give the same ones, or delete it first"
         }
         _ => return None,

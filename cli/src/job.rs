@@ -1,16 +1,14 @@
 //! What every command that moves messages does around its pipeline.
 
-use std::net::{SocketAddr, TcpListener};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use leveret_connector::{Count, Ending, Meter};
-use metrics_exporter_prometheus::PrometheusBuilder;
 
 use crate::progress::{self, Goal};
 use crate::report::Report;
-use crate::{args, signals, stderr};
+use crate::{signals, stderr};
 
 /// The counts that a summary mentions if they are not zero.
 const MENTIONS: [(Count, &str); 9] = [
@@ -24,30 +22,6 @@ const MENTIONS: [(Count, &str); 9] = [
     (Count::Resent, "sent again"),
     (Count::Reconnects, "reconnects"),
 ];
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Monitoring")]
-pub(crate) struct MetricsArgs {
-    /// Serve Prometheus metrics at this address
-    #[arg(long, value_name = "HOST:PORT", value_parser = args::socket_address, global = true)]
-    metrics_listen: Option<SocketAddr>,
-}
-
-impl MetricsArgs {
-    /// Must come before any meter is made.
-    pub(crate) fn serve(&self) -> Result<()> {
-        let Some(asked) = self.metrics_listen else { return Ok(()) };
-        let serve = || {
-            // The exporter does not tell which port it has got, so port 0 is resolved first.
-            let address = TcpListener::bind(asked)?.local_addr()?;
-            PrometheusBuilder::new().with_http_listener(address).install()?;
-            anyhow::Ok(address)
-        };
-        let address = serve().with_context(|| format!("cannot serve metrics on {asked}"))?;
-        stderr::print(format_args!("Metrics are at http://{address}/metrics"));
-        Ok(())
-    }
-}
 
 /// A job as its user sees it.
 pub(crate) struct Job {

@@ -9,7 +9,9 @@ mod failure;
 mod job;
 mod logging;
 mod maybe;
+mod monitoring;
 mod passwords;
+mod presence;
 mod progress;
 mod report;
 mod signals;
@@ -48,7 +50,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
+    let words: Vec<_> = std::env::args_os().collect();
+    let cli = args::parse(&words).unwrap_or_else(|error| exit_with_usage(&error));
     logging::install();
     let Err(error) = run_and_report(cli) else { return ExitCode::SUCCESS };
     stderr::print(format_args!("error: {}", failure::describe(&error)));

@@ -64,6 +64,7 @@ fn clear(file: &File, path: &Path, data: Option<&Path>) -> Result<()> {
     }
     // As with `--report /dev/stdout >> log`.
     if !is(Handle::stdout()) && !is(Handle::stderr()) {
+        // Windows does not let a handle that appends truncate, so this takes one of its own.
         File::create(path)?;
     }
     Ok(())

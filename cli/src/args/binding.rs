@@ -1,6 +1,9 @@
 use std::fmt;
 
-use leveret_conn::{Binding, FieldValue, HeaderMatch};
+use leveret_conn::{Binding, HeaderMatch};
+
+use super::Field;
+use crate::stderr;
 
 /// Which of an exchange's messages a binding takes.
 #[derive(Debug, clap::Args)]
@@ -13,28 +16,38 @@ pub(crate) struct BindingArgs {
     #[arg(short, long, value_name = "KEY", default_value = "")]
     routing_key: String,
 
-    /// On a headers exchange, a text header that a message must have; may be repeated
-    #[arg(short = 'H', long, value_name = "KEY=VALUE", value_parser = super::pair)]
-    header: Vec<(String, String)>,
+    /// On a headers exchange, a header that a message must have; may be repeated. It is text, unless it has a type, as in KEY::int=2
+    #[arg(short = 'H', long, value_name = "KEY=VALUE", value_parser = super::header)]
+    header: Vec<Field>,
 
     /// Take a message that has any one of the headers, and not only one that has all
     #[arg(long)]
     match_any: bool,
 
-    /// Any other argument; a whole number, true or false is sent as such. May be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = super::pair)]
-    arg: Vec<(String, String)>,
+    /// Any other argument; may be repeated. A whole number, true or false is sent as such, unless the key is known or has a type, as in KEY::string=2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::argument)]
+    arg: Vec<Field>,
 }
 
 impl BindingArgs {
     pub(crate) fn complete(&self, binding: Binding) -> Binding {
-        let headers = self.header.iter().map(|(key, value)| (key, value.as_str().into()));
-        let arguments = self.arg.iter().map(|(key, value)| (key, FieldValue::infer(value)));
-        let binding = headers
-            .chain(arguments)
-            .fold(binding, |binding, (key, value)| binding.argument(key, value));
+        let fields = self.header.iter().chain(&self.arg);
+        let binding =
+            fields.fold(binding, |binding, it| binding.argument(&it.key, it.value.clone()));
         let binding = binding.routing_key(&self.routing_key);
         if self.match_any { binding.header_match(HeaderMatch::Any) } else { binding }
+    }
+
+    /// A headers exchange never matches the number 2 with the text "2".
+    pub(crate) fn hint_at_types(&self) {
+        let is_matched = |field: &&Field| field.is_ambiguous && !field.key.starts_with("x-");
+        for Field { key, value, .. } in self.arg.iter().filter(is_matched) {
+            let kind = if value.as_bool().is_some() { "bool" } else { "int" };
+            stderr::print(format_args!(
+                "hint: --arg made {key} of type {kind}, which matches no text header; publish with \
+                 -H {key}::{kind}=VALUE, or bind to text with -H {key}=VALUE"
+            ));
+        }
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct BrokerArgs {
 #[command(next_help_heading = "Connection")]
 pub(crate) struct ConnectArgs {
     /// Keep trying while the broker cannot be reached, for ever or for this long
-    #[arg(long, value_name = "SECONDS", require_equals = true, value_parser = super::seconds, global = true)]
+    #[arg(long, value_name = "DURATION", require_equals = true, value_parser = super::duration, global = true)]
     wait: Option<Option<Duration>>,
 
     /// Trust the CA certificates in this PEM file, in place of the system's
@@ -60,7 +60,7 @@ pub(crate) struct ConnectArgs {
     tls_insecure: bool,
 
     /// How to log in; external uses the client certificate
-    #[arg(long, value_name = "NAME", ignore_case = true, global = true)]
+    #[arg(long, value_name = "NAME", global = true)]
     auth_mechanism: Option<MechanismArg>,
 }
 

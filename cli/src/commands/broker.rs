@@ -19,12 +19,12 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Where to listen. Whoever can reach this address can log in
+    /// Where to listen; without HOST, on every IPv4 interface. Whoever can reach this address can log in
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672", value_parser = args::socket_address)]
     listen: SocketAddr,
 
     /// Block publishers while messages take more memory than this
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size::<usize>)]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size(1..=usize::MAX))]
     memory_limit: usize,
 }
 

@@ -2,12 +2,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use leveret_conn::StreamOffset;
-use leveret_connector::{AckMode, DedupeBy, Ending, FileSink, Meter, Pipeline, RabbitSource};
+use leveret_connector::{AckMode, DedupeBy, Ending, FileSink, Pipeline, RabbitSource};
 
 use crate::args::{self, BrokerArgs, FormatArg, QueueTypeArg};
 use crate::failure::Usage;
-use crate::job::{Job, MetricsArgs};
+use crate::job::Job;
 use crate::maybe::Maybe;
+use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
 use crate::report::Report;
 
@@ -38,7 +39,7 @@ pub(crate) struct Args {
     format: FormatArg,
 
     /// Wait for this many messages, and stop. No other is delivered
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", value_parser = args::count(0..=u64::MAX))]
     count: Option<u64>,
 
     /// Stop when the queue is empty
@@ -46,11 +47,11 @@ pub(crate) struct Args {
     until_empty: bool,
 
     /// The most unacked messages that each reader holds [default: 256]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = args::count(0..=u16::MAX))]
     prefetch: Option<u16>,
 
     /// How many readers compete for each queue
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(0..=usize::MAX))]
     parallelism: usize,
 
     /// How messages are acked
@@ -66,11 +67,11 @@ pub(crate) struct Args {
     queue_type: Option<QueueTypeArg>,
 
     /// Where a stream with no checkpoint starts: first, last, next, an offset, @SECONDS since 1970, or an age such as 2h [default: first]
-    #[arg(long, value_name = "OFFSET")]
+    #[arg(long, value_name = "OFFSET", value_parser = args::stream_offset)]
     stream_offset: Option<StreamOffset>,
 
     /// The largest message to accept
-    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size::<u64>)]
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size(1..=u64::MAX))]
     max_message_bytes: u64,
 
     /// Record progress here, and resume from it. What `publish --checkpoint-dir` loaded is then written exactly once
@@ -82,7 +83,7 @@ pub(crate) struct Args {
     dedupe_by: Option<DedupeArg>,
 
     /// How many of the latest ids count as recent [default: 1000000]
-    #[arg(long, value_name = "N", requires = "dedupe_by")]
+    #[arg(long, value_name = "N", requires = "dedupe_by", value_parser = args::count(0..=usize::MAX))]
     dedupe_window: Option<usize>,
 
     #[command(flatten)]
@@ -110,10 +111,10 @@ enum DedupeArg {
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let (source, sink) = (args.source()?, args.sink());
-    args.metrics.serve()?;
+    let [meter] = args.metrics.meters(["consume"])?;
     let goal = args.count.map_or(Goal::Unknown, Goal::Messages);
     let job = Job {
-        meter: Meter::new("consume"),
+        meter,
         verb: "Consumed",
         goal: if args.path().is_some() { goal } else { goal.beside_stdout() },
         fate_of_the_rest: "Received and not written, so still in the queue",

@@ -1,8 +1,9 @@
 use anyhow::Result;
-use leveret_conn::{Binding, Exchange, FieldValue};
+use leveret_conn::{Binding, Connection, Exchange};
 
-use crate::args::{self, BindingArgs, BrokerArgs};
+use crate::args::{self, BindingArgs, BrokerArgs, Field};
 use crate::maybe::Maybe;
+use crate::presence::Presence;
 use crate::stderr;
 
 const EXAMPLES: &str = "\
@@ -66,9 +67,9 @@ struct Declaration {
     /// Pass what it cannot route to this exchange
     #[arg(long, value_name = "EXCHANGE")]
     alternate_exchange: Option<String>,
-    /// Any other argument; a whole number, true or false is sent as such. May be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair)]
-    arg: Vec<(String, String)>,
+    /// Any other argument; may be repeated. A whole number, true or false is sent as such, unless the key is known or has a type, as in KEY::string=2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = args::argument)]
+    arg: Vec<Field>,
 }
 
 pub(crate) async fn run(Args { action, broker }: Args) -> Result<()> {
@@ -83,6 +84,7 @@ pub(crate) async fn run(Args { action, broker }: Args) -> Result<()> {
             connection
                 .bind(binding.complete(Binding::between_exchanges(&binding.exchange, &name)))
                 .await?;
+            binding.hint_at_types();
             format!("Bound exchange {name:?} to {binding}")
         }
         Action::Unbind(Bound { name, binding }) => {
@@ -91,32 +93,36 @@ pub(crate) async fn run(Args { action, broker }: Args) -> Result<()> {
                 .await?;
             format!("Removed any binding of exchange {name:?} to {binding}")
         }
-        Action::Delete { name, .. }
-            if super::is_missing(connection.inspect_exchange(&name).await) =>
-        {
-            format!("There is no exchange {name:?} to delete")
-        }
-        Action::Delete { name, if_unused } => {
-            match if_unused {
-                true => connection.delete_exchange_if_unused(&name).await?,
-                false => connection.delete_exchange(&name).await?,
-            }
-            format!("Deleted exchange {name:?}")
-        }
+        Action::Delete { name, if_unused } => delete(&connection, &name, if_unused).await?,
     };
     stderr::print(summary);
     Ok(connection.close().await?)
 }
 
+/// Gives the summary.
+async fn delete(connection: &Connection, name: &str, if_unused: bool) -> Result<String> {
+    // The broker would call a misspelt name deleted.
+    let doubt = match Presence::of(connection.inspect_exchange(name).await)? {
+        Presence::Missing(_) => return Ok(format!("There is no exchange {name:?} to delete")),
+        Presence::Unknown => ", if there was one",
+        Presence::Found(()) => "",
+    };
+    match if_unused {
+        true => connection.delete_exchange_if_unused(name).await?,
+        false => connection.delete_exchange(name).await?,
+    }
+    Ok(format!("Deleted exchange {name:?}{doubt}"))
+}
+
 impl Declaration {
     fn into_exchange(self) -> Exchange {
-        let exchange = Exchange::new(self.name, self.kind)
+        let standard = ["direct", "fanout", "topic", "headers"].map(|kind| (kind, kind));
+        let kind = args::choice(&self.kind, &standard).unwrap_or(&self.kind);
+        let exchange = Exchange::new(self.name, kind)
             .durable(!self.transient)
             .auto_delete(self.auto_delete)
             .internal(self.internal)
             .maybe(self.alternate_exchange, Exchange::alternate_exchange);
-        self.arg.into_iter().fold(exchange, |exchange, (key, value)| {
-            exchange.argument(key, FieldValue::infer(&value))
-        })
+        self.arg.into_iter().fold(exchange, |exchange, it| exchange.argument(it.key, it.value))
     }
 }

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use leveret_conn::ConnectionBuilder;
-use leveret_connector::{ExchangeFederation, Meter, OnError, QueueFederation};
+use leveret_connector::{ExchangeFederation, OnError, QueueFederation};
 
 use crate::args::{self, BrokerArgs, OnErrorArgs, QueueTypeArg};
-use crate::job::{Job, MetricsArgs};
+use crate::job::Job;
 use crate::maybe::Maybe;
+use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
 use crate::report::Report;
 use crate::signals::Stop;
@@ -60,7 +61,7 @@ struct Links {
     upstream_name: Option<String>,
 
     /// The most unacked messages of each link [default: 1000 for an exchange, 50 for a queue]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = args::count(0..=u16::MAX))]
     prefetch: Option<u16>,
 
     /// Keep a message's user-id even if it is not the downstream's login
@@ -78,7 +79,7 @@ struct ExchangeArgs {
     binding_key: Vec<String>,
 
     /// The most links that a message may pass
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(0..=u8::MAX))]
     max_hops: u8,
 
     /// Name the queue on each upstream leveret.federation.NAME [default: after the exchange and the downstream's cluster name]
@@ -90,11 +91,11 @@ struct ExchangeArgs {
     queue_type: Option<QueueTypeArg>,
 
     /// Let the broker delete that queue, with its messages, when it has been unused for this long
-    #[arg(long, value_name = "SECONDS", value_parser = args::seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     expires: Option<Duration>,
 
     /// Let the broker drop a message that has waited there for this long
-    #[arg(long, value_name = "SECONDS", value_parser = args::seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     message_ttl: Option<Duration>,
 
     #[command(flatten)]
@@ -102,9 +103,9 @@ struct ExchangeArgs {
 }
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
-    args.metrics.serve()?;
+    let [meter] = args.metrics.meters(["federate"])?;
     let job = Job {
-        meter: Meter::new("federate"),
+        meter,
         verb: "Federated",
         goal: Goal::Unknown,
         fate_of_the_rest: "Received and not confirmed, so still upstream",

@@ -18,7 +18,6 @@ mod sql;
 use std::path::Path;
 
 use anyhow::Result;
-use leveret_conn::ReplyCode;
 
 use crate::report::Report;
 
@@ -70,8 +69,4 @@ impl Command {
             _ => None,
         }
     }
-}
-
-fn is_missing<T>(inspected: leveret_conn::Result<T>) -> bool {
-    inspected.is_err_and(|error| error.code() == Some(ReplyCode::NOT_FOUND))
 }

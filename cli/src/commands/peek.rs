@@ -22,7 +22,7 @@ pub(crate) struct Args {
     queue: String,
 
     /// The most messages to show
-    #[arg(short, long, value_name = "N", default_value = "10")]
+    #[arg(short, long, value_name = "N", default_value = "10", value_parser = args::count(0..=u16::MAX))]
     count: u16,
 
     /// How the output is laid out

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use leveret_conn::ConnectionBuilder;
-use leveret_connector::{Ending, FileSource, Format, Meter, OnError, Pipeline, RabbitSink};
+use leveret_connector::{Count, Ending, FileSource, Format, OnError, Pipeline, RabbitSink};
 
-use crate::args::{self, BrokerArgs, FormatArg, PolicyArgs, QueueTypeArg};
+use crate::args::{self, BrokerArgs, Field, FormatArg, PolicyArgs, QueueTypeArg};
 use crate::failure::Usage;
-use crate::job::{Job, MetricsArgs};
+use crate::job::Job;
 use crate::maybe::Maybe;
+use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
 use crate::report::Report;
 use crate::stderr;
@@ -43,7 +44,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "KEY", conflicts_with_all = ["queue", "keep_routes"])]
     routing_key: Option<String>,
 
-    /// Send each message of a dump to the exchange and key that it first had
+    /// Send each message of a dump by the exchange and key with which it reached the dumped queue. For a dead letter, that is its last route and not its first
     #[arg(long, group = "destination")]
     keep_routes: bool,
 
@@ -55,9 +56,9 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["file", "format", "checkpoint_dir"])]
     body: Option<String>,
 
-    /// Set this text header on each message; may be repeated
-    #[arg(short = 'H', long, value_name = "KEY=VALUE", value_parser = args::pair)]
-    header: Vec<(String, String)>,
+    /// Set this header on each message; may be repeated. It is text, unless it has a type: KEY::int=2, or float, bool or timestamp
+    #[arg(short = 'H', long, value_name = "KEY=VALUE", value_parser = args::header)]
+    header: Vec<Field>,
 
     /// The content type of each message that has none [default: application/json, and none for a dump]
     #[arg(short = 'C', long, value_name = "TYPE")]
@@ -76,15 +77,15 @@ pub(crate) struct Args {
     queue_type: Option<QueueTypeArg>,
 
     /// Give up on a message that is still unconfirmed after this long
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = args::seconds)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = args::duration)]
     confirm_timeout: Duration,
 
     /// The most messages that await a confirm; 1 keeps the order through any failure [default: 1000]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = args::count(0..=usize::MAX))]
     max_unconfirmed: Option<usize>,
 
     /// The largest message; the broker's own limit may be lower
-    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size::<u64>)]
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = args::size(1..=u64::MAX))]
     max_message_bytes: u64,
 
     /// Keep a dumped message's user-id even if it is not this login's
@@ -114,9 +115,9 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         ),
         None => input(args.file.as_deref(), args.format)?,
     };
-    args.metrics.serve()?;
+    let [meter] = args.metrics.meters(["publish"])?;
     let job = Job {
-        meter: Meter::new("publish"),
+        meter,
         verb: "Published",
         goal,
         fate_of_the_rest: "Read and not confirmed, so perhaps not delivered",
@@ -126,9 +127,23 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         .stop_timeout(args.confirm_timeout)
         .meter(job.meter.clone())
         .maybe(args.checkpoint_dir, Pipeline::checkpoint_dir);
-    let ending = job.watch(report, |stop| pipeline.run_until(stop)).await?;
+    let ending = job.watch(report, |stop| pipeline.run_until(stop)).await;
+    if args.exchange.is_some() && job.meter.get(Count::Unroutable) > 0 {
+        hint_at_types(&args.header);
+    }
+    let ending = ending?;
     ensure!(ending == Ending::Finished, "stopped before the end of the input");
     Ok(())
+}
+
+/// A headers exchange never matches the text "2" with the number 2.
+fn hint_at_types(headers: &[Field]) {
+    for Field { key, .. } in headers.iter().filter(|header| header.is_ambiguous) {
+        stderr::print(format_args!(
+            "hint: -H made {key} text, which matches no binding to a number or a boolean; \
+             -H {key}::int=VALUE or -H {key}::bool=VALUE does"
+        ));
+    }
 }
 
 /// The file, or stdin if there is none or it is `-`.
@@ -167,8 +182,7 @@ impl Args {
         let is_dump = self.format == FormatArg::Dump;
         let sink = RabbitSink::new(broker.clone());
         let sink = if is_dump { sink.keep_properties() } else { sink.persistent(!self.transient) };
-        let sink =
-            self.header.iter().fold(sink, |sink, (key, value)| sink.header(key, value.as_str()));
+        let sink = self.header.iter().fold(sink, |sink, it| sink.header(&it.key, it.value.clone()));
         let to_declare = self.queue.as_ref().filter(|_| self.declare);
         let window = self.max_unconfirmed.or(self.broker.first_url()?.confirms_each().then_some(1));
         let on_unroutable = self.policy.on_unroutable(broker)?;

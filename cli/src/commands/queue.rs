@@ -2,10 +2,11 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use leveret_conn::{Binding, Connection, DeleteIf, FieldValue, Overflow, Queue, QueueInfo};
+use leveret_conn::{Binding, Connection, DeleteIf, Overflow, Queue, QueueInfo};
 
-use crate::args::{self, BindingArgs, BrokerArgs, QueueTypeArg};
+use crate::args::{self, BindingArgs, BrokerArgs, Field, QueueTypeArg};
 use crate::maybe::Maybe;
+use crate::presence::Presence;
 use crate::report::Report;
 use crate::stderr;
 
@@ -79,14 +80,14 @@ struct Declaration {
     #[arg(long)]
     auto_delete: bool,
     /// Drop or dead-letter a message that has waited this long
-    #[arg(long, value_name = "SECONDS", value_parser = args::seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     message_ttl: Option<Duration>,
     /// The most ready messages
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = args::count(0..=u64::MAX))]
     max_length: Option<u64>,
     /// The most bytes of ready messages
-    #[arg(long, value_name = "SIZE", value_parser = args::size::<usize>)]
-    max_length_bytes: Option<usize>,
+    #[arg(long, value_name = "SIZE", value_parser = args::size(1..=u64::MAX))]
+    max_length_bytes: Option<u64>,
     /// What happens at a limit [default: the broker's, which is drop-head]
     #[arg(long, value_name = "ACTION")]
     overflow: Option<OverflowArg>,
@@ -97,11 +98,11 @@ struct Declaration {
     #[arg(long, value_name = "KEY", requires = "dead_letter_exchange")]
     dead_letter_routing_key: Option<String>,
     /// Deliver by priority, from 0 to this
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = args::count(0..=u8::MAX))]
     max_priority: Option<u8>,
-    /// Any other argument; a whole number, true or false is sent as such. May be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair)]
-    arg: Vec<(String, String)>,
+    /// Any other argument; may be repeated. A whole number, true or false is sent as such, unless the key is known or has a type, as in KEY::string=2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = args::argument)]
+    arg: Vec<Field>,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -124,6 +125,7 @@ pub(crate) async fn run(Args { action, broker }: Args, report: &mut Report) -> R
         }
         Action::Bind(Bound { name, binding }) => {
             connection.bind(binding.complete(Binding::new(&binding.exchange, &name))).await?;
+            binding.hint_at_types();
             stderr::print(format_args!("Bound queue {name:?} to {binding}"));
         }
         Action::Unbind(Bound { name, binding }) => {
@@ -160,10 +162,15 @@ async fn delete(
     report: &mut Report,
 ) -> Result<()> {
     // The broker would call a misspelt name deleted.
-    if super::is_missing(connection.inspect_queue(name).await) {
-        stderr::print(format_args!("There is no queue {name:?} to delete"));
-        return Ok(());
-    }
+    let doubt = match Presence::of(connection.inspect_queue(name).await) {
+        Ok(Presence::Missing(_)) => {
+            stderr::print(format_args!("There is no queue {name:?} to delete"));
+            return Ok(());
+        }
+        Ok(Presence::Unknown) => " if there was one",
+        // A queue that has crashed, or is another connection's, is for the delete to answer for.
+        Ok(Presence::Found(_)) | Err(_) => "",
+    };
     let count = match (if_empty, if_unused) {
         (false, false) => connection.delete_queue(name).await,
         (true, false) => connection.delete_queue_if(name, DeleteIf::Empty).await,
@@ -171,7 +178,8 @@ async fn delete(
         (true, true) => connection.delete_queue_if(name, DeleteIf::EmptyAndUnused).await,
     }?;
     report.set("messages", count);
-    stderr::print(format_args!("Deleted queue {name:?}, with {}", stderr::messages(count.into())));
+    let messages = stderr::messages(count.into());
+    stderr::print(format_args!("Deleted queue {name:?}{doubt}, with {messages}"));
     Ok(())
 }
 
@@ -187,14 +195,12 @@ impl Declaration {
             .auto_delete(self.auto_delete)
             .maybe(self.message_ttl, Queue::message_ttl)
             .maybe(self.max_length, Queue::max_length)
-            .maybe(self.max_length_bytes.map(|bytes| bytes as u64), Queue::max_length_bytes)
+            .maybe(self.max_length_bytes, Queue::max_length_bytes)
             .maybe(self.overflow.map(Overflow::from), Queue::overflow)
             .maybe(self.dead_letter_exchange, Queue::dead_letter_exchange)
             .maybe(self.dead_letter_routing_key, Queue::dead_letter_routing_key)
             .maybe(self.max_priority, Queue::max_priority);
-        self.arg
-            .iter()
-            .fold(queue, |queue, (key, value)| queue.argument(key, FieldValue::infer(value)))
+        self.arg.into_iter().fold(queue, |queue, it| queue.argument(it.key, it.value))
     }
 }
 

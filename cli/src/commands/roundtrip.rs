@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use crate::args::{BrokerArgs, FormatArg};
-use crate::job::MetricsArgs;
+use crate::monitoring::MetricsArgs;
 use crate::progress;
 use crate::report::Report;
 use crate::{signals, stderr};
@@ -25,6 +25,9 @@ const EXAMPLES: &str = "\
 Examples:
   leveret roundtrip orders.jsonl                      Through the embedded broker
   leveret roundtrip orders.jsonl -u amqp://localhost  Through a RabbitMQ of yours";
+
+const SENT: &str = "sent";
+const RECEIVED: &str = "received";
 
 /// Publishers are blocked above this, so that memory does not grow with the file.
 const EMBEDDED_BACKLOG_BYTES: u64 = 32 << 20;
@@ -65,7 +68,7 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         let embedded = embedded.context("cannot start the embedded broker")?;
         (Connection::builder(embedded.url()), "the embedded broker".to_owned(), Some(embedded))
     };
-    args.metrics.serve()?;
+    let [out, back] = args.metrics.meters([SENT, RECEIVED])?;
     let queue = format!("leveret.roundtrip.{:016x}", fastrand::u64(..));
     let mut stop = signals::stop_then_exit()?;
     let admin = tokio::select! {
@@ -77,7 +80,7 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         stderr::print(format_args!("Going through queue {queue}"));
     }
 
-    let (out, back, started) = (Leg::new("sent"), Leg::new("received"), Instant::now());
+    let (out, back, started) = (Leg::new(SENT, out), Leg::new(RECEIVED, back), Instant::now());
     let ending = tokio::select! {
         biased;
         ending = travel(source, &broker, &queue, &out, &back, stop) => ending,
@@ -134,8 +137,8 @@ async fn travel(
 }
 
 impl Leg {
-    fn new(name: &'static str) -> Self {
-        Self { name, meter: Meter::new(name), digest: Arc::default() }
+    fn new(name: &'static str, meter: Meter) -> Self {
+        Self { name, meter, digest: Arc::default() }
     }
 
     /// A body and a line end, so that a plain file's digest is the one that `sha256sum` gives.

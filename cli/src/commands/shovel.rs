@@ -1,12 +1,15 @@
+use std::env;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use leveret_conn::{ConnectionBuilder, Recovery};
-use leveret_connector::{DeleteAfter, Ending, Meter, Shovel};
+use leveret_connector::{DeleteAfter, Ending, Shovel};
 
 use crate::args::{self, ConnectArgs, PolicyArgs, QueueTypeArg};
-use crate::job::{Job, MetricsArgs};
+use crate::failure::Usage;
+use crate::job::Job;
 use crate::maybe::Maybe;
+use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
 use crate::report::Report;
 
@@ -26,8 +29,8 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("source").required(true))]
 pub(crate) struct Args {
-    /// The source broker; repeat it for failover
-    #[arg(long, value_name = "URL", required = true, env = "AMQP_SRC_URI", hide_env_values = true)]
+    /// The source broker; repeat it for failover [default: AMQP_URL]
+    #[arg(long, value_name = "URL", env = "AMQP_SRC_URI", hide_env_values = true)]
     src_uri: Vec<String>,
 
     /// Take the messages of this queue, which must exist
@@ -43,21 +46,15 @@ pub(crate) struct Args {
     src_exchange_key: Option<String>,
 
     /// The most unacked messages that each reader holds
-    #[arg(long, value_name = "N", default_value = "1000", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = args::count(1..=u16::MAX))]
     src_prefetch_count: u16,
 
     /// When to end: never, queue-length (what is there at the start), or a number of messages
     #[arg(long, value_name = "WHEN", default_value = "never", value_parser = delete_after)]
     src_delete_after: DeleteAfter,
 
-    /// The destination broker; repeat it for failover
-    #[arg(
-        long,
-        value_name = "URL",
-        required = true,
-        env = "AMQP_DEST_URI",
-        hide_env_values = true
-    )]
+    /// The destination broker; repeat it for failover [default: AMQP_URL]
+    #[arg(long, value_name = "URL", env = "AMQP_DEST_URI", hide_env_values = true)]
     dest_uri: Vec<String>,
 
     /// Send straight to this queue
@@ -89,19 +86,19 @@ pub(crate) struct Args {
     queue_type: Option<QueueTypeArg>,
 
     /// Let the broker delete the source exchange's queue when it has been unused for this long
-    #[arg(long, value_name = "SECONDS", conflicts_with = "src_queue", value_parser = args::seconds)]
+    #[arg(long, value_name = "DURATION", conflicts_with = "src_queue", value_parser = args::duration)]
     expires: Option<Duration>,
 
     /// Wait up to this long between attempts to reconnect; 0 makes a loss final [default: from 0.1 to 5]
-    #[arg(long, value_name = "SECONDS", value_parser = delay)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration_or_zero)]
     reconnect_delay: Option<Duration>,
 
     /// How many readers compete for the queue; only one keeps the order
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(0..=usize::MAX))]
     parallelism: usize,
 
-    /// The most messages a second
-    #[arg(long, value_name = "N", value_parser = args::rate)]
+    /// The most messages a second, or in another period, as in 30/min
+    #[arg(long, value_name = "RATE", value_parser = args::rate)]
     max_rate: Option<f64>,
 
     /// Keep a message's user-id even if it is not the destination's login
@@ -122,9 +119,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let shovel = args.shovel()?;
-    args.metrics.serve()?;
+    let [meter] = args.metrics.meters(["shovel"])?;
     let job = Job {
-        meter: Meter::new("shovel"),
+        meter,
         verb: "Moved",
         goal: match args.src_delete_after {
             DeleteAfter::Count(count) => Goal::Messages(count),
@@ -144,8 +141,8 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
 impl Args {
     fn shovel(&self) -> Result<Shovel> {
         let (src, dest) = (
-            self.broker(&self.src_uri, "shovel source")?,
-            self.broker(&self.dest_uri, "shovel destination")?,
+            self.broker(&or_default(&self.src_uri, "--src-uri")?, "shovel source")?,
+            self.broker(&or_default(&self.dest_uri, "--dest-uri")?, "shovel destination")?,
         );
         let (on_error, on_unroutable) =
             (self.policy.on_error(&dest)?, self.policy.on_unroutable(&dest)?);
@@ -190,17 +187,18 @@ impl Args {
     }
 }
 
-fn delete_after(text: &str) -> Result<DeleteAfter, &'static str> {
-    match text {
-        "never" => Ok(DeleteAfter::Never),
-        "queue-length" => Ok(DeleteAfter::QueueLength),
-        count => count
-            .parse()
-            .map(DeleteAfter::Count)
-            .map_err(|_| "expected never, queue-length or a number"),
+fn or_default(urls: &[String], flag: &str) -> Result<Vec<String>, Usage> {
+    if !urls.is_empty() {
+        return Ok(urls.to_vec());
     }
+    let url = env::var("AMQP_URL").ok().filter(|url| !url.is_empty());
+    url.map(|url| vec![url]).ok_or_else(|| Usage::new(format!("{flag} is needed, or AMQP_URL")))
 }
 
-fn delay(text: &str) -> Result<Duration, &'static str> {
-    if text == "0" { Ok(Duration::ZERO) } else { args::seconds(text) }
+fn delete_after(text: &str) -> Result<DeleteAfter, &'static str> {
+    let words = [("never", DeleteAfter::Never), ("queue-length", DeleteAfter::QueueLength)];
+    let count = || args::count(0..=u64::MAX)(text).ok().map(DeleteAfter::Count);
+    args::choice(text, &words)
+        .or_else(count)
+        .ok_or("expected never, queue-length or a whole number")
 }

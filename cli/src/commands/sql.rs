@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::job::MetricsArgs;
+use crate::monitoring::MetricsArgs;
 use crate::report::Report;
 
 const EXAMPLES: &str = "\
@@ -59,7 +59,7 @@ mod enabled {
     use std::path::Path;
 
     use anyhow::{Context, ensure};
-    use leveret_connector::{Ending, Error, Meter};
+    use leveret_connector::{Ending, Error};
 
     use super::{Args, Report, Result};
     use crate::failure::Usage;
@@ -83,9 +83,9 @@ mod enabled {
             stderr::print("The script is valid");
             return Ok(());
         }
-        args.metrics.serve()?;
+        let [meter] = args.metrics.meters(["sql"])?;
         let job = Job {
-            meter: Meter::new("sql"),
+            meter,
             verb: "Wrote",
             goal: Goal::Unknown,
             fate_of_the_rest: "Read and not written, so still at the source",

@@ -15,6 +15,8 @@ mod long_runs;
 mod monitoring;
 mod peek;
 mod publish;
+mod refusals;
+mod relay;
 mod roundtrip;
 mod scene;
 #[cfg(unix)]
@@ -27,3 +29,4 @@ mod terminal;
 mod tls;
 mod topology;
 mod usage;
+mod values;

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::net::TcpListener;
+use std::time::Duration;
 
+use leveret_tests::Proxy;
 use serde_json::{Value, json};
 
 use crate::command::Running;
@@ -96,6 +98,30 @@ fn metrics_are_served_while_a_job_runs() {
     publisher.write(b"held\n");
     let metrics = Metrics::of(&publisher);
     publisher.runs_until("it shows", || metrics.get("leveret_blocked{pipeline=\"publish\"}") == 1);
+}
+
+#[test]
+fn health_is_503_with_the_cause_while_the_broker_is_down_or_blocks() {
+    let scene = Scene::embedded();
+    let proxy = Proxy::start(&scene.url);
+    let flags = format!("-u {} --confirm-timeout 600 --metrics-listen 127.0.0.1:0", proxy.url());
+    let mut publisher = scene.start(&format!("publish -q q --declare {flags}"));
+    let metrics = Metrics::of(&publisher);
+    publisher.write(b"one\n");
+    publisher.runs_until("it flows", || scene.broker().messages("q").len() == 1);
+    assert_eq!(metrics.health(), (200, "OK".to_owned()));
+
+    proxy.refuse_for(Duration::from_secs(3600));
+    proxy.cut_connections();
+    publisher.wait_for("cannot connect");
+    let (status, cause) = metrics.health();
+    assert!(status == 503 && cause.contains("connect"), "{status} {cause}");
+    proxy.stop_refusing();
+    publisher.runs_until("it has recovered", || metrics.health().0 == 200);
+
+    scene.broker().block("low on disk");
+    publisher.write(b"two\n");
+    publisher.runs_until("it shows", || metrics.health() == (503, "blocked: low on disk".into()));
 }
 
 #[test]

@@ -1,18 +1,13 @@
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bytesize::ByteSize;
-use clap::builder::RangedU64ValueParser;
-use clap::value_parser;
-
 use super::sweep::Sweep;
-use crate::args::{self, BrokerArgs, QueueTypeArg};
+use crate::args::{self, BrokerArgs, Field, QueueTypeArg};
 
 /// The most publishers, consumers, connections or queues.
-pub(super) const MAX_PARTIES: u64 = 1000;
-const MAX_WINDOW: u64 = 1_000_000;
-const MAX_SIZE: u64 = 128 << 20;
+pub(super) const MAX_PARTIES: usize = 1000;
+const MAX_WINDOW: usize = 1_000_000;
+const MAX_SIZE: usize = 128 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,8 +37,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) knobs: Knobs,
 
-    /// Stop after this long [default: 10, unless there is a --count]
-    #[arg(long, value_name = "SECONDS", value_parser = args::seconds, help_heading = "Load")]
+    /// Stop after this long [default: 10s, unless there is a --count]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Load")]
     pub(super) duration: Option<Duration>,
 
     /// Run once for each value of a flag, as in size=100,1KiB,64KiB
@@ -56,7 +51,7 @@ pub(crate) struct Args {
 
     /// Once the load has ended, give up on confirms after this long without progress. Likewise,
     /// call a confirmed message lost once its queue is empty and nothing has come for this long
-    #[arg(long, value_name = "SECONDS", value_parser = args::seconds, default_value = "5")]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "5s")]
     #[arg(help_heading = "Load")]
     pub(super) patience: Duration,
 
@@ -66,8 +61,8 @@ pub(crate) struct Args {
     pub(super) queue: Vec<String>,
 
     /// An argument of each queue that is made, such as x-max-length=1000; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair, help_heading = "Topology")]
-    pub(super) queue_arg: Vec<(String, String)>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = args::argument, help_heading = "Topology")]
+    pub(super) queue_arg: Vec<Field>,
 
     /// Publish through this exchange, which is made if it is missing
     #[arg(short, long, help_heading = "Topology")]
@@ -95,54 +90,54 @@ pub(crate) struct Args {
 #[derive(Clone, Debug, Default, clap::Parser)]
 pub(super) struct Knobs {
     /// Stop after this many messages in all
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(short, long, value_name = "N", value_parser = args::count(1..=u64::MAX))]
     #[arg(help_heading = "Load")]
     pub(super) count: Option<u64>,
 
     /// The connections that publishers share, and as many for consumers [default: 1]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_PARTIES), help_heading = "Load")]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_PARTIES), help_heading = "Load")]
     pub(super) connections: Option<usize>,
 
     /// How many publishers, each on its own channel [default: one a queue]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_PARTIES))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_PARTIES))]
     #[arg(help_heading = "Publishing")]
     pub(super) publishers: Option<usize>,
 
     /// The length of each body [default: 1KiB]
-    #[arg(short, long, value_name = "BYTES", value_parser = size, help_heading = "Publishing")]
+    #[arg(short, long, value_name = "SIZE", value_parser = args::size(0..=MAX_SIZE), help_heading = "Publishing")]
     pub(super) size: Option<usize>,
 
     /// The messages of one call to publish, whose confirms are timed together [default: 100]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_WINDOW))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_WINDOW))]
     #[arg(help_heading = "Publishing")]
     pub(super) batch: Option<usize>,
 
     /// The most messages that a publisher has unconfirmed [default: 1000]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_WINDOW))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_WINDOW))]
     #[arg(help_heading = "Publishing")]
     pub(super) max_unconfirmed: Option<usize>,
 
     /// Messages a second in all. Latency then counts from when each was due [default: no limit]
-    #[arg(long, value_name = "N", value_parser = args::rate, help_heading = "Publishing")]
+    #[arg(long, value_name = "RATE", value_parser = args::rate, help_heading = "Publishing")]
     pub(super) rate: Option<f64>,
 
     /// How many consumers, each on its own channel [default: one a queue]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_PARTIES))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_PARTIES))]
     #[arg(help_heading = "Consuming")]
     pub(super) consumers: Option<usize>,
 
     /// The most messages that a consumer has unacked [default: 1000]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=u16::MAX))]
     #[arg(help_heading = "Consuming")]
     pub(super) prefetch: Option<u16>,
 
     /// The messages that share an ack [default: those that arrive together]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=u16::MAX))]
     #[arg(help_heading = "Consuming")]
     pub(super) ack_batch: Option<u16>,
 
     /// How many temporary queues [default: 1]
-    #[arg(long, value_name = "N", value_parser = within(1..=MAX_PARTIES))]
+    #[arg(long, value_name = "N", value_parser = args::count(1..=MAX_PARTIES))]
     #[arg(help_heading = "Topology")]
     pub(super) queues: Option<usize>,
 
@@ -164,14 +159,4 @@ pub(super) enum ExchangeType {
     Direct,
     Topic,
     Fanout,
-}
-
-fn within(range: RangeInclusive<u64>) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(range)
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse().ok().map(|size: ByteSize| size.as_u64());
-    let size = size.filter(|&size| size <= MAX_SIZE).map(|size| size as usize);
-    size.ok_or("expected a size of up to 128MiB, such as 100 or 64KiB")
 }

@@ -138,7 +138,7 @@ fn count_queues(args: &Args, knobs: &Knobs) -> Result<usize, Usage> {
     let named = args.queue.len();
     require(knobs.queues.is_none(), "--queues cannot be used with --queue or --routing-key")?;
     require(args.queue.iter().collect::<HashSet<_>>().len() == named, "a --queue is given twice")?;
-    require(named as u64 <= MAX_PARTIES, &format!("there are over {MAX_PARTIES} queues"))?;
+    require(named <= MAX_PARTIES, &format!("there are over {MAX_PARTIES} queues"))?;
     Ok(named)
 }
 

@@ -1,9 +1,10 @@
 use std::error::Error;
 use std::str::FromStr;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
 use super::args::Knobs;
+use crate::args;
 use crate::failure::Usage;
 
 const MAX_VALUES: usize = 100;
@@ -19,12 +20,12 @@ impl Sweep {
     /// `knobs`, as if the flag had been given with `value`.
     pub(super) fn apply(&self, value: &str, mut knobs: Knobs) -> Result<Knobs, Usage> {
         let flag = &self.flag;
-        knobs.try_update_from(["bench".to_owned(), format!("--{flag}={value}")]).map_err(
-            |error| {
-                let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-                Usage::new(format!("--sweep: {value:?} is no value for --{flag}{cause}"))
-            },
-        )?;
+        let matches = args::forgiving(Knobs::command_for_update())
+            .try_get_matches_from(["bench".to_owned(), format!("--{flag}={value}")]);
+        matches.and_then(|matches| knobs.update_from_arg_matches(&matches)).map_err(|error| {
+            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+            Usage::new(format!("--sweep: {value:?} is no value for --{flag}{cause}"))
+        })?;
         Ok(knobs)
     }
 }
@@ -33,13 +34,14 @@ impl FromStr for Sweep {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (flag, values) =
-            text.split_once('=').ok_or("expected FLAG=VALUES, such as batch=1,10,100")?;
+        let (flag, values) = args::key_and_value(text)
+            .map_err(|_| "expected FLAG=VALUES, such as batch=1,10,100")?;
         let knobs = Knobs::command();
         let flags: Vec<_> = knobs.get_arguments().filter_map(clap::Arg::get_long).collect();
-        if !flags.contains(&flag) {
+        let choices: Vec<_> = flags.iter().map(|&flag| (flag, flag)).collect();
+        let Some(flag) = args::choice(flag, &choices) else {
             return Err(format!("the flags that can be swept are {}", flags.join(", ")));
-        }
+        };
         let values: Vec<_> = values.split(',').map(|value| value.trim().to_owned()).collect();
         if values.len() > MAX_VALUES {
             return Err(format!("a sweep has at most {MAX_VALUES} values"));

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use leveret_conn::{Binding, Connection, Exchange, FieldValue, Queue, ReplyCode, Route};
+use leveret_conn::{Binding, Connection, Exchange, Queue, Reason, Route};
 
 use super::args::{Args, ExchangeType, Side};
 use super::plan::Plan;
 use crate::args::QueueTypeArg;
+use crate::presence::Presence;
 use crate::stderr;
 
 /// A temporary queue removes itself this long after a run that was killed.
@@ -37,7 +38,10 @@ impl Topology {
         let exchange = args.exchange.as_deref().unwrap_or_default();
         if let Some(key) = &args.routing_key {
             if !exchange.is_empty() {
-                self.admin.inspect_exchange(exchange).await?;
+                let inspected = self.admin.inspect_exchange(exchange).await;
+                if let Presence::Missing(refusal) = Presence::of(inspected)? {
+                    return Err(refusal.into());
+                }
                 self.check_type(exchange, args.exchange_type).await?;
             }
             self.routes.push(Route::new(exchange, key)?);
@@ -96,7 +100,7 @@ impl Topology {
     }
 
     async fn ensure_exchange(&mut self, name: &str, kind: Option<ExchangeType>) -> Result<()> {
-        if found(self.admin.inspect_exchange(name).await)?.is_some() {
+        if !matches!(Presence::of(self.admin.inspect_exchange(name).await)?, Presence::Missing(_)) {
             return self.check_type(name, kind).await;
         }
         let exchange = exchange(name, kind.unwrap_or(ExchangeType::Direct));
@@ -105,19 +109,14 @@ impl Topology {
         self.unlist_if_refused(declared)
     }
 
-    /// Only declaring an existing exchange again shows its type. A refusal names the first setting
-    /// that differs, and the type is compared first.
+    /// Only declaring an existing exchange again shows its type.
     async fn check_type(&self, name: &str, kind: Option<ExchangeType>) -> Result<()> {
         let Some(kind) = kind else { return Ok(()) };
-        let Err(error) = self.admin.declare_exchange(exchange(name, kind)).await else {
-            return Ok(());
-        };
-        let text = error.to_string();
-        if text.contains("inequivalent arg '") && !text.contains("inequivalent arg 'type'") {
-            return Ok(());
+        match self.admin.declare_exchange(exchange(name, kind)).await {
+            Err(refusal) if refusal.reason() == Some(Reason::SettingDiffers) => Ok(()),
+            declared => declared
+                .context(format!("cannot confirm that exchange {name:?} has this --exchange-type")),
         }
-        Err(error)
-            .context(format!("cannot confirm that exchange {name:?} has this --exchange-type"))
     }
 
     async fn make_temporary(&mut self, name: &str, args: &Args, plan: &Plan) -> Result<()> {
@@ -128,23 +127,25 @@ impl Topology {
     }
 
     async fn ensure_named(&mut self, name: &str, args: &Args, plan: &Plan) -> Result<()> {
-        let inspected = self.admin.inspect_queue(name).await;
-        let existing =
-            if args.side == Some(Side::Consume) { Some(inspected?) } else { found(inspected)? };
         let queue = QueueTypeArg::queue(plan.queue_type, name);
-        match existing {
-            Some(queue) => ensure!(
+        match Presence::of(self.admin.inspect_queue(name).await)? {
+            Presence::Found(queue) => ensure!(
                 !plan.is_audited() || plan.uses_streams() || queue.ready() + queue.consumers() == 0,
                 "queue {name:?} has {} and {} consumers, and the audit needs a queue to itself; \
                  leave --queue out for a temporary one",
                 stderr::messages(queue.ready().into()),
                 queue.consumers(),
             ),
-            None if args.side == Some(Side::Publish) => {
+            // It may be somebody else's, so it is used as it is, and not removed.
+            Presence::Unknown => {}
+            Presence::Missing(refusal) if args.side == Some(Side::Consume) => {
+                return Err(refusal.into());
+            }
+            Presence::Missing(_) if args.side == Some(Side::Publish) => {
                 self.admin.declare_queue(with_arguments(queue, args)).await?;
                 stderr::print(format_args!("note: made queue {name:?}, which will be left filled"));
             }
-            None => self.make(name, queue, args).await?,
+            Presence::Missing(_) => self.make(name, queue, args).await?,
         }
         Ok(())
     }
@@ -184,13 +185,5 @@ fn exchange(name: &str, kind: ExchangeType) -> Exchange {
 }
 
 fn with_arguments(queue: Queue, args: &Args) -> Queue {
-    let arguments = args.queue_arg.iter();
-    arguments.fold(queue, |queue, (key, value)| queue.argument(key, FieldValue::infer(value)))
-}
-
-fn found<T>(inspected: leveret_conn::Result<T>) -> leveret_conn::Result<Option<T>> {
-    match inspected {
-        Err(error) if error.code() == Some(ReplyCode::NOT_FOUND) => Ok(None),
-        inspected => inspected.map(Some),
-    }
+    args.queue_arg.iter().fold(queue, |queue, it| queue.argument(&it.key, it.value.clone()))
 }

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use leveret_conn::{Connection, ConnectionBuilder, Consumer, Publisher, Status, StreamOffset};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -207,10 +207,13 @@ impl<'a> Trial<'a> {
             if score.received.messages() > seen || self.inward.iter().any(is_down) {
                 (seen, since) = (score.received.messages(), Instant::now());
             } else if since.elapsed() >= self.args.patience {
-                let waiting = self.count_waiting().await?;
+                let waiting = self.count_waiting().await;
                 // The consumers get a turn at what has come along with the answer.
                 sleep(POLL).await;
                 if score.received.messages() == seen {
+                    let waiting = waiting.context(
+                        "the audit cannot tell whether the missing messages are lost or still queued",
+                    )?;
                     ensure!(
                         waiting == 0,
                         "the audit cannot finish: the broker has stopped delivering, and still holds {}",

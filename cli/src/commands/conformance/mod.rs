@@ -15,7 +15,7 @@ use leveret_conformance::{Error, Options, Verdict, check_broker, check_client};
 
 use crate::failure::Usage;
 use crate::report::Report;
-use crate::{signals, stderr};
+use crate::{args, signals, stderr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -86,12 +86,12 @@ struct Settings {
     all_extensions: bool,
 
     /// How many cases to run at once [default: 12 for a broker, 4 for a client]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = args::count(1..=usize::MAX))]
+    jobs: Option<usize>,
 
-    /// Give every case this long [default: 10 for most]
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3600))]
-    deadline: Option<u64>,
+    /// Give every case this long [default: 10s for most]
+    #[arg(long, value_name = "DURATION", value_parser = deadline)]
+    deadline: Option<Duration>,
 
     /// Write every case's result as JSON
     #[arg(long, value_name = "FILE")]
@@ -144,17 +144,22 @@ async fn check(
 impl Settings {
     fn options(self) -> Options {
         let mut options = self.filter.into_iter().fold(Options::new(), Options::filter);
-        if let Some(jobs) = self.jobs {
+        if let Some(jobs) = self.jobs.and_then(NonZeroUsize::new) {
             options = options.jobs(jobs);
         }
-        if let Some(seconds) = self.deadline {
-            options = options.deadline(Duration::from_secs(seconds));
+        if let Some(deadline) = self.deadline {
+            options = options.deadline(deadline);
         }
         options.strict(self.strict).all_extensions(self.all_extensions)
     }
 }
 
-/// A flag that the first SIGINT or SIGTERM sets.
+fn deadline(text: &str) -> Result<Duration, &'static str> {
+    let deadline = Some(args::duration(text)?).filter(|&it| it <= Duration::from_hours(1));
+    deadline.ok_or("expected an hour at most")
+}
+
+/// A flag that the first request to stop sets.
 fn stop_flag() -> Result<Arc<AtomicBool>> {
     let (stop, flag) = (signals::stop_requested()?, Arc::new(AtomicBool::new(false)));
     let shared = Arc::clone(&flag);
