@@ -175,8 +175,18 @@ node_stop() {
     daemon_kill epmd
 }
 
-node_ctl() {
+require_node() {
     process_alive "$(recorded node.id)" || die "no node is running in $DIR"
+}
+
+# node_signal SIGNAL
+node_signal() {
+    require_node
+    process_signal "$1" "$(recorded node.id)"
+}
+
+node_ctl() {
+    require_node
     select_release "$(recorded version)"
     use_ports "$(recorded first-port)"
     exec env -i "${NODE_ENV[@]}" "$RABBITMQ_BIN/rabbitmqctl" "$@"

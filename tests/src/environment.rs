@@ -1,6 +1,7 @@
 //! What the caller has provided for live tests.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, thread};
 
@@ -35,6 +36,15 @@ pub(crate) fn may_start(version: &str) -> bool {
         skip(&format!("LEVERET_TEST_RABBITMQ does not list {version}"));
     }
     listed
+}
+
+/// The folder of a running cluster. If there is none, the test is skipped.
+pub(crate) fn cluster_folder() -> Option<PathBuf> {
+    let folder = env::var_os("LEVERET_TEST_CLUSTER").filter(|folder| !folder.is_empty());
+    if folder.is_none() {
+        skip("LEVERET_TEST_CLUSTER names no cluster");
+    }
+    folder.map(PathBuf::from)
 }
 
 fn words(variable: &str) -> Vec<String> {

@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | `LEVERET_TEST_URL` | The URLs of shared brokers, between spaces | [`rabbitmq_urls`] |
 //! | `LEVERET_TEST_RABBITMQ` | The versions that a test may start, likewise | [`Node`] |
+//! | `LEVERET_TEST_CLUSTER` | The folder of a running cluster, from `scripts/faults` | [`Cluster`] |
 //! | `LEVERET_TEST_PYTHON` | A Python that has pika | [`pika_python`] |
 //!
 //! The harness blocks, needs no runtime, and panics when it cannot do as it is told.
@@ -15,12 +16,14 @@
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+mod cluster;
 mod environment;
 mod node;
 mod proxy;
 mod tls;
 
+pub use cluster::{Cluster, Outage};
 pub use environment::{pika_python, rabbitmq_urls, unique_name};
 pub use node::{Node, NodeBuilder};
-pub use proxy::{Direction, Proxy};
+pub use proxy::{Direction, Fault, Proxy};
 pub use tls::{Authority, Identity, TlsNode};

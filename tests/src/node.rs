@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::environment::may_start;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/rabbitmq");
+pub(crate) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/rabbitmq");
 /// More nodes than this would starve each other and the tests of CPU.
 const MAX_NODES: usize = 2;
 const LOG_LINES_ON_FAILURE: usize = 40;
@@ -168,7 +168,7 @@ impl Drop for Slot {
     }
 }
 
-fn run(script: &mut Command) -> String {
+pub(crate) fn run(script: &mut Command) -> String {
     let output = script.output().unwrap_or_else(|error| panic!("cannot run {SCRIPT}: {error}"));
     let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));

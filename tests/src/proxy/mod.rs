@@ -1,5 +1,6 @@
 //! A network that fails on request.
 
+mod link;
 mod relay;
 
 use std::fmt;
@@ -31,6 +32,17 @@ pub enum Direction {
     ToClient,
 }
 
+/// What can befall a connection in mid-flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Both of its sockets are closed.
+    Cut,
+    /// Nothing reaches the client for this long. No byte is lost.
+    Pause(Duration),
+    /// The client's socket is reset. The broker is not told, and hears nothing more.
+    ResetClient,
+}
+
 impl Proxy {
     /// Starts a proxy for the broker at `url`, an `amqp://` or `amqps://` URL, on a free port.
     pub fn start(url: &str) -> Self {
@@ -59,12 +71,28 @@ impl Proxy {
 
     /// Cuts each connection made from now on, as soon as `bytes` have passed in `direction`.
     pub fn cut_each_after(&self, bytes: u64, direction: Direction) {
-        self.order(move |relay| relay.allowance = Some((bytes, direction)));
+        self.order(move |relay| relay.conditions.allowance = Some((bytes, direction)));
     }
 
     /// Spares connections made from now on from [`cut_each_after`](Self::cut_each_after).
     pub fn stop_cutting(&self) {
-        self.order(|relay| relay.allowance = None);
+        self.order(|relay| relay.conditions.allowance = None);
+    }
+
+    /// Brings `fault` on one connection: the first to have passed `bytes` to its client.
+    pub fn once_after(&self, bytes: u64, fault: Fault) {
+        self.order(move |relay| relay.conditions.pending_fault.set(Some((bytes, fault))));
+    }
+
+    /// Whether the fault of [`once_after`](Self::once_after) is still to come.
+    pub fn has_pending_fault(&self) -> bool {
+        self.order(|relay| relay.conditions.pending_fault.get().is_some())
+    }
+
+    /// Slows each direction of connections made from now on. What waits is held in a buffer of
+    /// 4 MiB, as on a long path, so a sender learns little from how fast it can write.
+    pub fn limit_rate(&self, bytes_per_second: u32) {
+        self.order(move |relay| relay.conditions.bytes_per_second = Some(bytes_per_second));
     }
 
     /// Resets each new connection for `period`, in place of any earlier period. To a client that

@@ -6,14 +6,10 @@ use std::{io, mem};
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::Direction;
-
-const BUFFER_BYTES: usize = 64 << 10;
+use super::link::{Conditions, link};
 
 pub(super) type Order = Box<dyn FnOnce(&mut Relay) + Send>;
 type Link = LocalBoxFuture<'static, io::Result<()>>;
@@ -22,8 +18,8 @@ pub(super) struct Relay {
     broker: String,
     links: FuturesUnordered<Link>,
     stranded: Vec<Link>,
-    /// What a new connection may pass before it is cut.
-    pub(super) allowance: Option<(u64, Direction)>,
+    /// For new connections.
+    pub(super) conditions: Conditions,
     /// Since when, and for how long.
     pub(super) refusal: (Instant, Duration),
     pub(super) silent: bool,
@@ -37,7 +33,7 @@ impl Relay {
             broker,
             links: FuturesUnordered::new(),
             stranded: Vec::new(),
-            allowance: None,
+            conditions: Conditions::default(),
             refusal: (Instant::now(), Duration::ZERO),
             silent: false,
             accepted: 0,
@@ -87,35 +83,6 @@ impl Relay {
             return;
         }
         self.accepted += 1;
-        self.links.push(Box::pin(link(client, self.broker.clone(), self.allowance)));
+        self.links.push(Box::pin(link(client, self.broker.clone(), self.conditions.clone())));
     }
-}
-
-async fn link(
-    mut client: TcpStream,
-    broker: String,
-    allowance: Option<(u64, Direction)>,
-) -> io::Result<()> {
-    let mut broker = TcpStream::connect(broker).await?;
-    client.set_nodelay(true)?;
-    broker.set_nodelay(true)?;
-    let limit = |direction| match allowance {
-        Some((bytes, limited)) if limited == direction => bytes,
-        _ => u64::MAX,
-    };
-    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
-    tokio::try_join!(
-        pass(from_client, to_broker, limit(Direction::ToBroker)),
-        pass(from_broker, to_client, limit(Direction::ToClient)),
-    )?;
-    Ok(())
-}
-
-/// Passes on one direction and its end. At `limit` it fails, which ends the other direction too.
-async fn pass(from: ReadHalf<'_>, mut to: WriteHalf<'_>, limit: u64) -> io::Result<()> {
-    let mut from = BufReader::with_capacity(BUFFER_BYTES, from).take(limit);
-    if tokio::io::copy_buf(&mut from, &mut to).await? == limit {
-        return Err(io::ErrorKind::ConnectionAborted.into());
-    }
-    to.shutdown().await
 }

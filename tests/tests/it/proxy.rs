@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use leveret_broker::Broker;
-use leveret_tests::{Direction, Proxy};
+use leveret_tests::{Direction, Fault, Proxy};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -73,6 +73,40 @@ fn it_cuts_each_connection_after_so_many_bytes_in_one_direction() {
     }
     rig.proxy.stop_cutting();
     rig.assert_works();
+}
+
+#[test]
+fn a_fault_befalls_one_connection_at_its_byte() {
+    let rig = Rig::new();
+    for fault in [Fault::Cut, Fault::ResetClient] {
+        rig.proxy.once_after(7, fault);
+        let (mut client, mut broker) = rig.connect();
+        assert_passes(&mut broker, &mut client);
+        assert!(rig.proxy.has_pending_fault());
+        broker.write_all(b"abcdef").unwrap();
+        assert_eq!(read_to_close(&mut client), b"ab");
+        match fault {
+            Fault::Cut => assert_eq!(read_to_close(&mut broker), b""),
+            _ => assert_silent(&mut broker),
+        }
+        assert!(!rig.proxy.has_pending_fault());
+    }
+}
+
+#[test]
+fn a_pause_delays_bytes_and_loses_none() {
+    let (rig, start) = (Rig::new(), Instant::now());
+    rig.proxy.once_after(2, Fault::Pause(MOMENT));
+    rig.assert_works();
+    assert!(start.elapsed() >= MOMENT);
+}
+
+#[test]
+fn a_slow_link_takes_its_time_in_each_direction() {
+    let (rig, start) = (Rig::new(), Instant::now());
+    rig.proxy.limit_rate(100);
+    rig.assert_works();
+    assert!(start.elapsed() >= Duration::from_millis(100));
 }
 
 #[test]
