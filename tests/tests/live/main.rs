@@ -1,5 +1,7 @@
 //! The client and the connector against real brokers, through their public API alone.
 
+mod bystanders;
+mod cluster;
 mod connecting;
 mod connector;
 mod consuming;
@@ -7,6 +9,8 @@ mod content;
 mod examples;
 mod faults;
 mod interop;
+mod log;
+mod probes;
 mod publishing;
 mod queues;
 mod recovery;

@@ -7,12 +7,15 @@ use std::thread;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use leveret_conn::{
     Binding, Channel, Connection, Consumer, Delivery, Envelope, Error, Exchange, FieldValue,
     Message, PropertiesBuilder, PublishError, Publisher, Queue, ReplyCode, Route, Url,
 };
 use leveret_tests::{rabbitmq_urls, unique_name};
 use tokio::time::{sleep, timeout};
+
+use crate::log::Log;
 
 /// Only a test that is broken waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -55,8 +58,10 @@ pub(crate) fn on_broker(url: &str, test: impl AsyncFnOnce(&Rig) -> Outcome) {
 
 /// Connections run on another thread, so `test` may block.
 pub(crate) fn block_on(test: impl Future<Output = Outcome>) {
+    let log = Log::start();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        runtime.worker_threads(1).on_thread_start(move || log.join()).enable_all().build();
     let limited = async { timeout(LONGEST_TEST, test).await.expect("the test ends") };
     let Ok(()) = runtime.expect("a runtime").block_on(limited);
 }
@@ -191,6 +196,14 @@ impl Rig {
     }
 }
 
+/// Runs `test` on all cases at once, for tests that mostly wait.
+pub(crate) async fn side_by_side<T>(
+    cases: impl IntoIterator<Item = T>,
+    test: impl AsyncFn(T) -> Outcome,
+) -> Outcome {
+    try_join_all(cases.into_iter().map(|case| Box::pin(test(case)))).await.map(drop)
+}
+
 /// Repeats `attempt` until it gives something.
 pub(crate) async fn eventually<T>(
     what: &str,
@@ -205,6 +218,10 @@ pub(crate) async fn eventually<T>(
         }
     })
     .await
+}
+
+pub(crate) async fn until(what: &str, holds: impl Fn() -> bool) -> Outcome {
+    eventually(what, async || Ok(holds().then_some(()))).await
 }
 
 pub(crate) async fn soon<T>(what: &str, work: impl Future<Output = T>) -> T {

@@ -1,6 +1,5 @@
 //! A sink whose broker fails it, and a broker with limits of its own.
 
-use std::collections::BTreeSet;
 use std::io::Cursor;
 use std::time::Duration;
 
@@ -15,19 +14,9 @@ use leveret_tests::{Node, Proxy};
 use tokio::time::sleep;
 
 use super::jobs::{all, run};
-use crate::rig::{Outcome, Rig, eventually, on_broker, on_each_broker, soon};
+use crate::rig::{Outcome, Rig, on_broker, on_each_broker, soon, until};
 
 const MAX_MESSAGE_BYTES: usize = 100_000;
-
-async fn until(what: &str, holds: impl Fn() -> bool) -> Outcome {
-    eventually(what, async || Ok(holds().then_some(()))).await
-}
-
-async fn assert_holds_each(rig: &Rig, queue: &str, count: u32) -> Outcome {
-    let arrived = run(rig.source(queue).until_empty(true)).await?;
-    assert_eq!(BTreeSet::from_iter(arrived), (0..count).collect());
-    Ok(())
-}
 
 /// Moves 1,000 messages to `queue`, from a broker whose acks can be counted. They come after
 /// `begin`, and none may be acked until `end`.
@@ -57,7 +46,7 @@ async fn move_through_fault(
     let source = RabbitSource::new(Connection::builder(upstream.url()), "in");
     let sink = RabbitSink::new(rig.broker()).queue(queue).confirm_timeout(None);
     Pipeline::new(source, sink).meter(meter.clone()).run_until(async { _ = script.await }).await?;
-    assert_holds_each(rig, queue, 1000).await?;
+    rig.assert_holds_each(queue, 1000).await?;
     Ok(meter)
 }
 
@@ -99,7 +88,7 @@ fn twenty_five_outages_of_the_sink_cause_no_redelivery_at_the_source() {
 
         assert_eq!([Count::Reconnects, Count::Redelivered].map(|count| meter.get(count)), [25, 0]);
         rig.assert_untouched(&from, 0).await?;
-        assert_holds_each(rig, &to, 251).await
+        rig.assert_holds_each(&to, 251).await
     });
 }
 
@@ -116,7 +105,7 @@ fn a_message_for_which_the_broker_closes_the_connection_is_the_only_bad_record()
             writer.write(messages.into_iter().map(Record::new).collect()).await?;
             soon("the flush", writer.close()).await?;
             assert_eq!(meter.get(Count::Skipped), 1);
-            assert_holds_each(rig, &queue, 20).await?;
+            rig.assert_holds_each(&queue, 20).await?;
         }
         Ok(())
     });
@@ -166,7 +155,7 @@ async fn a_message_above_the_limit_is_the_only_bad_record(rig: &Rig) -> Outcome 
 
     let failure = job(sink.clone()).run().await.unwrap_err().to_string();
     assert!(failure.starts_with("line 31 is bad: the broker refused it: 406"), "{failure}");
-    assert_holds_each(rig, &queue, 60).await?;
+    rig.assert_holds_each(&queue, 60).await?;
 
     let roomier = Broker::start().await?;
     let dead = RabbitSink::new(Connection::builder(roomier.url())).queue("dead");
@@ -175,7 +164,7 @@ async fn a_message_above_the_limit_is_the_only_bad_record(rig: &Rig) -> Outcome 
         roomier.messages("dead").iter().map(|dead| dead.body().len()).collect::<Vec<_>>(),
         [MAX_MESSAGE_BYTES + 1]
     );
-    assert_holds_each(rig, &queue, 60).await
+    rig.assert_holds_each(&queue, 60).await
 }
 
 async fn an_account_that_may_not_declare_reads_and_writes(rig: &Rig, node: &Node) -> Outcome {

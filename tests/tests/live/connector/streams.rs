@@ -11,8 +11,9 @@ use leveret_tests::Proxy;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
-use super::jobs::{all, numbers, run, take};
-use crate::rig::{Outcome, on_each_broker};
+use super::jobs::{all, numbers, padded, run, take, through};
+use crate::log::Log;
+use crate::rig::{Outcome, Rig, eventually, next, on_each_broker};
 
 /// Waits for the start of the next second, and gives it.
 async fn next_second() -> Outcome<u64> {
@@ -107,6 +108,61 @@ fn a_start_of_next_skips_nothing_that_is_written_while_the_job_is_down() {
         rig.fill(&stream, 5..8).await?;
         let mut restored = source().open(Context::default().durable(Some(state))).await?;
         assert_eq!(numbers(&take(&mut restored, 3).await?), all(5..8));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_start_of_next_neither_replays_nor_skips_after_a_reconnect_before_the_first_message() {
+    on_each_broker(async |rig| {
+        let (stream, proxy) = (rig.holding(Queue::stream, 5).await?, Proxy::start(&rig.url));
+        let source = RabbitSource::new(through(&proxy), &stream).stream_offset(StreamOffset::Next);
+        let mut reader = source.open(Context::default()).await?;
+        proxy.refuse_for(Duration::MAX);
+        proxy.cut_connections();
+        rig.fill(&stream, 5..8).await?;
+        proxy.stop_refusing();
+        assert_eq!(numbers(&take(&mut reader, 3).await?), all(5..8));
+        Ok(())
+    });
+}
+
+/// The broker begins each segment with a record of its own, which takes an offset.
+fn with_small_segments(name: String) -> Queue {
+    Queue::stream(name).argument("x-stream-max-segment-size-bytes", 1000)
+}
+
+async fn offset_at(rig: &Rig, stream: &str, start: StreamOffset) -> Outcome<u64> {
+    let mut consumer = rig.connection.consumer(stream).stream_offset(start).open().await?;
+    Ok(next(&mut consumer).await?.stream_offset().ok_or("a delivery without an offset")?)
+}
+
+#[test]
+fn offsets_that_jump_with_nothing_removed_bring_no_warning_and_hide_no_end() {
+    on_each_broker(async |rig| {
+        let stream = rig.queue(with_small_segments).await?;
+        for number in 0..6 {
+            rig.fill(&stream, [padded(number, 2000)]).await?;
+        }
+        assert_eq!(rig.take_all(&stream).await?, all(0..6));
+        rig.fill(&stream, [6]).await?;
+        assert!(offset_at(rig, &stream, StreamOffset::Last).await? > 6, "no offset has jumped");
+        assert_eq!(Log::warnings(), "");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_start_that_retention_has_removed_brings_a_warning() {
+    on_each_broker(async |rig| {
+        let stream = rig.queue(|name| with_small_segments(name).max_length_bytes(3000)).await?;
+        eventually("the first messages to go", async || {
+            rig.fill(&stream, [padded(0, 2000)]).await?;
+            Ok((offset_at(rig, &stream, StreamOffset::First).await? > 10).then_some(()))
+        })
+        .await?;
+        run(rig.source(&stream).stream_offset(StreamOffset::At(1)).limit(1)).await?;
+        assert!(Log::warnings().contains("retention"));
         Ok(())
     });
 }
