@@ -196,9 +196,11 @@ impl Error {
         }
     }
 
-    /// For the connector, which keeps deadlines of its own.
-    #[doc(hidden)]
-    pub fn timeout(waiting_for: &'static str, after: Duration, obstacle: Option<Self>) -> Self {
+    pub(crate) fn timeout(
+        waiting_for: &'static str,
+        after: Duration,
+        obstacle: Option<Self>,
+    ) -> Self {
         Self::Timeout { waiting_for, after, obstacle: obstacle.map(Box::new) }
     }
 

@@ -70,7 +70,7 @@ pub use crate::client::{
     ConsumerBuilder, Delivery, Event, Events, Peer, Publisher, PublisherBuilder, Recovery, Status,
 };
 pub use crate::credentials::{Credentials, Mechanism};
-pub use crate::dialect::Reason;
+pub use crate::dialect::{FalseReturn, Reason};
 pub use crate::envelope::Envelope;
 pub use crate::error::{Error, PublishError, Reply, Result, Violation};
 pub use crate::machine::Receipt;

@@ -3,9 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_codec::{EncodeError, Escaped};
-use leveret_conn::{PublishError, Route};
+use leveret_conn::{FalseReturn, PublishError, Route};
 
-use crate::BadRecord;
+use crate::{BadRecord, Fate};
 
 /// The result of this crate's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,14 +26,21 @@ pub enum Error {
     /// A broker could not be used.
     #[error(transparent)]
     Broker(#[from] leveret_conn::Error),
-    /// A message did not reach its destination, and will not be sent again.
-    #[error("a message for {route} was not delivered: {cause}")]
+    /// A message is not known to have reached its destination, and will not be sent again.
+    #[error("a message for {route} {}", describe_attempts(cause, *fate, *partial, *false_return))]
     #[non_exhaustive]
     Undelivered {
         /// Where it was to go.
         route: Box<Route>,
         /// Why its last attempt failed.
         cause: Box<PublishError>,
+        /// What is known of it after all of its attempts.
+        fate: Fate,
+        /// How often one queue refused it while other queues may each have taken a copy.
+        partial: u64,
+        /// Why it may have been delivered although it was returned. Such messages need
+        /// [`mandatory`](crate::RabbitSink::mandatory) to be off.
+        false_return: Option<FalseReturn>,
     },
     /// A record cannot be handled, and the policy is to [fail](crate::OnError::Fail).
     #[error("{0}")]
@@ -73,6 +80,27 @@ impl Error {
     /// For `map_err`.
     pub(crate) fn io(action: &'static str, name: impl ToString) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, name: name.to_string(), cause: Arc::new(cause) }
+    }
+}
+
+fn describe_attempts(
+    cause: &PublishError,
+    fate: Fate,
+    partial: u64,
+    false_return: Option<FalseReturn>,
+) -> String {
+    let mut text = match (fate, partial) {
+        (Fate::InDoubt, _) => {
+            format!("may or may not have been delivered; at the last attempt, {cause}")
+        }
+        (_, 0) => format!("was not delivered: {cause}"),
+        (_, 1..) => format!("was not delivered to all of its queues: {cause}"),
+    };
+    text.extend(false_return.map(|why| format!(", but {why}")));
+    match partial {
+        0 => text,
+        1 => text + "; any other queue that it matches may have a copy",
+        _ => text + &format!("; any other queue that it matches may have {partial} copies"),
     }
 }
 

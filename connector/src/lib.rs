@@ -57,7 +57,7 @@ pub use crate::meter::{Condition, Count, Meter};
 pub use crate::on_error::OnError;
 pub use crate::pipeline::{Ending, Pipeline};
 pub use crate::rabbit::{
-    AckMode, Enumerator, Peek, PeekReader, RabbitReader, RabbitSink, RabbitSource, Split,
+    AckMode, Enumerator, Fate, Peek, PeekReader, RabbitReader, RabbitSink, RabbitSource, Split,
 };
 pub use crate::record::{BadRecord, Batch, Origin, Record};
 pub use crate::sink::{Flush, Sink, Writer};

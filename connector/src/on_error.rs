@@ -1,7 +1,8 @@
 use std::pin::Pin;
 
 use crate::{
-    BackgroundWriter, BadRecord, Context, Count, Meter, RabbitSink, Record, Result, Sink, Writer,
+    BackgroundWriter, BadRecord, Context, Count, Error, Meter, RabbitSink, Record, Result, Sink,
+    Writer,
 };
 
 const REASON_HEADER: &str = "x-leveret-error";
@@ -23,12 +24,24 @@ pub enum OnError {
     /// settled only once it has been confirmed there.
     #[non_exhaustive]
     DeadLetter(Box<RabbitSink>),
+    /// The record is sent again, with backoff, until a queue takes it, and is settled only then.
+    /// Later records wait behind it, for as long as [`RabbitSink::confirm_timeout`] allows.
+    ///
+    /// It is only for [unroutable](RabbitSink::on_unroutable) records: waiting mends no bad one.
+    Hold,
 }
 
 impl OnError {
     /// [`DeadLetter`](Self::DeadLetter), to this sink.
     pub fn dead_letter(sink: RabbitSink) -> Self {
         Self::DeadLetter(Box::new(sink))
+    }
+
+    pub(crate) fn validate_for_bad_records(&self) -> Result<()> {
+        match self {
+            Self::Hold => Err(Error::option("on_error", "only unroutable records can be held")),
+            _ => Ok(()),
+        }
     }
 
     /// Boxed, since a sink has policies and a policy may have a sink.
@@ -38,12 +51,16 @@ impl OnError {
     ) -> Pin<Box<dyn Future<Output = Result<Diverter>> + Send>> {
         let meter = meter.clone();
         Box::pin(async move {
-            let outlet = match self {
-                Self::Fail => Outlet::None,
-                Self::Skip => Outlet::Drop,
-                Self::DeadLetter(sink) => Outlet::Publish(sink.open(Context::default()).await?),
+            self.validate_for_bad_records()?;
+            let action = match self {
+                Self::Fail | Self::Hold => Action::Fail,
+                Self::Skip => Action::Skip,
+                Self::DeadLetter(sink) => {
+                    let context = Context::default().with_meter(meter.without_counts());
+                    Action::Publish(sink.open(context).await?)
+                }
             };
-            Ok(Diverter { outlet, meter, warnings: 0 })
+            Ok(Diverter { action, meter, warnings: 0 })
         })
     }
 }
@@ -51,30 +68,26 @@ impl OnError {
 /// Carries out an [`OnError`].
 #[derive(Debug)]
 pub(crate) struct Diverter {
-    outlet: Outlet,
+    action: Action,
     meter: Meter,
     warnings: usize,
 }
 
 #[derive(Debug)]
-enum Outlet {
-    None,
-    Drop,
+enum Action {
+    Fail,
+    Skip,
     Publish(BackgroundWriter),
 }
 
 impl Diverter {
-    pub(crate) fn fails(&self) -> bool {
-        matches!(self.outlet, Outlet::None)
-    }
-
     /// Once this succeeds, the records may be settled.
     pub(crate) async fn divert(&mut self, bad: Vec<BadRecord>) -> Result<()> {
         let Some(first) = bad.first() else { return Ok(()) };
-        let (count, fate) = match &mut self.outlet {
-            Outlet::None => return Err(first.clone().into()),
-            Outlet::Drop => (Count::Skipped, "skipped"),
-            Outlet::Publish(writer) => {
+        let (count, verb) = match &mut self.action {
+            Action::Fail => return Err(first.clone().into()),
+            Action::Skip => (Count::Skipped, "skipped"),
+            Action::Publish(writer) => {
                 writer.write(bad.iter().map(dead_letter).collect::<Result<_>>()?).await?;
                 writer.barrier(0).await?.await?;
                 (Count::DeadLettered, "dead-lettered")
@@ -85,15 +98,15 @@ impl Diverter {
             self.warnings += 1;
             let rest =
                 if self.warnings == WARNINGS { ", and others will only be counted" } else { "" };
-            tracing::warn!("{record}; it was {fate}{rest}");
+            tracing::warn!("{record}; it was {verb}{rest}");
         }
         Ok(())
     }
 
     pub(crate) async fn close(self) -> Result<()> {
-        match self.outlet {
-            Outlet::Publish(writer) => writer.close().await.map(drop),
-            Outlet::None | Outlet::Drop => Ok(()),
+        match self.action {
+            Action::Publish(writer) => writer.close().await.map(drop),
+            Action::Fail | Action::Skip => Ok(()),
         }
     }
 }

@@ -4,8 +4,10 @@
 mod headers;
 mod probes;
 mod reason;
+mod returns;
 
 pub use self::reason::Reason;
+pub use self::returns::FalseReturn;
 use crate::Peer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ mod source;
 use leveret_conn::{Connection, ConnectionBuilder, Error, Event, Queue, ReplyCode, Status};
 
 pub use self::peek::{Peek, PeekReader};
-pub use self::sink::RabbitSink;
+pub use self::sink::{Fate, RabbitSink};
 pub(crate) use self::source::Gate;
 pub use self::source::{AckMode, Enumerator, RabbitReader, RabbitSource, Split};
 use crate::{Condition, Count, Meter};

@@ -10,12 +10,14 @@ use super::options::{Maybe, Options};
 use crate::{AckMode, OnError, QueueType, RabbitSink, RabbitSource};
 
 const AT_LEAST_ONCE: &str = "RabbitMQ has no producer dedup key, so delivery is at-least-once";
+const ON_ERROR: &[&str] = &["fail", "skip", "dead_letter"];
+const ON_UNROUTABLE: &[&str] = &["fail", "skip", "dead_letter", "hold"];
 
 pub(super) fn source(options: &mut Options) -> (RabbitSource, OnError) {
     let (broker, url) = broker(options);
     let broker =
         broker.maybe(options.number("max_message_bytes"), ConnectionBuilder::max_message_bytes);
-    let on_error = DeadLetters::read(options, &broker).policy(options, "on_error");
+    let on_error = DeadLetters::read(options, &broker).policy(options, "on_error", ON_ERROR);
 
     let mut queues: Vec<_> = options.text("queue").into_iter().collect();
     queues.extend(
@@ -92,6 +94,7 @@ pub(super) fn sink(options: &mut Options, records_have_keys: bool) -> RabbitSink
         .fold(RabbitSink::new(broker), |sink, (key, value)| sink.header(key, value))
         .exchange(exchange)
         .maybe(routing_key, RabbitSink::routing_key)
+        .maybe(options.flag("mandatory"), RabbitSink::mandatory)
         .maybe(options.flag("persistent"), RabbitSink::persistent)
         .maybe(options.text("content_type"), RabbitSink::content_type)
         .maybe(timeout(options, "confirm_timeout_ms"), RabbitSink::confirm_timeout)
@@ -99,8 +102,8 @@ pub(super) fn sink(options: &mut Options, records_have_keys: bool) -> RabbitSink
         .maybe(options.number("max_unconfirmed_bytes"), RabbitSink::max_unconfirmed_bytes)
         .maybe(options.number("max_message_bytes"), RabbitSink::max_message_bytes)
         .maybe(options.flag("keep_user_id"), RabbitSink::keep_user_id)
-        .on_error(dead_letters.policy(options, "on_error"))
-        .on_unroutable(dead_letters.policy(options, "on_unroutable"))
+        .on_error(dead_letters.policy(options, "on_error", ON_ERROR))
+        .on_unroutable(dead_letters.policy(options, "on_unroutable", ON_UNROUTABLE))
 }
 
 struct DeadLetters(Option<RabbitSink>);
@@ -130,10 +133,11 @@ impl DeadLetters {
         })
     }
 
-    fn policy(&self, options: &mut Options, name: &'static str) -> OnError {
-        let choices = ["fail", "skip", "dead_letter"].map(|choice| (choice, choice));
+    fn policy(&self, options: &mut Options, name: &'static str, choices: &[&str]) -> OnError {
+        let choices: Vec<_> = choices.iter().map(|&choice| (choice, choice)).collect();
         match (options.choice(name, &choices), &self.0) {
             (Some("skip"), _) => OnError::Skip,
+            (Some("hold"), _) => OnError::Hold,
             (Some("dead_letter"), Some(sink)) => OnError::dead_letter(sink.clone()),
             (Some("dead_letter"), None) => {
                 options.refuse(name, "dead_letter needs dead_letter_queue or dead_letter_exchange");

@@ -44,6 +44,7 @@ async fn a_pipeline_reports_its_traffic_and_its_troubles() {
     let trouble = async {
         sleep(seconds(5)).await;
         assert_eq!(board.read(["in_flight", "blocked", "records_out_total"]), [20.0, 1.0, 0.0]);
+        assert_eq!(board.read(["in_doubt", "refused"]), [20.0, 0.0]);
         rig.go_down();
         rig.unblock();
         sleep(seconds(1)).await;
@@ -60,7 +61,8 @@ async fn a_pipeline_reports_its_traffic_and_its_troubles() {
     assert_eq!(board.read(["in_flight", "blocked", "retrying", "errors_total"]), [0.0; 4]);
     assert!(board.read(["commit_latency_seconds"]) > [5.0]);
     for &count in Count::ALL {
-        assert_eq!(board.read([&format!("{}_total", count.name())]), [meter.get(count) as f64]);
+        let suffix = if matches!(count, Count::InDoubt | Count::Refused) { "" } else { "_total" };
+        assert_eq!(board.read([&format!("{}{suffix}", count.name())]), [meter.get(count) as f64]);
     }
 }
 

@@ -126,6 +126,10 @@ fn sink_options_have_their_defaults_and_their_meanings() {
             "max_unconfirmed=2 max_unconfirmed_bytes=3",
             plain().max_unconfirmed(2).max_unconfirmed_bytes(3),
         ),
+        (
+            "mandatory=false on_unroutable=hold",
+            plain().mandatory(false).on_unroutable(OnError::Hold),
+        ),
         ("max_message_bytes=4 on_error=skip", plain().max_message_bytes(4).on_error(OnError::Skip)),
         (
             "on_error=dead_letter dead_letter_queue=d",
@@ -194,6 +198,7 @@ fn a_mistake_names_its_option_and_the_nearest_valid_name() {
         ("url=", "option url"),
         ("url=http://a", "option url"),
         ("routing_key=", "option routing_key: it must name a queue"),
+        ("on_error=hold", "option on_error: it must be fail or skip or dead_letter"),
         ("confirm_timeout_ms=0", "option confirm_timeout_ms"),
         ("max_unconfirmed=0", "option max_unconfirmed: it must be at least 1"),
         ("dead_letter_queue=", "option dead_letter_queue"),

@@ -12,8 +12,8 @@ use crate::{Batch, Count, Ending, Error, Meter, OnError, Pipeline, QueueType, Re
 ///
 /// Each upstream gets a durable queue, `leveret.federation.<exchange> -> <downstream>`, in which
 /// messages wait through any outage. A message is not sent where it has been, nor further than
-/// [`max_hops`](Self::max_hops). One that nothing downstream wants is counted as unroutable, and is
-/// no error.
+/// [`max_hops`](Self::max_hops). One that nothing downstream wants is counted and dropped, unless
+/// [`on_unroutable`](Self::on_unroutable) says otherwise.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ExchangeFederation {
@@ -27,7 +27,9 @@ pub struct ExchangeFederation {
     buffer: Buffer,
     prefetch: u16,
     keep_user_id: bool,
+    mandatory: bool,
     on_error: OnError,
+    on_unroutable: OnError,
     meter: Meter,
 }
 
@@ -45,7 +47,9 @@ impl ExchangeFederation {
             buffer: Buffer::default(),
             prefetch: 1000,
             keep_user_id: false,
+            mandatory: true,
             on_error: OnError::Fail,
+            on_unroutable: OnError::Skip,
             meter: Meter::default(),
         }
     }
@@ -107,9 +111,24 @@ impl ExchangeFederation {
         Self { keep_user_id, ..self }
     }
 
+    /// As [`RabbitSink::mandatory`](crate::RabbitSink::mandatory).
+    pub fn mandatory(self, mandatory: bool) -> Self {
+        Self { mandatory, ..self }
+    }
+
     /// What becomes of a message that the downstream refuses for what it is.
     pub fn on_error(self, on_error: OnError) -> Self {
         Self { on_error, ..self }
+    }
+
+    /// What becomes of a message that matches no queue downstream. The default is
+    /// [`Skip`](OnError::Skip), which here logs nothing, and fails if the exchange is missing.
+    ///
+    /// On RabbitMQ 3 a queue matches nothing while its node is down, so the default drops its
+    /// messages then. [`Hold`](OnError::Hold) keeps them, and stops the link at any message that
+    /// no queue wants.
+    pub fn on_unroutable(self, on_unroutable: OnError) -> Self {
+        Self { on_unroutable, ..self }
     }
 
     /// Counts all links on this meter.
@@ -127,6 +146,7 @@ impl ExchangeFederation {
         if self.max_hops == 0 {
             return Err(Error::option("max_hops", "it must be at least 1"));
         }
+        self.on_error.validate_for_bad_records()?;
         run_links(&self.upstreams, |upstream, stop| self.clone().link(upstream, stop), stop).await
     }
 
@@ -140,9 +160,13 @@ impl ExchangeFederation {
         let sink = forwarding_sink(self.downstream.clone())
             .exchange(&self.exchange)
             .must_exist(true)
-            .expect_returns()
+            .mandatory(self.mandatory)
             .keep_user_id(self.keep_user_id)
             .on_error(self.on_error.clone());
+        let sink = match &self.on_unroutable {
+            OnError::Skip => sink.expect_returns(),
+            policy => sink.on_unroutable(policy.clone()),
+        };
         let pipeline = Pipeline::new(source.prefetch(self.prefetch), sink)
             .on_error(self.on_error.clone())
             .meter(self.meter.clone())

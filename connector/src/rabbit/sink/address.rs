@@ -7,7 +7,8 @@ use leveret_conn::{FieldTable, FieldValue, Properties, Route, ShortStr};
 use super::RabbitSink;
 use crate::{Error, Record, Result};
 
-const COPY_HEADERS: [(&str, &str); 2] = [("CC", "x-leveret-cc"), ("BCC", "x-leveret-bcc")];
+pub(super) const COPY_HEADERS: [(&str, &str); 2] =
+    [("CC", "x-leveret-cc"), ("BCC", "x-leveret-bcc")];
 
 pub(super) struct Addresser {
     routing: Routing,

@@ -1,18 +1,22 @@
-//! The exchange sink. Its courier task addresses records, publishes them, and repairs failures.
+//! The exchange sink. Its task addresses records, publishes them, and sends again what failed.
 
 mod address;
-mod courier;
-mod parcel;
-mod repair;
+mod batch;
+mod failure;
+mod outgoing;
+mod resend;
+mod task;
 
 use std::time::Duration;
 
-use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue};
+use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue, ReplyCode};
 use serde::{Deserialize, Serialize};
 
 use self::address::Addresser;
-use self::courier::Courier;
-use super::{connect, ensure_queue, persist};
+pub use self::outgoing::Fate;
+use self::task::SinkTask;
+use super::{ensure_queue, persist};
+use crate::meter::ConnectionWatcher;
 use crate::{BackgroundWriter, Context, Error, OnError, Result, Sink, State};
 
 const KIND: &str = "exchange sink";
@@ -30,6 +34,7 @@ pub struct RabbitSink {
     destination: Destination,
     declaration: Option<Queue>,
     must_exist: bool,
+    mandatory: bool,
 
     persistent: Option<bool>,
     content_type: Option<String>,
@@ -60,6 +65,7 @@ impl RabbitSink {
             destination: Destination::default(),
             declaration: None,
             must_exist: false,
+            mandatory: true,
             persistent: Some(true),
             content_type: Some("application/json".to_owned()),
             headers: Vec::new(),
@@ -99,9 +105,15 @@ impl RabbitSink {
     }
 
     /// Whether opening fails if the queue or exchange does not exist. By default that shows only
-    /// when a record is sent.
+    /// when a record is sent, as it does if the broker does not let this login ask.
     pub fn must_exist(self, must_exist: bool) -> Self {
         Self { must_exist, ..self }
+    }
+
+    /// With `false`, the broker drops a record that matches no queue, and it counts as delivered.
+    /// That is for records that are [returned although they arrive](leveret_conn::FalseReturn).
+    pub fn mandatory(self, mandatory: bool) -> Self {
+        Self { mandatory, ..self }
     }
 
     /// The delivery mode of a record that has none: 2 for `true`, which is the default, or 1.
@@ -132,8 +144,8 @@ impl RabbitSink {
         Self { keep_user_id, ..self }
     }
 
-    /// How long a record may stay unconfirmed, resends included, before the sink fails. The default
-    /// is 30 s, and `None` is no limit.
+    /// How long the sink may go without progress before it fails. A confirm is progress, and so is
+    /// sending over a slow link. The default is 30 s, and `None` is no limit.
     pub fn confirm_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         Self { confirm_timeout: timeout.into(), ..self }
     }
@@ -180,6 +192,7 @@ impl RabbitSink {
         if self.confirm_timeout == Some(Duration::ZERO) {
             return Err(Error::option("confirm_timeout", "it must be above 0"));
         }
+        self.on_error.validate_for_bad_records()?;
         Addresser::new(self).map(drop)
     }
 
@@ -192,7 +205,7 @@ impl RabbitSink {
             _ if !self.must_exist => Ok(()),
             ("", None) => Ok(()),
             ("", Some(queue)) => ensure_queue(connection, queue.as_bytes(), None).await,
-            (exchange, _) => persist(connection, || connection.inspect_exchange(exchange)).await,
+            (exchange, _) => check_exchange(connection, exchange).await,
         }
     }
 }
@@ -208,12 +221,25 @@ impl Sink for RabbitSink {
             let problem = "it is of a job that published to another queue or exchange";
             return Err(Error::Checkpoint(problem.to_owned()));
         }
-        let connection = connect(self.broker.clone(), context.meter()).await?;
+        let meter = context.meter().clone();
+        let (connection, watcher) = ConnectionWatcher::connect(self.broker.clone(), &meter).await?;
         self.check_destination(&connection).await?;
         let state = State::encode(KIND, &self.destination);
-        let courier = Courier::open(self, connection, state, context.meter().clone()).await?;
+        let task = SinkTask::open(self, connection, state, meter).await?;
         let (writer, inbox) = BackgroundWriter::new();
-        tokio::spawn(courier.run(inbox));
+        tokio::spawn(task.run(inbox, watcher));
         Ok(writer)
+    }
+}
+
+/// Fails if the exchange is known not to exist. Some brokers refuse the question to a login that
+/// may use the exchange.
+pub(crate) async fn check_exchange(
+    connection: &Connection,
+    exchange: &str,
+) -> Result<(), leveret_conn::Error> {
+    match persist(connection, || connection.inspect_exchange(exchange)).await {
+        Err(refusal) if refusal.code() == Some(ReplyCode::ACCESS_REFUSED) => Ok(()),
+        answer => answer,
     }
 }

@@ -1,10 +1,16 @@
-use std::collections::BTreeMap;
-use std::fmt;
+//! What a job counts, and whether its records can move.
+
+mod condition;
+
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, Unit};
+
+pub use self::condition::Condition;
+use self::condition::Conditions;
+pub(crate) use self::condition::{ConnectionWatcher, Indicator};
 
 macro_rules! counts {
     ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal,)*) => {
@@ -19,7 +25,8 @@ macro_rules! counts {
             /// Every one.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// Its name in reports. Its metric is `leveret_<name>_total`.
+            /// Its name in reports. Its metric is the counter `leveret_<name>_total`, or for a
+            /// count that can fall, the gauge `leveret_<name>`.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
@@ -68,6 +75,19 @@ counts! {
     NotOneLine = "not_one_line",
     /// Connections that were lost and have recovered.
     Reconnects = "reconnects",
+    /// Records that were sent, and may or may not have been delivered. This count can fall.
+    InDoubt = "in_doubt",
+    /// Records that the broker has refused or returned at each attempt, and that are neither
+    /// skipped nor dead-lettered. This count can fall.
+    Refused = "refused",
+    /// Attempts that one queue refused, and that other queues may have taken.
+    Partial = "partial",
+}
+
+impl Count {
+    fn can_fall(self) -> bool {
+        matches!(self, Self::InDoubt | Self::Refused)
+    }
 }
 
 /// A job's running counts and its condition. Clones share them.
@@ -76,137 +96,111 @@ counts! {
 /// labelled with the job's name. That must be a recorder for `metrics` 0.24, since each version has
 /// its own. The default meter reports to none.
 #[derive(Clone, Debug)]
-pub struct Meter(Arc<Dials>);
-
-#[derive(Debug)]
-struct Dials {
-    counts: Vec<(AtomicU64, Counter)>,
-    in_flight: Gauge,
-    blocked: Gauge,
-    retrying: Gauge,
-    commit_latency: Histogram,
-    /// Of each part of the job that is not flowing.
-    conditions: Mutex<BTreeMap<u64, Condition>>,
-    parts: AtomicU64,
+pub struct Meter {
+    measures: Arc<Measures>,
+    conditions: Arc<Conditions>,
 }
 
-/// Whether records can move, and if not, why.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Condition {
-    /// Nothing is in the way.
-    Flowing,
-    /// Something has failed in this way, and is being tried again.
-    Retrying(String),
-    /// A broker has stopped reading, for this reason.
-    Blocked(String),
+#[derive(Debug)]
+struct Measures {
+    counts: Vec<(AtomicU64, Metric)>,
+    in_flight: Gauge,
+    commit_latency: Histogram,
+}
+
+#[derive(Debug)]
+enum Metric {
+    Counter(Counter),
+    Gauge(Gauge),
 }
 
 impl Meter {
     /// A meter whose metrics have `pipeline` for a label.
     pub fn new(pipeline: &str) -> Self {
         let labels = [("pipeline", pipeline.to_owned())];
-        let counter = |count: &Count| {
+        let gauge = |name: &str, description: &'static str| {
+            metrics::describe_gauge!(format!("leveret_{name}"), description);
+            metrics::gauge!(format!("leveret_{name}"), &labels)
+        };
+        let metric = |count: &Count| {
+            if count.can_fall() {
+                return Metric::Gauge(gauge(count.name(), count.description()));
+            }
             let name = format!("leveret_{}_total", count.name());
             metrics::describe_counter!(name.clone(), count.description());
-            (AtomicU64::new(0), metrics::counter!(name, &labels))
-        };
-        let gauge = |name: &'static str, description: &'static str| {
-            metrics::describe_gauge!(name, description);
-            metrics::gauge!(name, &labels)
+            Metric::Counter(metrics::counter!(name, &labels))
         };
         const LATENCY: &str = "leveret_commit_latency_seconds";
         metrics::describe_histogram!(LATENCY, Unit::Seconds, "From a barrier to its commit.");
-        Self(Arc::new(Dials {
-            counts: Count::ALL.iter().map(counter).collect(),
-            in_flight: gauge("leveret_in_flight", "Records handed out and not yet committed."),
-            blocked: gauge("leveret_blocked", "1 while a broker has stopped reading."),
-            retrying: gauge("leveret_retrying", "1 while a failure is being retried."),
+        let measures = Measures {
+            counts: Count::ALL.iter().map(|count| (AtomicU64::new(0), metric(count))).collect(),
+            in_flight: gauge("in_flight", "Records handed out and not yet committed."),
             commit_latency: metrics::histogram!(LATENCY, &labels),
-            conditions: Mutex::default(),
-            parts: AtomicU64::new(0),
-        }))
+        };
+        let conditions = Conditions::new(
+            gauge("blocked", "1 while a broker is short of memory or disk."),
+            gauge("retrying", "1 while a failure is being retried."),
+        );
+        Self { measures: Arc::new(measures), conditions: Arc::new(conditions) }
     }
 
     /// The count so far.
     pub fn get(&self, count: Count) -> u64 {
-        self.0.counts[count as usize].0.load(Ordering::Relaxed)
+        self.measures.counts[count as usize].0.load(Ordering::Relaxed)
     }
 
     /// Adds to a count.
     pub fn add(&self, count: Count, amount: u64) {
-        let (total, metric) = &self.0.counts[count as usize];
+        let (total, metric) = &self.measures.counts[count as usize];
         total.fetch_add(amount, Ordering::Relaxed);
-        metric.increment(amount);
+        match metric {
+            Metric::Counter(counter) => counter.increment(amount),
+            Metric::Gauge(gauge) => gauge.increment(amount as f64),
+        }
         match count {
-            Count::RecordsIn => self.0.in_flight.increment(amount as f64),
-            Count::Committed => self.0.in_flight.decrement(amount as f64),
+            Count::RecordsIn => self.measures.in_flight.increment(amount as f64),
+            Count::Committed => self.measures.in_flight.decrement(amount as f64),
             _ => {}
         }
     }
 
     /// The worst condition of any part of the job.
     pub fn condition(&self) -> Condition {
-        self.conditions().values().max().cloned().unwrap_or(Condition::Flowing)
+        self.conditions.worst()
+    }
+
+    /// Changes one part's share of a count that can fall.
+    pub(crate) fn replace_share(&self, count: Count, old: u64, new: u64) {
+        if let (total, Metric::Gauge(gauge)) = &self.measures.counts[count as usize]
+            && old != new
+        {
+            total.fetch_add(new.wrapping_sub(old), Ordering::Relaxed);
+            gauge.increment(new as f64 - old as f64);
+        }
     }
 
     pub(crate) fn committed(&self, records: u64, latency: Duration) {
         self.add(Count::Committed, records);
-        self.0.commit_latency.record(latency);
+        self.measures.commit_latency.record(latency);
     }
 
     /// Counts records that were handed out, and that will now never be committed.
     pub(crate) fn abandoned(&self, records: u64) {
-        self.0.in_flight.decrement(records as f64);
+        self.measures.in_flight.decrement(records as f64);
     }
 
     pub(crate) fn indicator(&self) -> Indicator {
-        Indicator { meter: self.clone(), part: self.0.parts.fetch_add(1, Ordering::Relaxed) }
+        self.conditions.indicator()
     }
 
-    fn conditions(&self) -> MutexGuard<'_, BTreeMap<u64, Condition>> {
-        self.0.conditions.lock().unwrap_or_else(PoisonError::into_inner)
+    /// For a part whose condition is the job's, and whose records are not the job's output.
+    pub(crate) fn without_counts(&self) -> Self {
+        Self { conditions: self.conditions.clone(), ..Self::default() }
     }
 }
 
 impl Default for Meter {
     fn default() -> Self {
         metrics::with_local_recorder(&metrics::NoopRecorder, || Self::new(""))
-    }
-}
-
-/// Shows the condition of one part of a job, until it is dropped.
-#[derive(Debug)]
-pub(crate) struct Indicator {
-    meter: Meter,
-    part: u64,
-}
-
-impl Indicator {
-    pub(crate) fn show(&self, condition: Condition) {
-        let mut conditions = self.meter.conditions();
-        match condition {
-            Condition::Flowing => conditions.remove(&self.part),
-            condition => conditions.insert(self.part, condition),
-        };
-        let any = |wanted: fn(&Condition) -> bool| u8::from(conditions.values().any(wanted));
-        self.meter.0.blocked.set(any(|condition| matches!(condition, Condition::Blocked(_))));
-        self.meter.0.retrying.set(any(|condition| matches!(condition, Condition::Retrying(_))));
-    }
-}
-
-impl Drop for Indicator {
-    fn drop(&mut self) {
-        self.show(Condition::Flowing);
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Flowing => f.write_str("flowing"),
-            Self::Retrying(cause) => write!(f, "retrying: {cause}"),
-            Self::Blocked(reason) => write!(f, "blocked: {reason}"),
-        }
     }
 }

@@ -1,0 +1,137 @@
+//! Publishing messages in batches, and counting what becomes of them.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::time::Duration;
+
+use leveret_conn::{
+    BatchConfirm, Connection, Error, Message, PublishError, Publisher, PublisherBuilder, Route,
+    Status,
+};
+
+use super::RabbitSink;
+use super::failure::Failure;
+use super::outgoing::{History, Outgoing, Tally};
+use crate::rabbit::persist;
+use crate::{Count, Meter};
+
+/// A confirm is taken to be lost when a broker that is up has made no progress for this long.
+const CONFIRM_LOST_AFTER: Duration = Duration::from_secs(30);
+
+pub(super) struct BatchPublisher {
+    pub(super) connection: Connection,
+    settings: PublisherBuilder,
+    /// Absent once its channel has ended, or has lost a confirm and so is about to.
+    publisher: Option<Publisher>,
+    meter: Meter,
+}
+
+pub(super) struct InFlightBatch {
+    messages: Vec<(Route, Message)>,
+    histories: Vec<History>,
+    pub(super) bytes: usize,
+    /// An error means that none was sent.
+    confirm: Result<BatchConfirm, Error>,
+    /// How its messages stand on the meter.
+    tally: Tally,
+}
+
+impl BatchPublisher {
+    pub(super) async fn open(
+        sink: &RabbitSink,
+        connection: Connection,
+        meter: Meter,
+    ) -> Result<Self, Error> {
+        let timeout = sink.confirm_timeout.unwrap_or(Duration::MAX);
+        // The sink's task keeps the window, since that has a limit in bytes too.
+        let settings = connection
+            .publisher()
+            .max_unconfirmed(usize::MAX)
+            .mandatory(sink.mandatory)
+            .timeout(timeout.min(CONFIRM_LOST_AFTER))
+            .wait_for_broker(timeout);
+        let publisher = persist(&connection, || settings.clone().open()).await?;
+        Ok(Self { connection, settings, publisher: Some(publisher), meter })
+    }
+
+    pub(super) async fn send(&mut self, batch: impl Iterator<Item = Outgoing>) -> InFlightBatch {
+        let (messages, histories): (Vec<_>, Vec<_>) =
+            batch.map(|next| ((next.route, next.message), next.history)).unzip();
+        let before = Tally::of(&histories);
+        let mut tally = before;
+        let confirm = self.publish(&messages, &mut tally).await;
+        if confirm.is_ok() {
+            self.meter.add(Count::Resent, before.attempted());
+            tally.change_to(Tally::in_doubt(messages.len()), &self.meter);
+        } else {
+            self.publisher = None;
+            tally.change_to(before, &self.meter);
+        }
+        let bytes = messages.iter().map(|(_, message)| weight(message)).sum();
+        InFlightBatch { messages, histories, bytes, confirm, tally }
+    }
+
+    /// Waits for a batch's outcome, counts it, and gives the failures. Dropped while waiting, it
+    /// changes nothing. `is_only_batch` says that no other is in flight.
+    pub(super) async fn failures(
+        &mut self,
+        batch: &mut InFlightBatch,
+        is_only_batch: bool,
+    ) -> Vec<Failure> {
+        let causes: Vec<_> = match &mut batch.confirm {
+            Ok(confirm) => confirm.await.failures().map(|(at, why)| (at, why.clone())).collect(),
+            Err(why) => (0..batch.messages.len())
+                .map(|at| (at, PublishError::NotSent(why.clone())))
+                .collect(),
+        };
+        let was_alone = is_only_batch && batch.len() == 1;
+        let fail = |(index, cause): (usize, PublishError)| {
+            let ((route, message), history) =
+                (batch.messages[index].clone(), batch.histories[index]);
+            Failure::new(Outgoing { route, message, history }, cause, was_alone, &self.meter)
+        };
+        let failures: Vec<_> = causes.into_iter().map(fail).collect();
+        if failures.iter().any(|failure| failure.waited().is_some()) {
+            self.publisher = None;
+        }
+        let failed = || failures.iter().map(|failure| &failure.outgoing);
+        let all_bytes: usize = batch.messages.iter().map(|(_, message)| message.body().len()).sum();
+        let failed_bytes: usize = failed().map(|outgoing| outgoing.message.body().len()).sum();
+        self.meter.add(Count::RecordsOut, (batch.len() - failures.len()) as u64);
+        self.meter.add(Count::BytesOut, (all_bytes - failed_bytes) as u64);
+        batch.tally.change_to(Tally::of(failed().map(|outgoing| &outgoing.history)), &self.meter);
+        failures
+    }
+
+    /// A batch that has to wait for room may be partly sent already, and a job can be dropped at
+    /// any moment. So it is in doubt from the first wait at which the connection is up.
+    async fn publish(
+        &mut self,
+        messages: &[(Route, Message)],
+        tally: &mut Tally,
+    ) -> Result<BatchConfirm, Error> {
+        let publisher = match &mut self.publisher {
+            Some(publisher) => publisher,
+            absent => absent.insert(self.settings.clone().open().await?),
+        };
+        let mut publishing = pin!(publisher.publish_each(messages));
+        poll_fn(|cx| {
+            let polled = publishing.as_mut().poll(cx);
+            if polled.is_pending() && !matches!(self.connection.status(), Status::Recovering(_)) {
+                tally.change_to(Tally::in_doubt(messages.len()), &self.meter);
+            }
+            polled
+        })
+        .await
+    }
+}
+
+impl InFlightBatch {
+    pub(super) fn len(&self) -> usize {
+        self.messages.len()
+    }
+}
+
+pub(super) fn weight(message: &Message) -> usize {
+    message.body().len() + message.properties().encoded_len()
+}
