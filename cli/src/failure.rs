@@ -36,14 +36,24 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
     }
 }
 
+pub(crate) fn may_have_lost_its_queue(error: &anyhow::Error) -> bool {
+    broker_error(error).is_some_and(|error| {
+        matches!(error, BrokerError::Cancelled { .. }) || error.reason() == Some(Reason::NoQueue)
+    })
+}
+
 pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
     if let Some(error) = broker_error(error) {
         return broker_hint(error);
     }
-    Some(match error.downcast_ref()? {
+    Some(match error.downcast_ref::<JobError>()? {
+        error if error.is_input_too_long() => RAISE_THE_LIMIT,
+        JobError::Undelivered { false_return: Some(_), .. } => {
+            "--no-mandatory sends such messages without asking for a return"
+        }
         JobError::Undelivered { cause, .. } => match &**cause {
             PublishError::Returned { .. } => {
-                "check the routing key and the bindings; --on-unroutable sets such messages aside"
+                "check the routing key and the bindings; --on-unroutable holds such messages, or sets them aside"
             }
             PublishError::Nacked { .. } => {
                 "drain the queue or raise its limit; --confirm-timeout waits longer for room"
@@ -65,7 +75,6 @@ pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
             ErrorKind::BrokenPipe => {
                 "what the pipe had taken counts as written; --count takes only so many messages"
             }
-            _ if mentions(cause, "longer than the limit") => RAISE_THE_LIMIT,
             _ => return None,
         },
         JobError::Other(refusal) if mentions(refusal, "is a quorum queue") => {
@@ -83,7 +92,7 @@ fn broker_hint(error: &BrokerError) -> Option<&'static str> {
         (BrokerError::LoginRefused(_), _) => {
             "check the URL's user name and password; guest works only on the broker's own host"
         }
-        (BrokerError::Tls(cause), _) if mentions(cause, "certificate") => {
+        _ if error.is_about_certificate() => {
             "--tls-ca names a private CA, --tls-server-name the broker's name, and --tls-cert a client certificate"
         }
         (BrokerError::NoMechanism { .. }, _) => "--auth-mechanism chooses one",

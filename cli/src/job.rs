@@ -8,7 +8,10 @@ use leveret_connector::{Count, Ending, Meter};
 
 use crate::progress::{self, Goal};
 use crate::report::Report;
-use crate::{signals, stderr};
+use crate::{failure, signals, stderr};
+
+/// The error of a job that was asked to stop before its end.
+pub(crate) const STOPPED_EARLY: &str = "stopped early, before the end that it was given";
 
 /// The counts that a summary mentions if they are not zero.
 const MENTIONS: [(Count, &str); 9] = [
@@ -23,14 +26,33 @@ const MENTIONS: [(Count, &str); 9] = [
     (Count::Reconnects, "reconnects"),
 ];
 
+/// A message that was read is in one of these counts, or else it is unsent.
+const OUTCOMES: [Count; 7] = [
+    Count::RecordsOut,
+    Count::Duplicates,
+    Count::Filtered,
+    Count::Skipped,
+    Count::DeadLettered,
+    Count::Refused,
+    Count::InDoubt,
+];
+
 /// A job as its user sees it.
 pub(crate) struct Job {
     pub(crate) meter: Meter,
     /// Such as `Published`.
     pub(crate) verb: &'static str,
     pub(crate) goal: Goal,
-    /// What has become of the messages that were read and not committed.
-    pub(crate) fate_of_the_rest: &'static str,
+    /// Where a message stays until it is acked, such as `in the queue`. None if acks remove nothing.
+    pub(crate) kept: Option<&'static str>,
+    pub(crate) destination: Destination,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Broker,
+    Output,
+    NullDevice,
 }
 
 impl Job {
@@ -53,41 +75,82 @@ impl Job {
         for &count in Count::ALL {
             report.set(count.name(), self.meter.get(count));
         }
+        report.set("unsent", if ending.is_ok() { 0 } else { self.unsent() });
+        report.set("discarded", self.discarded());
         if ending.is_ok() || self.meter.get(Count::RecordsIn) > 0 {
-            self.sum_up(started, ending.is_ok());
+            self.sum_up(started);
+        }
+        if let Err(error) = &ending {
+            self.account_for_the_rest(error);
         }
         ending
     }
 
-    fn sum_up(&self, started: Instant, succeeded: bool) {
+    fn sum_up(&self, started: Instant) {
         let get = |count| self.meter.get(count);
         let (done, bytes) =
             (stderr::messages(get(Count::RecordsOut)), HumanBytes(get(Count::BytesOut)));
         let mention = |&(count, what): &(Count, &str)| {
             (get(count) > 0).then(|| format!("; {what}: {}", HumanCount(get(count))))
         };
-        let mentions: String = MENTIONS.iter().filter_map(mention).collect();
+        let mut mentions: String = MENTIONS.iter().filter_map(mention).collect();
+        if self.discarded() > 0 {
+            mentions += "; all discarded, since the output is the null device";
+        }
         let seconds = started.elapsed().as_secs_f64();
         stderr::print(format_args!("{} {done} ({bytes}) in {seconds:.2} s{mentions}", self.verb));
 
-        if let count @ 1.. = get(Count::NotOneLine) {
+        if let count @ 1.. = get(Count::Partial) {
+            let count = HumanCount(count);
+            stderr::print(format_args!(
+                "warning: partial delivery: the exchange's other queues may have a copy from each \
+                 attempt that one queue refused; such attempts: {count}"
+            ));
+        }
+        if let count @ 1.. = get(Count::NotOneLine)
+            && self.destination != Destination::NullDevice
+        {
             let count = stderr::messages(count);
             stderr::print(format_args!(
                 "warning: {count} would not read back the same, for an empty body, several lines or \
                  a last CR; --format dump keeps any message whole"
             ));
         }
-        let settled = [
-            Count::RecordsOut,
-            Count::Duplicates,
-            Count::Filtered,
-            Count::Skipped,
-            Count::DeadLettered,
-        ]
-        .map(get);
-        if !succeeded && let rest @ 1.. = get(Count::RecordsIn).saturating_sub(settled.iter().sum())
+    }
+
+    fn account_for_the_rest(&self, error: &anyhow::Error) {
+        let unsent = match self.destination {
+            Destination::Broker => "Read and not sent",
+            Destination::Output | Destination::NullDevice => "Read and not safely written",
+        };
+        let mut rest = vec![
+            ("Refused", self.meter.get(Count::Refused)),
+            ("Sent and in doubt, so perhaps not delivered", self.meter.get(Count::InDoubt)),
+            (unsent, self.unsent()),
+        ];
+        rest.retain(|&(_, count)| count > 0);
+        for &(fate, count) in &rest {
+            stderr::print(format_args!("{fate}: {}", stderr::messages(count)));
+        }
+        if let Some(place) = self.kept
+            && !rest.is_empty()
+            && !failure::may_have_lost_its_queue(error)
         {
-            stderr::print(format_args!("{}: {}", self.fate_of_the_rest, stderr::messages(rest)));
+            stderr::print(format_args!(
+                "Those were not acked, so they are still {place}, unless the broker drops them"
+            ));
+        }
+    }
+
+    fn unsent(&self) -> u64 {
+        let accounted_for = OUTCOMES.map(|count| self.meter.get(count)).iter().sum();
+        self.meter.get(Count::RecordsIn).saturating_sub(accounted_for)
+    }
+
+    fn discarded(&self) -> u64 {
+        match self.destination {
+            Destination::NullDevice => self.meter.get(Count::RecordsOut),
+            Destination::Broker | Destination::Output => 0,
         }
     }
 }

@@ -36,7 +36,7 @@ pub(crate) fn stop_then_exit() -> Result<Stop> {
 /// Resolves at a second request to stop, with the error to end on.
 pub(crate) async fn quit() -> anyhow::Error {
     QUIT.wait().await;
-    anyhow!("quit before the last checkpoint; what was not committed is still at its source")
+    anyhow!("quit before the last checkpoint; the next run may repeat messages")
 }
 
 /// Resolves at the first SIGINT, SIGTERM or SIGHUP after this call, even one that comes before the

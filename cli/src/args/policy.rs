@@ -10,7 +10,11 @@ use crate::failure::Usage;
 pub(crate) struct PolicyArgs {
     /// What to do with a message that matches no queue
     #[arg(long, value_name = "ACTION", default_value = "fail")]
-    on_unroutable: Action,
+    on_unroutable: Unroutable,
+
+    /// Count a confirmed message as delivered even if no queue got it. A delayed exchange needs this
+    #[arg(long, conflicts_with = "on_unroutable")]
+    no_mandatory: bool,
 
     #[command(flatten)]
     bad: OnErrorArgs,
@@ -45,40 +49,67 @@ enum Action {
     DeadLetter,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Unroutable {
+    /// Stop, and say which message and why
+    Fail,
+    /// Drop it, and count it
+    Skip,
+    /// Publish it elsewhere, with the reason in the header x-leveret-error
+    #[value(alias = "dead_letter")]
+    DeadLetter,
+    /// Send it again until a queue takes it, and nothing newer meanwhile
+    Hold,
+}
+
 impl PolicyArgs {
     pub(crate) fn on_error(&self, broker: &ConnectionBuilder) -> Result<OnError> {
-        self.bad.policy(self.bad.on_error, self.on_unroutable, broker)
+        if self.on_unroutable == Unroutable::DeadLetter {
+            return self.bad.policy(self.bad.on_error, broker);
+        }
+        self.bad.on_error(broker)
     }
 
     pub(crate) fn on_unroutable(&self, broker: &ConnectionBuilder) -> Result<OnError> {
-        self.bad.policy(self.on_unroutable, self.bad.on_error, broker)
+        match self.on_unroutable {
+            Unroutable::Fail => Ok(OnError::Fail),
+            Unroutable::Skip => Ok(OnError::Skip),
+            Unroutable::DeadLetter => self.bad.policy(Action::DeadLetter, broker),
+            Unroutable::Hold => Ok(OnError::Hold),
+        }
+    }
+
+    pub(crate) fn is_mandatory(&self) -> bool {
+        !self.no_mandatory
     }
 }
 
 impl OnErrorArgs {
     pub(crate) fn on_error(&self, broker: &ConnectionBuilder) -> Result<OnError> {
-        self.policy(self.on_error, Action::Fail, broker)
+        if self.on_error != Action::DeadLetter && self.dead_letters(broker).is_some() {
+            let problem =
+                "a place for dead letters needs --on-error or --on-unroutable to be dead-letter";
+            return Err(Usage::new(problem).into());
+        }
+        self.policy(self.on_error, broker)
     }
 
-    fn policy(&self, action: Action, other: Action, broker: &ConnectionBuilder) -> Result<OnError> {
+    fn policy(&self, action: Action, broker: &ConnectionBuilder) -> Result<OnError> {
+        let nowhere = "dead-letter needs --dead-letter-queue or --dead-letter-exchange";
+        Ok(match action {
+            Action::Fail => OnError::Fail,
+            Action::Skip => OnError::Skip,
+            Action::DeadLetter => {
+                OnError::dead_letter(self.dead_letters(broker).ok_or_else(|| Usage::new(nowhere))?)
+            }
+        })
+    }
+
+    fn dead_letters(&self, broker: &ConnectionBuilder) -> Option<RabbitSink> {
         let sink = RabbitSink::new(broker.clone()).content_type("").must_exist(true);
-        let destination = match (&self.dead_letter_queue, &self.dead_letter_exchange) {
-            (Some(queue), _) => Some(sink.queue(queue)),
-            (_, Some(exchange)) => Some(sink.exchange(exchange)),
-            _ => None,
-        };
-        let is_used = [action, other].contains(&Action::DeadLetter);
-        let problem = match (action, destination) {
-            (_, Some(_)) if !is_used => {
-                "a place for dead letters needs --on-error or --on-unroutable to be dead-letter"
-            }
-            (Action::Fail, _) => return Ok(OnError::Fail),
-            (Action::Skip, _) => return Ok(OnError::Skip),
-            (Action::DeadLetter, Some(sink)) => return Ok(OnError::dead_letter(sink)),
-            (Action::DeadLetter, None) => {
-                "dead-letter needs --dead-letter-queue or --dead-letter-exchange"
-            }
-        };
-        Err(Usage::new(problem).into())
+        match &self.dead_letter_queue {
+            Some(queue) => Some(sink.queue(queue)),
+            None => Some(sink.exchange(self.dead_letter_exchange.as_ref()?)),
+        }
     }
 }

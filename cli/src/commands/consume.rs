@@ -6,7 +6,7 @@ use leveret_connector::{AckMode, DedupeBy, Ending, FileSink, Pipeline, RabbitSou
 
 use crate::args::{self, BrokerArgs, FormatArg, QueueTypeArg};
 use crate::failure::Usage;
-use crate::job::Job;
+use crate::job::{Destination, Job, STOPPED_EARLY};
 use crate::maybe::Maybe;
 use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
@@ -117,17 +117,15 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         meter,
         verb: "Consumed",
         goal: if args.path().is_some() { goal } else { goal.beside_stdout() },
-        fate_of_the_rest: "Received and not written, so still in the queue",
+        kept: (!args.names_a_stream()).then_some("in the queue"),
+        destination: if sink.discards() { Destination::NullDevice } else { Destination::Output },
     };
     let pipeline = Pipeline::new(source, sink)
         .meter(job.meter.clone())
         .maybe(args.checkpoint_dir, Pipeline::checkpoint_dir);
     let ending = job.watch(report, |stop| pipeline.run_until(stop)).await?;
     let has_an_end = args.count.is_some() || args.until_empty;
-    ensure!(
-        ending == Ending::Finished || !has_an_end,
-        "stopped early; the rest is still in the queue"
-    );
+    ensure!(ending == Ending::Finished || !has_an_end, STOPPED_EARLY);
     Ok(())
 }
 
@@ -164,6 +162,10 @@ impl Args {
             .format(self.format.into())
             .maybe(dedupe_by, FileSink::dedupe_by)
             .maybe(self.dedupe_window, FileSink::dedupe_window)
+    }
+
+    fn names_a_stream(&self) -> bool {
+        self.stream_offset.is_some() || matches!(self.queue_type, Some(QueueTypeArg::Stream))
     }
 
     fn path(&self) -> Option<&Path> {

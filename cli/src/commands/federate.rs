@@ -2,10 +2,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use leveret_conn::ConnectionBuilder;
-use leveret_connector::{ExchangeFederation, OnError, QueueFederation};
+use leveret_connector::{ExchangeFederation, QueueFederation};
 
-use crate::args::{self, BrokerArgs, OnErrorArgs, QueueTypeArg};
-use crate::job::Job;
+use crate::args::{self, BrokerArgs, OnErrorArgs, PolicyArgs, QueueTypeArg};
+use crate::job::{Destination, Job};
 use crate::maybe::Maybe;
 use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
@@ -39,12 +39,17 @@ enum Kind {
     /// Republish what upstream exchanges get
     ///
     /// Messages wait in a durable queue on each upstream, which stays when this command stops. One
-    /// that nothing downstream wants is counted, and is no error.
+    /// that matches no queue downstream is dropped and counted, unless --on-unroutable says otherwise.
     Exchange(ExchangeArgs),
     /// Pull upstream queues' messages while this queue's consumers have room
     ///
     /// An upstream's own consumers come first.
-    Queue(Links),
+    Queue {
+        #[command(flatten)]
+        links: Links,
+        #[command(flatten)]
+        policy: OnErrorArgs,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -67,12 +72,10 @@ struct Links {
     /// Keep a message's user-id even if it is not the downstream's login
     #[arg(long)]
     keep_user_id: bool,
-
-    #[command(flatten)]
-    policy: OnErrorArgs,
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("on_unroutable", |action| action.default_value("skip")))]
 struct ExchangeArgs {
     /// Take the messages that match this key; may be repeated [default: all, unless it is a direct exchange]
     #[arg(long, value_name = "KEY")]
@@ -100,6 +103,8 @@ struct ExchangeArgs {
 
     #[command(flatten)]
     links: Links,
+    #[command(flatten)]
+    policy: PolicyArgs,
 }
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
@@ -108,7 +113,8 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         meter,
         verb: "Federated",
         goal: Goal::Unknown,
-        fate_of_the_rest: "Received and not confirmed, so still upstream",
+        kept: Some("upstream"),
+        destination: Destination::Broker,
     };
     let meter = job.meter.clone();
     let ended = match &args.kind {
@@ -116,8 +122,8 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
             let federation = exchange.federation(&args.broker)?.meter(meter);
             job.watch(report, async |stop: Stop| federation.run_until(stop).await).await
         }
-        Kind::Queue(links) => {
-            let federation = links.queue_federation(&args.broker)?.meter(meter);
+        Kind::Queue { links, policy } => {
+            let federation = links.queue_federation(&args.broker, policy)?.meter(meter);
             job.watch(report, async |stop: Stop| federation.run_until(stop).await).await
         }
     };
@@ -127,7 +133,9 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
 impl ExchangeArgs {
     fn federation(&self, broker: &BrokerArgs) -> Result<ExchangeFederation> {
         let links = &self.links;
-        let (downstream, upstreams, on_error) = links.brokers(broker)?;
+        let (downstream, upstreams) = links.brokers(broker)?;
+        let (on_error, on_unroutable) =
+            (self.policy.on_error(&downstream)?, self.policy.on_unroutable(&downstream)?);
         let federation = ExchangeFederation::new(downstream, &links.name)
             .maybe(links.upstream_name.as_ref(), ExchangeFederation::upstream_exchange)
             .maybe(links.prefetch, ExchangeFederation::prefetch)
@@ -137,6 +145,8 @@ impl ExchangeArgs {
             .maybe(self.link_name.as_ref(), ExchangeFederation::name)
             .max_hops(self.max_hops)
             .keep_user_id(links.keep_user_id)
+            .mandatory(self.policy.is_mandatory())
+            .on_unroutable(on_unroutable)
             .on_error(on_error);
         let federation = self.binding_key.iter().fold(federation, ExchangeFederation::binding_key);
         Ok(upstreams.into_iter().fold(federation, ExchangeFederation::upstream))
@@ -144,8 +154,13 @@ impl ExchangeArgs {
 }
 
 impl Links {
-    fn queue_federation(&self, broker: &BrokerArgs) -> Result<QueueFederation> {
-        let (downstream, upstreams, on_error) = self.brokers(broker)?;
+    fn queue_federation(
+        &self,
+        broker: &BrokerArgs,
+        policy: &OnErrorArgs,
+    ) -> Result<QueueFederation> {
+        let (downstream, upstreams) = self.brokers(broker)?;
+        let on_error = policy.on_error(&downstream)?;
         let federation = QueueFederation::new(downstream, &self.name)
             .maybe(self.upstream_name.as_ref(), QueueFederation::upstream_queue)
             .maybe(self.prefetch, QueueFederation::prefetch)
@@ -154,14 +169,10 @@ impl Links {
         Ok(upstreams.into_iter().fold(federation, QueueFederation::upstream))
     }
 
-    fn brokers(
-        &self,
-        broker: &BrokerArgs,
-    ) -> Result<(ConnectionBuilder, Vec<ConnectionBuilder>, OnError)> {
+    fn brokers(&self, broker: &BrokerArgs) -> Result<(ConnectionBuilder, Vec<ConnectionBuilder>)> {
         let downstream = broker.builder("federation downstream")?;
         let upstream =
             |url| broker.connect_args().builder(std::slice::from_ref(url), "federation upstream");
-        let on_error = self.policy.on_error(&downstream)?;
-        Ok((downstream, self.upstream.iter().map(upstream).collect::<Result<_>>()?, on_error))
+        Ok((downstream, self.upstream.iter().map(upstream).collect::<Result<_>>()?))
     }
 }

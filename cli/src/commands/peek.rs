@@ -2,7 +2,7 @@ use anyhow::Result;
 use leveret_connector::{FileSink, Meter, Peek, Pipeline};
 
 use crate::args::{self, BrokerArgs, FormatArg};
-use crate::job::Job;
+use crate::job::{Destination, Job};
 use crate::progress::Goal;
 use crate::report::Report;
 
@@ -43,7 +43,8 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         meter: Meter::default(),
         verb: "Showed",
         goal: Goal::Unknown.beside_stdout(),
-        fate_of_the_rest: "Not shown",
+        kept: None,
+        destination: Destination::Output,
     };
     let pipeline = Pipeline::new(source, FileSink::stdout().format(args.format.into()))
         .meter(job.meter.clone());

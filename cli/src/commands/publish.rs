@@ -8,7 +8,7 @@ use leveret_connector::{Count, Ending, FileSource, Format, OnError, Pipeline, Ra
 
 use crate::args::{self, BrokerArgs, Field, FormatArg, PolicyArgs, QueueTypeArg};
 use crate::failure::Usage;
-use crate::job::Job;
+use crate::job::{Destination, Job};
 use crate::maybe::Maybe;
 use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
@@ -68,6 +68,10 @@ pub(crate) struct Args {
     #[arg(long)]
     transient: bool,
 
+    /// Make persistent each message of a dump that has no delivery_mode. Lines are persistent anyway
+    #[arg(long, conflicts_with = "transient")]
+    persistent: bool,
+
     /// Create the queue, durable, if it is missing
     #[arg(long, conflicts_with_all = ["exchange", "keep_routes"])]
     declare: bool,
@@ -76,7 +80,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TYPE", requires = "declare")]
     queue_type: Option<QueueTypeArg>,
 
-    /// Give up on a message that is still unconfirmed after this long
+    /// Give up after this long without progress, as in a full queue, an alarm or an outage
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = args::duration)]
     confirm_timeout: Duration,
 
@@ -116,13 +120,11 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         None => input(args.file.as_deref(), args.format)?,
     };
     let [meter] = args.metrics.meters(["publish"])?;
-    let job = Job {
-        meter,
-        verb: "Published",
-        goal,
-        fate_of_the_rest: "Read and not confirmed, so perhaps not delivered",
-    };
-    let pipeline = Pipeline::new(source.max_message_bytes(args.max_message_bytes), sink)
+    let job = Job { meter, verb: "Published", goal, kept: None, destination: Destination::Broker };
+    let source = source
+        .max_message_bytes(args.max_message_bytes)
+        .warn_of_transient(args.format == FormatArg::Dump && !args.persistent);
+    let pipeline = Pipeline::new(source, sink)
         .on_error(args.policy.on_error(&broker)?)
         .stop_timeout(args.confirm_timeout)
         .meter(job.meter.clone())
@@ -181,7 +183,9 @@ impl Args {
     fn sink(&self, broker: &ConnectionBuilder) -> Result<RabbitSink> {
         let is_dump = self.format == FormatArg::Dump;
         let sink = RabbitSink::new(broker.clone());
-        let sink = if is_dump { sink.keep_properties() } else { sink.persistent(!self.transient) };
+        let sink = if is_dump { sink.keep_properties() } else { sink };
+        let sink =
+            if is_dump && !self.persistent { sink } else { sink.persistent(!self.transient) };
         let sink = self.header.iter().fold(sink, |sink, it| sink.header(&it.key, it.value.clone()));
         let to_declare = self.queue.as_ref().filter(|_| self.declare);
         let window = self.max_unconfirmed.or(self.broker.first_url()?.confirms_each().then_some(1));
@@ -201,6 +205,7 @@ impl Args {
             .max_message_bytes(self.max_message_bytes)
             .keep_user_id(self.keep_user_id)
             .on_error(self.policy.on_error(broker)?)
+            .mandatory(self.policy.is_mandatory())
             .on_unroutable(on_unroutable))
     }
 }

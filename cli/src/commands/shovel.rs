@@ -7,7 +7,7 @@ use leveret_connector::{DeleteAfter, Ending, Shovel};
 
 use crate::args::{self, ConnectArgs, PolicyArgs, QueueTypeArg};
 use crate::failure::Usage;
-use crate::job::Job;
+use crate::job::{Destination, Job, STOPPED_EARLY};
 use crate::maybe::Maybe;
 use crate::monitoring::MetricsArgs;
 use crate::progress::Goal;
@@ -127,14 +127,12 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
             DeleteAfter::Count(count) => Goal::Messages(count),
             _ => Goal::Unknown,
         },
-        fate_of_the_rest: "Received and not confirmed, so still at the source",
+        kept: Some("at the source"),
+        destination: Destination::Broker,
     };
     let ending = job.watch(report, |stop| shovel.meter(job.meter.clone()).run_until(stop)).await?;
     let has_an_end = args.src_delete_after != DeleteAfter::Never;
-    ensure!(
-        ending == Ending::Finished || !has_an_end,
-        "stopped early; the rest is still at the source"
-    );
+    ensure!(ending == Ending::Finished || !has_an_end, STOPPED_EARLY);
     Ok(())
 }
 

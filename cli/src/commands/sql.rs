@@ -63,7 +63,7 @@ mod enabled {
 
     use super::{Args, Report, Result};
     use crate::failure::Usage;
-    use crate::job::Job;
+    use crate::job::{Destination, Job, STOPPED_EARLY};
     use crate::maybe::Maybe;
     use crate::progress::Goal;
     use crate::stderr;
@@ -88,7 +88,8 @@ mod enabled {
             meter,
             verb: "Wrote",
             goal: Goal::Unknown,
-            fate_of_the_rest: "Read and not written, so still at the source",
+            kept: Some("at the source"),
+            destination: Destination::Output,
         };
         let planned = planned
             .until_empty(args.until_empty)
@@ -96,10 +97,7 @@ mod enabled {
             .maybe(args.checkpoint_dir, leveret_sql::Job::checkpoint_dir);
         let run = |stop| async { planned.run_until(stop).await.map_err(Error::other) };
         let ending = job.watch(report, run).await?;
-        ensure!(
-            ending == Ending::Finished || !args.until_empty,
-            "stopped early; the rest is still at the source"
-        );
+        ensure!(ending == Ending::Finished || !args.until_empty, STOPPED_EARLY);
         Ok(())
     }
 

@@ -24,9 +24,11 @@ mod signals;
 #[cfg(target_os = "linux")]
 mod soak;
 mod sql;
+mod summaries;
 #[cfg(unix)]
 mod terminal;
 mod tls;
 mod topology;
+mod unroutable;
 mod usage;
 mod values;

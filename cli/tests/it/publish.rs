@@ -48,6 +48,22 @@ fn messages_are_persistent_json_unless_flags_say_otherwise() {
 }
 
 #[test]
+fn a_dump_without_a_delivery_mode_is_transient_with_a_warning_unless_it_is_made_persistent() {
+    let scene = Scene::embedded();
+    let dump = [json!({}), json!({"delivery_mode": 1})]
+        .map(|properties| {
+            format!("{}\n", json!({"dump": 1, "body": "x", "properties": properties}))
+        })
+        .concat();
+    let publish = "publish -q q --declare -f dump";
+    scene.feed(publish, &dump).exited(0).said("warning").said("delivery_mode");
+    scene.feed(&format!("{publish} --persistent"), &dump).exited(0).never_said("warning");
+    let modes: Vec<_> =
+        scene.dump("q").iter().map(|it| it["properties"]["delivery_mode"].as_u64()).collect();
+    assert_eq!(modes, [None, Some(1), Some(2), Some(1)]);
+}
+
+#[test]
 fn an_exchange_routes_by_key_and_an_unroutable_message_fails() {
     for scene in Scene::everywhere() {
         scene.ok("exchange declare $x -t topic");
@@ -77,7 +93,7 @@ fn a_full_queue_fails_at_the_confirm_timeout_with_what_was_and_was_not_delivered
     for scene in Scene::everywhere() {
         scene.ok("queue declare $q --max-length 3 --overflow reject-publish");
         let failed = scene.feed("publish -q $q --confirm-timeout 3", numbered(1..=5)).exited(1);
-        failed.said("Published 3 messages").said("not delivered: 2 messages").said("queue is full");
+        failed.said("Published 3 messages").said("Refused: 2 messages").said("queue is full");
         assert_eq!(scene.drain("$q"), numbered(1..=3));
     }
 }
