@@ -32,8 +32,8 @@ async fn at_home(
     count: u32,
 ) -> Outcome<String> {
     let (queue, home) = (rig.name(), Connection::connect(cluster.url(HOME)).await?);
-    let local = kind(queue.clone()).argument("x-queue-leader-locator", "client-local");
-    home.declare_queue(local).await?;
+    // A queue lives on the node through which it is declared.
+    home.declare_queue(kind(queue.clone())).await?;
     send(&home, &Route::queue(&queue)?, 0..count).await?;
     home.close().await?;
     Ok(queue)
@@ -78,19 +78,13 @@ async fn read_through(source: RabbitSource, fault: impl AsyncFnOnce() -> Outcome
 #[ignore = "needs a cluster"]
 fn a_stream_is_read_to_its_end_though_its_leader_is_killed() {
     on_the_cluster(async |rig, cluster| {
-        let stream = at_home((rig, cluster), Queue::stream, 5000).await?;
-        read_through(rig.source(&stream), async || end_after(5, cluster.kill(HOME)).await).await
-    });
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_stream_is_read_to_its_end_on_another_node_when_its_leader_is_killed_under_the_reader() {
-    on_the_cluster(async |rig, cluster| {
-        let stream = at_home((rig, cluster), Queue::stream, 5000).await?;
-        let either = Connection::builder(cluster.url(HOME)).fallback(cluster.url(NEAR));
-        let source = RabbitSource::new(either, &stream);
-        read_through(source, async || end_after(5, cluster.kill(HOME)).await).await
+        let leader = || Connection::builder(cluster.url(HOME));
+        for broker in [rig.broker(), leader().fallback(cluster.url(NEAR)), leader()] {
+            let stream = at_home((rig, cluster), Queue::stream, 5000).await?;
+            let source = RabbitSource::new(broker, stream);
+            read_through(source, async || end_after(2, cluster.kill(HOME)).await).await?;
+        }
+        Ok(())
     });
 }
 
