@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use std::panic;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 thread_local!(static JOURNAL: RefCell<Option<Journal>> = const { RefCell::new(None) });
@@ -16,6 +17,7 @@ pub(crate) struct Journal {
     /// The first panic in any task: an invariant's, the client's or the broker's.
     pub(crate) violation: Option<String>,
     start: Instant,
+    is_violated: Arc<Notify>,
 }
 
 /// Adds a line to the trace, if there is one.
@@ -32,6 +34,7 @@ pub(crate) fn open(tracing: bool) {
         milestones: BTreeSet::new(),
         violation: None,
         start: Instant::now(),
+        is_violated: Arc::default(),
     }));
 }
 
@@ -51,6 +54,11 @@ pub(crate) fn milestone(name: &'static str) {
     with(|journal| journal.milestones.insert(name));
 }
 
+/// Ends once any task has panicked.
+pub(crate) async fn violation() {
+    with(|journal| Arc::clone(&journal.is_violated)).expect("it is open").notified().await;
+}
+
 fn with<T>(act: impl FnOnce(&mut Journal) -> T) -> Option<T> {
     JOURNAL.with_borrow_mut(|journal| journal.as_mut().map(act))
 }
@@ -59,7 +67,10 @@ fn with<T>(act: impl FnOnce(&mut Journal) -> T) -> Option<T> {
 fn catch_panics() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        let note = |journal: &mut Journal| journal.violation.get_or_insert(panic.to_string()).len();
+        let note = |journal: &mut Journal| {
+            journal.violation.get_or_insert(panic.to_string());
+            journal.is_violated.notify_one();
+        };
         if with(note).is_none() {
             print(panic);
         }

@@ -2,6 +2,9 @@
 //! See `docs/simulation.md`.
 
 mod client;
+mod connector;
+mod frames;
 mod journal;
+mod network;
 mod random;
 mod seeds;

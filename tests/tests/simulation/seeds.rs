@@ -1,4 +1,4 @@
-//! Runs a simulation once for each seed, on one thread and in simulated time.
+//! Runs a simulation once for each seed. A run stays on one thread, and is in simulated time.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -15,6 +15,8 @@ use crate::journal::{self, Journal};
 const SEEDS_VARIABLE: &str = "LEVERET_SEEDS";
 /// A run takes milliseconds. One that spins never lets simulated time pass, so this is real time.
 const SPIN_LIMIT: Duration = Duration::from_secs(120);
+/// How far one thread may get ahead of the slowest.
+const RUNS_AHEAD: usize = 64;
 
 type Play = fn() -> LocalBoxFuture<'static, ()>;
 
@@ -32,14 +34,18 @@ pub(crate) struct Simulation {
 impl Simulation {
     pub(crate) fn check_seeds(&self) {
         let seeds = chosen_seeds().unwrap_or(self.quick_seeds.clone());
-        let (sender, journals) = mpsc::channel();
-        let (play, to_run, tracing) = (self.play, seeds.clone(), seeds.end - seeds.start == 1);
-        thread::spawn(move || {
-            to_run.into_iter().try_for_each(|seed| sender.send(run(play, seed, tracing)))
-        });
+        let (play, tracing) = (self.play, seeds.end - seeds.start == 1);
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        let start_thread = |index| {
+            let (sender, journals) = mpsc::sync_channel(RUNS_AHEAD);
+            let mut share = seeds.clone().skip(index).step_by(threads);
+            thread::spawn(move || share.try_for_each(|seed| sender.send(run(play, seed, tracing))));
+            journals
+        };
+        let journals: Vec<_> = (0..threads).map(start_thread).collect();
 
         let mut seen = BTreeSet::new();
-        for seed in seeds.clone() {
+        for (seed, journals) in seeds.clone().zip(journals.iter().cycle()) {
             let journal = match journals.recv_timeout(SPIN_LIMIT) {
                 Ok(journal) => journal,
                 Err(RecvTimeoutError::Timeout) => self.fail(seed, "it spins"),
@@ -83,7 +89,11 @@ fn run(play: Play, seed: u64, tracing: bool) -> Journal {
     let _ = catch_unwind(AssertUnwindSafe(|| {
         runtime.block_on(async {
             journal::open(tracing);
-            play().await;
+            tokio::select! {
+                biased;
+                () = journal::violation() => {}
+                () = play() => {}
+            }
         });
     }));
     drop(runtime);

@@ -6,10 +6,10 @@ use leveret_codec::ReplyCode;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::client::network::Damage;
 use crate::client::workload::WORK;
 use crate::client::world::{self, World, plan};
 use crate::journal::trace;
+use crate::network::Damage;
 use crate::random::{one_in, pick, up_to};
 
 const MOST_FAULTS: usize = 12;
@@ -114,8 +114,7 @@ pub(crate) fn clear() {
 fn cut(damage: Damage) {
     world::with(|world| {
         for cable in world.cables.values_mut() {
-            cable.damage.get_or_insert(damage);
-            cable.wake();
+            cable.health.cut(damage);
         }
     });
 }

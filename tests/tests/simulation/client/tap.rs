@@ -2,23 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::{BufMut, BytesMut};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
-use leveret_codec::{Frame, FrameDecoder, Method, ShortStr, WriteQueue, basic};
+use leveret_codec::{Frame, Method, ShortStr, WriteQueue, basic};
 
 use crate::client::ledger::{DeliveryId, Ledger, Verdict};
 use crate::client::world::plan;
+use crate::frames::Frames;
 use crate::journal::trace;
 
 pub(crate) struct Tap {
-    from_client: Reader,
-    from_broker: Reader,
+    from_client: Frames,
+    from_broker: Frames,
     channels: BTreeMap<u16, Channel>,
-}
-
-struct Reader {
-    decoder: FrameDecoder,
-    unread: BytesMut,
 }
 
 /// One life of one channel.
@@ -34,11 +29,11 @@ struct Channel {
 
 impl Tap {
     pub(crate) fn new() -> Self {
-        Self { from_client: Reader::new(), from_broker: Reader::new(), channels: BTreeMap::new() }
+        Self { from_client: Frames::new(), from_broker: Frames::new(), channels: BTreeMap::new() }
     }
 
     pub(crate) fn client_sent(&mut self, bytes: &[u8], ledger: &mut Ledger) {
-        self.from_client.unread.put(bytes);
+        self.from_client.put(bytes);
         while let Some(frame) = self.from_client.next() {
             match frame {
                 Frame::Method { channel, method } => {
@@ -53,7 +48,7 @@ impl Tap {
 
     /// Gives the same frames, with each delivery's [`DeliveryId`] in place of its exchange.
     pub(crate) fn broker_sent(&mut self, output: WriteQueue, ledger: &mut Ledger) -> WriteQueue {
-        self.from_broker.unread.put(output);
+        self.from_broker.put(output);
         let mut stamped = WriteQueue::new();
         while let Some(mut frame) = self.from_broker.next() {
             if let Frame::Method { channel, method } = &mut frame {
@@ -63,18 +58,6 @@ impl Tap {
             stamped.push_frame(&frame, DEFAULT_FRAME_BYTES).unwrap();
         }
         stamped
-    }
-}
-
-impl Reader {
-    fn new() -> Self {
-        let mut decoder = FrameDecoder::new();
-        decoder.set_max_frame_bytes(DEFAULT_FRAME_BYTES);
-        Self { decoder, unread: BytesMut::new() }
-    }
-
-    fn next(&mut self) -> Option<Frame> {
-        self.decoder.decode(&mut self.unread).expect("every frame is whole")
     }
 }
 

@@ -89,7 +89,7 @@ pub(crate) fn broker<T>(act: impl FnOnce(&mut Machine, Instant) -> T) -> T {
             world.check(event);
         }
         while let Some(id) = world.broker.poll_changed() {
-            world.cables.get_mut(&id).into_iter().for_each(Cable::wake);
+            world.cables.get_mut(&id).into_iter().for_each(|cable| cable.health.wake());
         }
         outcome
     })
@@ -101,7 +101,7 @@ impl World {
 
     /// Whether the broker has dropped every damaged cable.
     pub(crate) fn is_whole(&self) -> bool {
-        self.cables.values().all(|cable| cable.damage.is_none())
+        self.cables.values().all(|cable| cable.health.damage.is_none())
     }
 
     fn check(&mut self, event: Event) {
@@ -122,7 +122,7 @@ impl World {
             }
             Event::TimedOut { connection } => {
                 trace!("{connection:?} has timed out");
-                let is_damaged = self.cables[&connection].damage.is_some();
+                let is_damaged = self.cables[&connection].health.damage.is_some();
                 assert!(is_damaged, "the client fell silent on a link that works");
             }
         }

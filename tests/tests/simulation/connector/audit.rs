@@ -1,0 +1,221 @@
+//! Where each message is, by what the brokers and the sink have seen.
+
+use bytes::Bytes;
+use leveret_conn::{Message, Properties};
+use leveret_connector::Record;
+
+use super::plan::{End, Job, Plan, Policy};
+use super::world::plan;
+use crate::journal::{milestone, trace};
+use crate::random::{one_in, pick};
+
+/// It travels in the timestamp property, so that bodies can be equal.
+pub(super) type MessageId = usize;
+
+static FILLER: [u8; Plan::LONGEST_BODY + 1] = [b'.'; _];
+
+#[derive(Default)]
+pub(super) struct Audit {
+    pub(super) messages: Vec<Tracked>,
+    pub(super) run: Run,
+    /// How many messages have left the source.
+    pub(super) departures: usize,
+}
+
+/// Every kind but the first has a cause of its own not to reach the sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Good,
+    /// The transform removes it.
+    Unwanted,
+    /// The transform finds it bad.
+    Bad,
+    Unroutable,
+    TooLarge,
+}
+
+pub(super) struct Tracked {
+    pub(super) kind: Kind,
+    pub(super) size: usize,
+    /// It is in the source queue, ready or unacked.
+    is_queued: bool,
+    /// It is durable in the sink, or among the dead letters.
+    is_safe: bool,
+    pub(super) run: Tally,
+}
+
+/// What the current run of the job has done with one message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    was_queued_at_start: bool,
+    pub(super) delivered: usize,
+    /// Known only where the simulation has a transform or a host engine.
+    pub(super) handed_out: usize,
+    pub(super) stored: usize,
+    pub(super) dead_lettered: usize,
+    pub(super) has_left: bool,
+}
+
+/// The current run of the job, from its start until the brokers have dropped its connections.
+#[derive(Default)]
+pub(super) struct Run {
+    /// It has met a fault, an ack timeout or a crash.
+    pub(super) is_disturbed: bool,
+    pub(super) may_be_refused: bool,
+    pub(super) dials: usize,
+    pub(super) publishes: usize,
+    pub(super) redelivered: usize,
+}
+
+pub(super) fn message_id(properties: &Properties) -> MessageId {
+    properties.timestamp().expect("every message has its id") as MessageId
+}
+
+/// What is seen to happen.
+impl Audit {
+    pub(super) fn new_message(&mut self) -> (Kind, Message) {
+        let kind = pick([Kind::Unwanted, Kind::Bad, Kind::Unroutable, Kind::TooLarge]);
+        let kind =
+            if plan().has_misfits && kind.suits_plan() && one_in(3) { kind } else { Kind::Good };
+        let size = match kind {
+            Kind::TooLarge => plan().longest_body + 1,
+            _ => fastrand::usize(1..=plan().longest_body),
+        };
+        let properties =
+            Properties::builder().timestamp(self.messages.len() as u64).build().unwrap();
+        let run = Tally::default();
+        self.messages.push(Tracked { kind, size, is_queued: false, is_safe: false, run });
+        (kind, Message::from_parts(properties, Bytes::from_static(&FILLER[..size])))
+    }
+
+    pub(super) fn start_run(&mut self) {
+        self.run = Run::default();
+        for message in &mut self.messages {
+            message.run = Tally { was_queued_at_start: message.is_queued, ..Tally::default() };
+        }
+    }
+
+    pub(super) fn enqueued(&mut self, message: &Message) {
+        self.find(message, "is enqueued").is_queued = true;
+    }
+
+    pub(super) fn delivered(&mut self, id: MessageId) {
+        trace!("message {id} is delivered");
+        self.messages[id].run.delivered += 1;
+    }
+
+    pub(super) fn handed_out(&mut self, record: &Record) -> Kind {
+        self.run.redelivered += usize::from(record.redelivered());
+        let message = self.find(record.message(), "is handed out");
+        message.run.handed_out += 1;
+        message.kind
+    }
+
+    pub(super) fn stored(&mut self, message: &Message) {
+        let message = self.find(message, "is durable");
+        message.is_safe = true;
+        message.run.stored += 1;
+    }
+
+    pub(super) fn dead_lettered(&mut self, message: &Message) {
+        milestone("dead letter");
+        let message = self.find(message, "is a dead letter");
+        assert!(message.kind != Kind::Good, "a good message is a dead letter");
+        message.is_safe = true;
+        message.run.dead_lettered += 1;
+    }
+
+    pub(super) fn left(&mut self, message: &Message) {
+        let id = message_id(message.properties());
+        let message = self.find(message, "has left the source");
+        let Tracked { kind, run, .. } = *message;
+        assert!(
+            message.is_safe || kind.may_be_dropped(),
+            "a message has left its source and is not in the sink: {:?}, {id}, {run:?}",
+            plan().job
+        );
+        (message.is_queued, message.run.has_left) = (false, true);
+        self.departures += 1;
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        self.messages.iter().filter(|message| message.is_queued).count()
+    }
+
+    fn find(&mut self, message: &Message, event: &str) -> &mut Tracked {
+        let id = message_id(message.properties());
+        trace!("message {id} {event}");
+        assert_eq!(message.body().len(), self.messages[id].size, "message {id} has changed");
+        &mut self.messages[id]
+    }
+}
+
+/// What must hold of a run.
+impl Audit {
+    /// At the moment when it says that it has finished.
+    pub(super) fn check_end(&self, end: End) {
+        let first = || self.messages.iter().filter(|message| message.run.was_queued_at_start);
+        match end {
+            End::Never => panic!("a job with no end has finished"),
+            End::Limit(limit) => {
+                let moved = self.messages.iter().filter(|message| message.was_moved()).count();
+                assert!(moved >= limit, "it has finished short of its limit: {moved} of {limit}");
+            }
+            End::Empty | End::QueueLength => {
+                let unmoved = first().filter(|message| !message.was_moved()).count();
+                assert!(unmoved == 0, "it has finished with messages not moved: {unmoved}");
+            }
+        }
+        // A host engine commits after the reader has finished, and those acks may be lost.
+        if end == End::Empty && plan().job != Job::Host {
+            let queued = first().filter(|message| message.is_queued).count();
+            assert!(queued == 0, "it has finished with messages still queued: {queued}");
+        }
+    }
+
+    /// For a run that met no fault, once its connections are gone.
+    pub(super) fn check_nothing_repeats(&self) {
+        // Such a message closes its channel, which leaves those around it in doubt.
+        let may_resend = self.has_delivered(Kind::TooLarge);
+        for (id, Tracked { run, .. }) in self.messages.iter().enumerate() {
+            let is_once = run.delivered == usize::from(run.has_left)
+                && (may_resend || run.stored + run.dead_lettered <= 1);
+            assert!(is_once, "a message repeats without a fault: {id}, {run:?}");
+        }
+    }
+
+    pub(super) fn has_delivered(&self, kind: Kind) -> bool {
+        self.messages.iter().any(|message| message.kind == kind && message.run.delivered > 0)
+    }
+}
+
+impl Tracked {
+    /// Whether this run has taken it to where it belongs.
+    fn was_moved(&self) -> bool {
+        self.run.delivered > 0 && (self.is_safe || self.kind.may_be_dropped())
+    }
+}
+
+impl Kind {
+    pub(super) fn may_be_dropped(self) -> bool {
+        match self {
+            Self::Good => false,
+            Self::Unwanted => true,
+            Self::Unroutable if plan().job == Job::ExchangeFederation => true,
+            Self::Bad | Self::Unroutable | Self::TooLarge => plan().policy == Policy::Skip,
+        }
+    }
+
+    /// Whether the job can get past such a message.
+    fn suits_plan(self) -> bool {
+        let Plan { job, policy, .. } = plan();
+        let occurs = match self {
+            Self::Good => true,
+            Self::Unwanted | Self::Bad => job.has_transform(),
+            Self::Unroutable => job.publishes() && job != Job::QueueFederation,
+            // The dead letters' broker would refuse it too.
+            Self::TooLarge => job.publishes() && policy == Policy::Skip,
+        };
+        occurs && (self.may_be_dropped() || policy == Policy::DeadLetter)
+    }
+}

@@ -1,0 +1,136 @@
+//! What a user might write: a sink, a reader that wraps another, and a transform.
+
+use std::mem;
+use std::time::Duration;
+
+use leveret_connector::{
+    BadRecord, Batch, Committer, Context, Count, Ending, Error, Flush, Meter, Origin, Reader,
+    Record, Result, Sink, Source, State, Writer,
+};
+use tokio::time::sleep;
+
+use super::audit::Kind;
+use super::faults::Fault;
+use super::world::{self, Side, plan};
+use crate::random::up_to;
+
+const LOOKUP_TIME: Duration = Duration::from_millis(30);
+
+/// Its records become durable only when their flush completes. A crash loses the rest.
+pub(super) struct MemorySink;
+
+pub(super) struct MemoryWriter {
+    unflushed: Vec<Record>,
+    meter: Meter,
+}
+
+impl Sink for MemorySink {
+    type Writer = MemoryWriter;
+
+    async fn open(self, context: Context) -> Result<MemoryWriter> {
+        Ok(MemoryWriter { unflushed: Vec::new(), meter: context.meter().clone() })
+    }
+}
+
+impl Writer for MemoryWriter {
+    async fn write(&mut self, records: Vec<Record>) -> Result<()> {
+        work_for(plan().write_time * records.len() as u32).await?;
+        self.unflushed.extend(records);
+        Ok(())
+    }
+
+    async fn barrier(&mut self, _: u64) -> Result<Flush> {
+        let (records, meter) = (mem::take(&mut self.unflushed), self.meter.clone());
+        Ok(Flush::new(async move {
+            work_for(up_to(plan().longest_flush)).await?;
+            for record in records {
+                world::audit(|audit| audit.stored(record.message()));
+                meter.add(Count::RecordsOut, 1);
+                meter.add(Count::BytesOut, record.body().len() as u64);
+            }
+            Ok(State::default())
+        }))
+    }
+
+    async fn close(mut self) -> Result<State> {
+        self.barrier(u64::MAX).await?.await
+    }
+}
+
+async fn work_for(time: Duration) -> Result<()> {
+    if !time.is_zero() {
+        sleep(time).await;
+    }
+    outwait_stall().await;
+    match world::suffers(Side::Downstream, Fault::FailSink) {
+        true => Err(Error::other("the sink has failed")),
+        false => Ok(()),
+    }
+}
+
+pub(super) async fn outwait_stall() {
+    let stall = (Side::Downstream, Fault::StallSink);
+    world::until(|world| !world.faults_in_force.contains(&stall)).await;
+}
+
+/// A source, or its reader, that awaits something for each record. If its poll is dropped, the
+/// records in hand are lost.
+pub(super) struct Lookup<T>(pub(super) T);
+
+impl<S: Source> Source for Lookup<S> {
+    type Reader = Lookup<S::Reader>;
+
+    async fn open(self, context: Context) -> Result<Self::Reader> {
+        self.0.open(context).await.map(Lookup)
+    }
+}
+
+impl<R: Reader> Reader for Lookup<R> {
+    async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Ending>> {
+        let mut in_hand = Batch::default();
+        let polled = self.0.poll(&mut in_hand).await;
+        for record in in_hand.records {
+            sleep(LOOKUP_TIME).await;
+            batch.records.push(record);
+        }
+        polled
+    }
+
+    fn barrier(&mut self, id: u64) -> State {
+        self.0.barrier(id)
+    }
+
+    fn committer(&self) -> Committer {
+        self.0.committer()
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        self.0.wants_checkpoint()
+    }
+
+    fn withhold(&mut self, from: Origin) {
+        self.0.withhold(from);
+    }
+
+    fn stop(&mut self) {
+        self.0.stop();
+    }
+
+    async fn close(self) -> Result<()> {
+        self.0.close().await
+    }
+}
+
+pub(super) fn transform(batch: &mut Batch) -> Result<()> {
+    for record in mem::take(&mut batch.records) {
+        match world::audit(|audit| audit.handed_out(&record)) {
+            Kind::Unwanted => {}
+            Kind::Bad => batch.bad.push(BadRecord::new(record, "it is meant to be")),
+            _ => batch.records.push(record),
+        }
+    }
+    match world::suffers(Side::Downstream, Fault::FailTransform) {
+        true => Err(Error::other("the transform has failed")),
+        false => Ok(()),
+    }
+}
