@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use leveret_broker::{Broker, QueueState};
 use leveret_conn::{Binding, Connection, Exchange, Properties, Queue, Reason, Route};
-use leveret_connector::{Count, DeleteAfter, ExchangeFederation, Meter, RabbitSource, Shovel};
+use leveret_connector::{
+    Count, DeleteAfter, ExchangeFederation, Meter, OnError, RabbitSink, RabbitSource, Shovel,
+};
 use leveret_tests::{Cluster, Outage};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -58,6 +60,11 @@ async fn end(outage: Outage) -> Outcome {
 async fn end_after(seconds: u64, outage: Outage) -> Outcome {
     sleep(Duration::from_secs(seconds)).await;
     end(outage).await
+}
+
+async fn until_available(rig: &Rig, queue: &str) -> Outcome {
+    let inspect = async || Ok(rig.connection.inspect_queue(queue).await.ok().map(drop));
+    eventually("the queue to be back", inspect).await
 }
 
 /// Reads 5,000 messages until there are no more, with `fault` in mid-flow.
@@ -157,8 +164,7 @@ fn an_idle_source_outlasts_a_restart_of_its_queues_node_whose_404_is_transient()
                 Err(error) if error.reason() == Some(Reason::QueueUnavailable) && error.is_transient()
             );
             end_after(2, stopped).await?;
-            let is_up = async || Ok(rig.connection.inspect_queue(&queue).await.ok());
-            eventually("the queue to be back", is_up).await?;
+            until_available(rig, &queue).await?;
             rig.fill(&queue, [1]).await?;
             until("the next message", || seen.numbers().contains(&1)).await
         };
@@ -172,30 +178,54 @@ fn an_idle_source_outlasts_a_restart_of_its_queues_node_whose_404_is_transient()
 #[ignore = "needs a cluster"]
 fn federation_can_hold_messages_while_the_node_of_the_bound_queue_is_down() {
     on_the_cluster(async |rig, cluster| {
-        let queue = at_home((rig, cluster), Queue::classic, 0).await?;
-        let exchange = rig.exchange(Exchange::fanout).await?;
-        rig.connection.bind(Binding::new(&exchange, &queue)).await?;
-        let (embedded, meter) = (Broker::start().await?, Meter::default());
-        let upstream = Connection::connect(embedded.url()).await?;
-        upstream.declare_exchange(Exchange::fanout(&exchange)).await?;
-
-        let route = Route::new(&exchange, "")?;
-        let reaches = async |count, least| until("a count", || meter.get(count) >= least).await;
-        let outage = async {
-            let is_read = |buffer: QueueState| buffer.consumers() > 0;
-            until("the link", || embedded.queue("leveret.federation.link").is_some_and(is_read))
-                .await?;
-            send(&upstream, &route, 0..100).await?;
-            reaches(Count::Committed, 100).await?;
-            let stopped = cluster.stop(HOME);
-            send(&upstream, &route, 100..200).await?;
-            reaches(Count::RecordsIn, 200).await?;
-            end_after(2, stopped).await?;
-            reaches(Count::Committed, 200).await
-        };
-        let federation = ExchangeFederation::new(rig.broker(), &exchange).name("link");
-        let federation = federation.upstream(Connection::builder(embedded.url()));
-        federation.meter(meter.clone()).run_until(async { _ = outage.await }).await?;
+        let queue = federate_through_a_restart((rig, cluster), OnError::Hold).await?;
         rig.assert_holds_each(&queue, 200).await
     });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn federation_can_dead_letter_messages_while_the_node_of_the_bound_queue_is_down() {
+    on_the_cluster(async |rig, cluster| {
+        let dead = rig.queue(Queue::classic).await?;
+        let aside = OnError::dead_letter(RabbitSink::new(rig.broker()).queue(&dead));
+        let queue = federate_through_a_restart((rig, cluster), aside).await?;
+        // RabbitMQ 3 returns such messages. RabbitMQ 4 nacks them, so they are sent again.
+        assert_each([rig.take_all(&queue).await?, rig.take_all(&dead).await?].concat(), 200);
+        Ok(())
+    });
+}
+
+/// Federates 200 messages to a new queue, half of them while its node is down.
+async fn federate_through_a_restart(
+    (rig, cluster): (&Rig, &Cluster),
+    on_unroutable: OnError,
+) -> Outcome<String> {
+    let queue = at_home((rig, cluster), Queue::classic, 0).await?;
+    let exchange = rig.exchange(Exchange::fanout).await?;
+    rig.connection.bind(Binding::new(&exchange, &queue)).await?;
+    let (embedded, meter) = (Broker::start().await?, Meter::default());
+    let upstream = Connection::connect(embedded.url()).await?;
+    upstream.declare_exchange(Exchange::fanout(&exchange)).await?;
+
+    let route = Route::new(&exchange, "")?;
+    let reaches = async |count, least| until("a count", || meter.get(count) >= least).await;
+    let outage = async {
+        let is_read = |buffer: QueueState| buffer.consumers() > 0;
+        until("the link", || embedded.queue("leveret.federation.link").is_some_and(is_read))
+            .await?;
+        send(&upstream, &route, 0..100).await?;
+        reaches(Count::Committed, 100).await?;
+        let stopped = cluster.stop(HOME);
+        send(&upstream, &route, 100..200).await?;
+        reaches(Count::RecordsIn, 200).await?;
+        end_after(2, stopped).await?;
+        reaches(Count::Committed, 200).await
+    };
+    let federation = ExchangeFederation::new(rig.broker(), &exchange).name("link");
+    let federation =
+        federation.upstream(Connection::builder(embedded.url())).on_unroutable(on_unroutable);
+    federation.meter(meter.clone()).run_until(async { _ = outage.await }).await?;
+    until_available(rig, &queue).await?;
+    Ok(queue)
 }

@@ -7,6 +7,7 @@ mod endings;
 mod faults;
 pub(crate) mod jobs;
 mod peek;
+mod replies;
 mod settings;
 mod slow_links;
 mod stopping;
