@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
 use crate::checkpoint_dir::SideFiles;
 use crate::{Meter, State};
 
@@ -9,8 +13,23 @@ pub struct Context {
     durable: bool,
     restored: Option<State>,
     pub(crate) side_files: Option<SideFiles>,
-    /// A pipeline counts its own commits. Under a host engine, the reader has to.
-    pub(crate) has_pipeline: bool,
+    /// Present under a pipeline, which counts its own commits. Under a host engine the reader must.
+    pub(crate) pipeline: Option<PollInterrupt>,
+}
+
+/// Has a poll that is waiting come back empty. A pipeline cannot just drop the poll, since a reader
+/// that wraps another may hold records in it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PollInterrupt(Arc<Notify>);
+
+impl PollInterrupt {
+    pub(crate) fn interrupt(&self) {
+        self.0.notify_one();
+    }
+
+    pub(crate) async fn interrupted(&self) {
+        self.0.notified().await;
+    }
 }
 
 impl Context {

@@ -59,7 +59,73 @@ pub enum Error {
     /// A checkpoint is damaged, or does not belong with this job. Nothing has been changed.
     #[error("cannot resume from the checkpoint: {}", Escaped::new(.0))]
     Checkpoint(String),
-    /// The last checkpoint took longer than this after the request to stop.
+    /// The queue goes with its last consumer, so taking only some of its messages would destroy the
+    /// rest. None has been taken.
+    #[error(
+        "queue \"{}\" is auto-delete and holds {ready} messages; after {limit} of them the broker \
+         would delete the rest",
+        Escaped::new(queue)
+    )]
+    #[non_exhaustive]
+    AutoDelete {
+        /// The queue.
+        queue: String,
+        /// How many messages it holds.
+        ready: u32,
+        /// How many were to be taken.
+        limit: u64,
+    },
+    /// A [`Peek`](crate::Peek) at a quorum queue was not forced.
+    #[error(
+        "\"{}\" is a quorum queue, where each peek counts towards the delivery limit and by default \
+         the 21st deletes the messages; force it to peek anyway",
+        Escaped::new(queue)
+    )]
+    #[non_exhaustive]
+    QuorumPeek {
+        /// The queue.
+        queue: String,
+    },
+    /// A [`Peek`](crate::Peek) gets nothing, since the queue serves another consumer first.
+    #[error(
+        "queue \"{}\" holds messages and delivers none here: another consumer is its single active one",
+        Escaped::new(queue)
+    )]
+    #[non_exhaustive]
+    Standby {
+        /// The queue.
+        queue: String,
+    },
+    /// The source has a stream offset for a queue that is no stream. Nothing has been acked.
+    #[error(
+        "queue \"{}\" is not a stream, so it cannot be read from an offset",
+        Escaped::new(queue)
+    )]
+    #[non_exhaustive]
+    NotAStream {
+        /// The queue.
+        queue: String,
+    },
+    /// The job cannot tell that it has reached its end.
+    #[error("cannot tell whether all of queue \"{}\" has been read: {why}", Escaped::new(queue))]
+    #[non_exhaustive]
+    EndUnknown {
+        /// The queue.
+        queue: String,
+        /// What stands in the way.
+        why: &'static str,
+    },
+    /// The sink takes longer over one message than the broker waits for its ack.
+    #[error(
+        "the sink takes longer over one message than queue \"{}\" waits for its ack",
+        Escaped::new(queue)
+    )]
+    #[non_exhaustive]
+    SinkTooSlow {
+        /// The queue.
+        queue: String,
+    },
+    /// After the request to stop, the last checkpoint made no progress for this long.
     #[error("the sink had not finished {0:?} after the request to stop")]
     StopTimeout(Duration),
     /// A source, transform or sink from outside this crate has failed.

@@ -17,8 +17,10 @@ pub trait Source: Send {
 /// It counts [`RecordsIn`](crate::Count::RecordsIn) and `BytesIn` on its context's meter.
 pub trait Reader: Send {
     /// Adds what has come to `batch`. If nothing has, it waits a short while, and never waits to
-    /// fill the batch. `Some` says that there will be no more. Dropped while waiting, it loses no
-    /// record.
+    /// fill the batch. `Some` says that there will be no more.
+    ///
+    /// A [`Pipeline`](crate::Pipeline) lets each poll finish, so one that waits long holds up
+    /// checkpoints. This crate's readers also lose no record if a poll is dropped while waiting.
     fn poll(&mut self, batch: &mut Batch) -> impl Future<Output = Result<Option<Ending>>> + Send;
 
     /// Makes checkpoint `id` cover every record handed out so far. It settles nothing.

@@ -152,6 +152,13 @@ impl Queue {
         self.name.as_ref().map(Name::as_ref)
     }
 
+    /// Its type, if it names one.
+    pub fn queue_type(&self) -> Option<QueueType> {
+        let name = self.arguments.build().ok()?.get("x-queue-type")?;
+        let types = [QueueType::Classic, QueueType::Quorum, QueueType::Stream];
+        types.into_iter().find(|queue_type| name.as_str() == Some(queue_type.name()))
+    }
+
     pub(crate) fn to_declare(&self) -> Result<queue::Declare> {
         Ok(queue::Declare {
             queue: self.name.as_ref().map(queue_name).transpose()?.unwrap_or_default(),

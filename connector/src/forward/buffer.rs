@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use leveret_codec::Escaped;
-use leveret_conn::{Connection, ConnectionBuilder, Exchange, ReplyCode};
+use leveret_conn::{Connection, ConnectionBuilder, Exchange, Reason};
 
-use crate::rabbit::persist;
+use crate::rabbit::{check_exchange, persist};
 use crate::{Error, QueueType, RabbitSource, Result};
 
 /// On a topic, fanout or headers exchange, a binding with this key and no arguments takes all.
@@ -25,7 +25,7 @@ impl Buffer {
         keys: &[String],
         option: &str,
     ) -> Result<()> {
-        persist(connection, || connection.inspect_exchange(exchange)).await?;
+        check_exchange(connection, exchange.as_bytes()).await?;
         if keys.is_empty() && is_direct(connection, exchange).await {
             return Err(Error::option(option, "a direct exchange cannot do without one"));
         }
@@ -70,10 +70,9 @@ async fn is_direct(connection: &Connection, exchange: &str) -> bool {
     let declared =
         persist(connection, || connection.declare_exchange(Exchange::direct(exchange))).await;
     let Err(refusal) = declared else { return true };
-    match refusal.reply().filter(|reply| reply.code() == ReplyCode::PRECONDITION_FAILED) {
-        Some(reply) if reply.text().to_string().contains("inequivalent arg") => {
-            !reply.text().to_string().contains("arg 'type'")
-        }
+    match refusal.reason() {
+        Some(Reason::TypeDiffers) => false,
+        Some(Reason::SettingDiffers) => true,
         _ => {
             let exchange = Escaped::new(exchange);
             tracing::warn!(

@@ -5,6 +5,7 @@ mod pump;
 
 use std::fmt;
 use std::future::pending;
+use std::mem;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,12 +17,15 @@ use tokio::time::sleep;
 use self::commit::Commits;
 use self::pump::Pump;
 use crate::checkpoint_dir::CheckpointDir;
+use crate::context::PollInterrupt;
 use crate::disk::unblock;
 use crate::on_error::Diverter;
-use crate::{Batch, Context, Error, Meter, OnError, Reader, Result, Sink, Source, Writer};
+use crate::{Batch, Context, Count, Error, Meter, OnError, Reader, Result, Sink, Source, Writer};
 
 /// How many checkpoints may wait behind the one that is being committed.
 const QUEUED_CHECKPOINTS: usize = 2;
+
+const POLL_PATIENCE: Duration = Duration::from_secs(2);
 
 type Transform = Box<dyn FnMut(&mut Batch) -> Result<()> + Send>;
 
@@ -44,6 +48,9 @@ struct Settings {
     meter: Meter,
     interval: Duration,
     max_rate: Option<f64>,
+    interrupt: PollInterrupt,
+    /// How long a poll may take after a request to stop.
+    poll_patience: Duration,
 }
 
 /// How a job or a source has come to its end.
@@ -79,6 +86,8 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
                 meter: Meter::default(),
                 interval: Duration::from_secs(1),
                 max_rate: None,
+                interrupt: PollInterrupt::default(),
+                poll_patience: POLL_PATIENCE,
             },
         }
     }
@@ -116,8 +125,9 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
         self
     }
 
-    /// How long the last checkpoint may take after a request to stop. The default is 30 s.
-    pub fn stop_timeout(self, stop_timeout: Duration) -> Self {
+    /// How long the job may go without progress after a request to stop. The default is 30 s.
+    pub fn stop_timeout(mut self, stop_timeout: Duration) -> Self {
+        self.settings.poll_patience = POLL_PATIENCE.min(stop_timeout / 2);
         Self { stop_timeout, ..self }
     }
 
@@ -135,6 +145,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
     /// Runs until the input ends or `stop` completes, and then takes a last checkpoint.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Ending> {
         let (mut stop, stop_timeout) = (pin!(stop), self.stop_timeout);
+        let meter = self.settings.meter.clone();
         let job = tokio::select! {
             biased;
             job = self.open() => job?,
@@ -144,7 +155,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
         let overdue = async {
             stop.await;
             stopping.send_replace(true);
-            sleep(stop_timeout).await;
+            until_no_progress(&meter, stop_timeout).await;
         };
         tokio::select! {
             biased;
@@ -159,7 +170,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
             return Err(Error::option("max_rate", "it must be above 0"));
         }
         let mut for_source = Context::default().with_meter(settings.meter.clone());
-        for_source.has_pipeline = true;
+        for_source.pipeline = Some(settings.interrupt.clone());
         let (mut for_sink, mut store) = (for_source.clone(), None);
         if let Some(folder) = checkpoint_dir {
             let (folder, restored) = unblock(move || CheckpointDir::open(&folder)).await?;
@@ -196,6 +207,18 @@ impl<R: Reader, W: Writer> Job<R, W> {
         commits.save(writer.close().await?).await?;
         diverter.close().await?;
         ending.and_then(|ending| source_closed.map(|()| ending))
+    }
+}
+
+/// Ends when no record has moved for `patience`.
+async fn until_no_progress(meter: &Meter, patience: Duration) {
+    const LOOKS: u32 = 30;
+    let progress = || [Count::RecordsOut, Count::Committed].map(|count| meter.get(count));
+    let (mut seen, mut idle_looks) = (progress(), 0);
+    while idle_looks < LOOKS {
+        sleep(patience / LOOKS).await;
+        let before = mem::replace(&mut seen, progress());
+        idle_looks = if before == seen { idle_looks + 1 } else { 0 };
     }
 }
 

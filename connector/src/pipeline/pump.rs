@@ -1,5 +1,6 @@
 //! The loop that moves records and starts checkpoints.
 
+use std::future::pending;
 use std::mem;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub(super) struct Pump<'a, R, W> {
     next_id: u64,
     /// How many records no barrier covers yet, and when the first of them was read.
     uncovered: Option<(u64, Instant)>,
+    /// Of the last record from a poll that finished.
+    last_position: u64,
     /// When the records moved so far stop counting against the rate.
     paid_until: Instant,
 }
@@ -47,6 +50,7 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
             barriers,
             next_id: 0,
             uncovered: None,
+            last_position: 0,
             paid_until,
         }
     }
@@ -54,19 +58,15 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
     /// An outer error is the sink's.
     pub(super) async fn run(mut self, mut stopping: watch::Receiver<bool>) -> Result<InputEnd> {
         let end = loop {
-            if *stopping.borrow_and_update() {
-                self.reader.stop();
-            }
             let mut batch = Batch::default();
-            let due_in = self.checkpoint_due_in();
-            // A poll's own timeout may be long.
-            let polled = tokio::select! {
-                biased;
-                polled = self.reader.poll(&mut batch) => polled,
-                Ok(()) = stopping.changed() => Ok(None),
-                () = sleep(due_in.unwrap_or_default()), if due_in.is_some() => Ok(None),
+            let Some(polled) = self.poll(&mut batch, &mut stopping).await else {
+                // Records that the dropped poll had taken are in no batch, and must stay unsettled.
+                self.reader.withhold(Origin::new(self.last_position + 1));
+                break self.pass_on(batch).await?.map_or(Ok(Ending::Stopped), Err);
             };
             let count = batch.len();
+            let last = batch.records.last().map(|record| record.origin.position());
+            self.last_position = self.last_position.max(last.unwrap_or_default());
             if let Some(refusal) = self.pass_on(batch).await? {
                 break Err(refusal);
             }
@@ -89,6 +89,43 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
         let records = self.uncovered.take().map_or(0, |(records, _)| records);
         let source = self.reader.barrier(id);
         Ok(Barrier { id, source, flush: self.writer.barrier(id).await?, records, started })
+    }
+
+    /// Lets a poll finish, since a reader that wraps another may hold records within it. Only one
+    /// that outlasts a request to stop is dropped, and then there is no answer.
+    async fn poll(
+        &mut self,
+        batch: &mut Batch,
+        stopping: &mut watch::Receiver<bool>,
+    ) -> Option<Result<Option<Ending>>> {
+        let was_stopping = *stopping.borrow_and_update();
+        if was_stopping {
+            self.reader.stop();
+        }
+        let due_in = self.checkpoint_due_in();
+        let (interrupt, patience) = (&self.settings.interrupt, self.settings.poll_patience);
+        let checkpoint = async {
+            if let Some(due_in) = due_in {
+                sleep(due_in).await;
+                interrupt.interrupt();
+            }
+            pending().await
+        };
+        let stop = async {
+            if !was_stopping {
+                let _ = stopping.wait_for(|&stopping| stopping).await;
+                interrupt.interrupt();
+            }
+            sleep(patience).await;
+            interrupt.interrupt();
+            sleep(SHORT_PAUSE).await;
+        };
+        tokio::select! {
+            biased;
+            polled = self.reader.poll(batch) => Some(polled),
+            never = checkpoint => never,
+            () = stop => None,
+        }
     }
 
     fn checkpoint_due_in(&self) -> Option<Duration> {

@@ -1,12 +1,16 @@
 //! The RabbitMQ ends.
 
 mod peek;
+mod retry;
 mod sink;
 mod source;
 
-use leveret_conn::{Connection, ConnectionBuilder, Error, Event, Queue, ReplyCode, Status};
+use leveret_conn::{
+    Connection, ConnectionBuilder, Error, Event, Queue, QueueInfo, ReplyCode, Status,
+};
 
 pub use self::peek::{Peek, PeekReader};
+pub(crate) use self::retry::persist;
 pub use self::sink::{Fate, RabbitSink};
 pub(crate) use self::source::Gate;
 pub use self::source::{AckMode, Enumerator, RabbitReader, RabbitSource, Split};
@@ -37,44 +41,40 @@ async fn connect(builder: ConnectionBuilder, meter: &Meter) -> Result<Connection
     Ok(connection)
 }
 
-/// Repeats a request that is safe to repeat, for as long as only the link is at fault.
-pub(crate) async fn persist<T, F>(
-    connection: &Connection,
-    mut request: impl FnMut() -> F,
-) -> Result<T, Error>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    loop {
-        match request().await {
-            Err(Error::Timeout { .. }) if matches!(connection.status(), Status::Recovering(_)) => {}
-            Err(error @ Error::Timeout { .. }) => return Err(error),
-            Err(error) if error.is_transient() && !has_ended(connection) => {}
-            outcome => return outcome,
-        }
-    }
-}
-
-/// Checks that a queue exists, and creates it if not, given a declaration. Asking first needs no
-/// permission, and leaves an existing queue of any type as it is.
-async fn ensure_queue(
+/// Checks that a queue exists, and creates it if not, given a declaration. Asking first leaves an
+/// existing queue of any type as it is. There are no counts where this login may not ask, and
+/// using the queue will then show whether it exists.
+pub(crate) async fn ensure_queue(
     connection: &Connection,
     name: &[u8],
     declaration: Option<&Queue>,
-) -> Result<(), Error> {
-    let Err(error) = persist(connection, || connection.inspect_queue(name)).await else {
-        return Ok(());
-    };
-    match (error.code(), declaration) {
-        (Some(ReplyCode::NOT_FOUND), Some(queue)) => {
-            persist(connection, || connection.declare_queue(queue.clone())).await.map(drop)
+) -> Result<Option<QueueInfo>, Error> {
+    match (persist(connection, || connection.inspect_queue(name)).await, declaration) {
+        (Ok(found), _) => Ok(Some(found)),
+        (Err(refusal), Some(queue)) if is_missing(&refusal) => {
+            persist(connection, || connection.declare_queue(queue.clone())).await.map(Some)
         }
-        // It exists, and is another connection's.
-        (Some(ReplyCode::RESOURCE_LOCKED), _) => Ok(()),
-        _ => Err(error),
+        // A locked queue exists, and is another connection's.
+        (Err(refusal), _) => match refusal.code() {
+            Some(ReplyCode::ACCESS_REFUSED | ReplyCode::RESOURCE_LOCKED) => Ok(None),
+            _ => Err(refusal),
+        },
     }
 }
 
-fn has_ended(connection: &Connection) -> bool {
+/// Checks that an exchange exists. Where this login may not ask, using it will show that.
+pub(crate) async fn check_exchange(connection: &Connection, name: &[u8]) -> Result<(), Error> {
+    match persist(connection, || connection.inspect_exchange(name)).await {
+        Err(refusal) if refusal.code() == Some(ReplyCode::ACCESS_REFUSED) => Ok(()),
+        checked => checked,
+    }
+}
+
+/// Whether a queue or an exchange does not exist, rather than being out of reach for now.
+pub(crate) fn is_missing(refusal: &Error) -> bool {
+    refusal.code() == Some(ReplyCode::NOT_FOUND) && !refusal.is_transient()
+}
+
+pub(crate) fn has_ended(connection: &Connection) -> bool {
     matches!(connection.status(), Status::Closed(_))
 }

@@ -1,17 +1,18 @@
+use std::future::ready;
 use std::time::Duration;
 
 use leveret_codec::Escaped;
-use leveret_conn::{Channel, Connection, ConnectionBuilder, Consumer, Delivery, StreamOffset};
+use leveret_conn::{Channel, Connection, ConnectionBuilder, Delivery, QueueType, ReplyCode};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::ensure_queue;
 use crate::{
-    Batch, Committer, Context, Count, Ending, Error, Meter, Origin, Reader, Record, Result, Source,
-    State,
+    Batch, Committer, Context, Count, Ending, Error, Meter, Origin, RabbitReader, RabbitSource,
+    Reader, Record, Result, Source, State,
 };
 
-/// A stream that has sent nothing for this long has been read to its end.
-const STREAM_SILENCE: Duration = Duration::from_secs(1);
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Reads the first messages of a queue, and leaves them there, in order and marked as redelivered.
 ///
@@ -29,6 +30,8 @@ pub struct Peek {
 impl Peek {
     /// Looks at up to `count` messages of `queue`.
     pub fn new(broker: ConnectionBuilder, queue: impl Into<String>, count: u16) -> Self {
+        // After a reconnect it would show the same messages again.
+        let broker = broker.recovery(None).max_message_bytes(u64::MAX);
         Self { broker, queue: queue.into(), count, force: false }
     }
 
@@ -37,109 +40,120 @@ impl Peek {
         Self { force, ..self }
     }
 
-    /// AMQP cannot ask for a queue's type. But only a stream takes an offset, and any other queue
-    /// names its type in its refusal, which needs no permission but to read.
-    async fn choose_way(&self, connection: &Connection) -> Result<Way> {
-        let as_stream = connection.consumer(&self.queue).prefetch(self.count.max(1));
-        let refusal = match as_stream.stream_offset(StreamOffset::First).open().await {
-            Ok(consumer) => return Ok(Way::Stream(consumer)),
-            Err(refusal) => refusal,
-        };
-        let Some(text) = refusal.reply().map(|reply| reply.text().to_string()) else {
-            return Err(refusal.into());
-        };
-        let queue = Escaped::new(&self.queue);
-        match text.rsplit_once(" of queue type ").map(|(_, kind)| kind) {
-            Some("rabbit_quorum_queue") if !self.force => {
-                let problem = format!(
-                    "\"{queue}\" is a quorum queue, where each peek counts towards the delivery \
-                     limit and by default the 21st deletes the messages; force it to peek anyway"
-                );
-                return Err(Error::other(problem));
+    /// Starts on gets, unless the queue needs a consumer.
+    async fn try_gets(&self, connection: &Connection, meter: &Meter) -> Result<Option<Gets>> {
+        ensure_queue(connection, self.queue.as_bytes(), None).await?;
+        let queue_type = connection.queue_type(&self.queue).await?;
+        match queue_type {
+            Some(QueueType::Quorum) if !self.force => {
+                return Err(Error::QuorumPeek { queue: self.queue.clone() });
             }
-            Some("rabbit_classic_queue") => {}
-            _ if self.force || is_embedded(connection) => {}
-            _ => tracing::warn!(
-                "cannot tell whether \"{queue}\" is a quorum queue, which 21 peeks would empty"
-            ),
+            Some(QueueType::Quorum | QueueType::Stream) => return Ok(None),
+            _ => {}
         }
-        Ok(Way::Get(connection.channel().await?, None))
+        let channel = connection.channel().await?;
+        let mut next = None;
+        if queue_type.is_none() && self.count > 0 {
+            match channel.get(&self.queue).await {
+                // Only a stream refuses that.
+                Err(refusal) if refusal.code() == Some(ReplyCode::NOT_IMPLEMENTED) => {
+                    return Ok(None);
+                }
+                first => next = Some(tokio::spawn(ready(first))),
+            }
+        }
+        if queue_type.is_none() && !self.force {
+            tracing::warn!(
+                "cannot tell whether \"{}\" has a delivery limit, which each peek would count towards",
+                Escaped::new(&self.queue)
+            );
+        }
+        Ok(Some(Gets {
+            connection: connection.clone(),
+            channel,
+            queue: self.queue.clone(),
+            next,
+            count: self.count,
+            shown: 0,
+            is_stopped: false,
+            meter: meter.clone(),
+        }))
     }
-}
-
-/// Leveret's own broker has only classic queues.
-fn is_embedded(connection: &Connection) -> bool {
-    connection.peer().properties().get("product") == Some("Leveret".into())
 }
 
 impl Source for Peek {
     type Reader = PeekReader;
 
     async fn open(self, context: Context) -> Result<PeekReader> {
-        // After a reconnect it would show the same messages again.
-        let broker = self.broker.clone().recovery(None).max_message_bytes(u64::MAX);
-        let connection = broker.connect().await?;
-        connection.inspect_queue(&self.queue).await?;
-        let way = self.choose_way(&connection).await?;
-        Ok(PeekReader {
-            connection,
-            way,
-            peek: self,
-            shown: 0,
-            stopped: false,
-            meter: context.meter().clone(),
-        })
+        let connection = self.broker.clone().connect().await?;
+        if let Some(gets) = self.try_gets(&connection, context.meter()).await? {
+            return Ok(PeekReader(Way::Gets(gets)));
+        }
+        // Nothing was sent on it.
+        let _ = connection.close().await;
+        let source = RabbitSource::new(self.broker, self.queue).peek(self.count);
+        let splits = source.enumerator().assign();
+        Ok(PeekReader(Way::Consumer(Box::new(source.open_splits(splits, context).await?))))
     }
 }
 
 /// An open [`Peek`]. It settles nothing, whatever is committed.
 #[derive(Debug)]
-pub struct PeekReader {
-    connection: Connection,
-    way: Way,
-    peek: Peek,
-    shown: u16,
-    stopped: bool,
-    meter: Meter,
-}
+pub struct PeekReader(Way);
 
 #[derive(Debug)]
 enum Way {
-    /// With the get that is under way. A poll that dropped it would requeue its message.
-    Get(Channel, Option<JoinHandle<leveret_conn::Result<Option<Delivery>>>>),
-    Stream(Consumer),
+    /// A consumer's leaving would delete an auto-delete queue.
+    Gets(Gets),
+    /// A quorum queue puts back in order only what one consumer has held.
+    Consumer(Box<RabbitReader>),
 }
 
-impl PeekReader {
-    async fn next(&mut self) -> Result<Option<Delivery>> {
-        Ok(match &mut self.way {
-            _ if self.shown == self.peek.count => None,
-            Way::Get(channel, pending) => {
-                let (channel, queue) = (channel.clone(), self.peek.queue.clone());
-                let get = || tokio::spawn(async move { channel.get(queue).await });
-                let got = pending.get_or_insert_with(get).await;
-                *pending = None;
-                got.map_err(Error::other)??
-            }
-            Way::Stream(consumer) => {
-                timeout(STREAM_SILENCE, consumer.recv()).await.unwrap_or(Ok(None))?
-            }
-        })
-    }
+#[derive(Debug)]
+struct Gets {
+    connection: Connection,
+    channel: Channel,
+    queue: String,
+    /// The get that is under way. A poll that dropped it would requeue its message.
+    next: Option<JoinHandle<leveret_conn::Result<Option<Delivery>>>>,
+    count: u16,
+    shown: u16,
+    is_stopped: bool,
+    meter: Meter,
 }
 
-impl Reader for PeekReader {
+impl Gets {
     async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Ending>> {
-        if self.stopped {
+        if self.is_stopped {
             return Ok(Some(Ending::Stopped));
         }
-        let Some(delivery) = self.next().await? else { return Ok(Some(Ending::Finished)) };
+        if self.shown == self.count {
+            return Ok(Some(Ending::Finished));
+        }
+        let next = self.next.get_or_insert_with(|| {
+            let (channel, queue) = (self.channel.clone(), self.queue.clone());
+            tokio::spawn(async move { channel.get(queue).await })
+        });
+        let Ok(fetched) = timeout(POLL_TIMEOUT, next).await else { return Ok(None) };
+        self.next = None;
+        let Some(delivery) = fetched.map_err(Error::other)?? else {
+            return Ok(Some(Ending::Finished));
+        };
         self.shown += 1;
         self.meter.add(Count::RecordsIn, 1);
         self.meter.add(Count::BytesIn, delivery.body().len() as u64);
         // Its receipt is let go: the close puts all of them back at once, in order.
         batch.records.push(Record::received(delivery.split().0, Origin::new(self.shown.into())));
         Ok(None)
+    }
+}
+
+impl Reader for PeekReader {
+    async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Ending>> {
+        match &mut self.0 {
+            Way::Gets(gets) => gets.poll(batch).await,
+            Way::Consumer(reader) => reader.poll(batch).await,
+        }
     }
 
     fn barrier(&mut self, _: u64) -> State {
@@ -153,10 +167,16 @@ impl Reader for PeekReader {
     fn withhold(&mut self, _: Origin) {}
 
     fn stop(&mut self) {
-        self.stopped = true;
+        match &mut self.0 {
+            Way::Gets(gets) => gets.is_stopped = true,
+            Way::Consumer(reader) => reader.stop(),
+        }
     }
 
     async fn close(self) -> Result<()> {
-        Ok(self.connection.close().await?)
+        match self.0 {
+            Way::Gets(gets) => Ok(gets.connection.close().await?),
+            Way::Consumer(reader) => reader.close().await,
+        }
     }
 }

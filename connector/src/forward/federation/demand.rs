@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use leveret_conn::{Connection, Envelope, Queue, Reply, ReplyCode};
+use leveret_conn::{Connection, Envelope, Queue};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -20,7 +20,6 @@ const POLL: Duration = Duration::from_millis(200);
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
 /// The pause after turning a message back, which doubles for as long as that repeats.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const MARKER_PURPOSE: &str = "federation-links";
 const MARKER_EXPIRY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Demand {
@@ -93,7 +92,7 @@ impl Demand {
         loop {
             let (upstream, downstream) = match self.look().await {
                 Ok(both) => both,
-                Err(error) if error.is_transient() || is_about_marker(&error) => {
+                Err(error) if error.is_transient() && !self.ends.has_ended() => {
                     self.shut();
                     self.indicator.show(Condition::Retrying(error.to_string()));
                     sleep(POLL).await;
@@ -172,14 +171,8 @@ async fn census(connection: &Connection, queue: &str) -> Result<Census, leveret_
     })
 }
 
-/// A marker lives on one node of a cluster, and is not found while that is down.
-fn is_about_marker(error: &leveret_conn::Error) -> bool {
-    let names_marker = |reply: &Reply| reply.text().to_string().contains(MARKER_PURPOSE);
-    error.code() == Some(ReplyCode::NOT_FOUND) && error.reply().is_some_and(names_marker)
-}
-
 fn marker(queue: &str) -> Queue {
-    Queue::classic(own_queue_name(MARKER_PURPOSE, queue)).expires(MARKER_EXPIRY)
+    Queue::classic(own_queue_name("federation-links", queue)).expires(MARKER_EXPIRY)
 }
 
 /// A sink, or its writer, whose flushes also wait for the downstream to have room.

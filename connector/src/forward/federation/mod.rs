@@ -15,6 +15,7 @@ pub use self::exchange::ExchangeFederation;
 pub use self::queue::QueueFederation;
 use super::site::Site;
 use super::trail;
+use crate::rabbit::has_ended;
 use crate::{Ending, Error, Record, Result};
 
 const TRAIL: &str = "x-received-from";
@@ -58,6 +59,10 @@ impl Ends {
         }
         let hop = Hop { url, from, to };
         Ok(Self { upstream, downstream, hop })
+    }
+
+    fn has_ended(&self) -> bool {
+        has_ended(&self.upstream) || has_ended(&self.downstream)
     }
 
     async fn close(&self) {

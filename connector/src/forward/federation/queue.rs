@@ -12,7 +12,7 @@ use crate::{Batch, Ending, Meter, OnError, Pipeline, RabbitSource, Result};
 const PRIORITY: i32 = -1;
 
 /// Each refusal spends one of a quorum queue's 20 deliveries. A move starts that count again.
-const MOST_REFUSALS: i64 = 5;
+const MOST_REFUSALS: u64 = 5;
 
 /// Lends a queue's consumers to the same queue on other brokers.
 ///
@@ -137,9 +137,8 @@ impl QueueFederation {
 fn is_returning(hop: Hop) -> impl Fn(&Envelope) -> bool + Send + Sync {
     move |envelope| {
         let headers = envelope.properties().headers().ok().flatten().unwrap_or_default();
-        let deliveries = headers.get("x-delivery-count").and_then(|count| count.as_i64());
         let earlier = trail::entries(&headers, TRAIL);
-        deliveries < Some(MOST_REFUSALS)
+        envelope.earlier_deliveries() < Some(MOST_REFUSALS)
             && earlier.iter().any(|entry| entry.get("queue").is_some() && hop.to.is_named_in(entry))
     }
 }

@@ -43,6 +43,7 @@ pub struct Shovel {
     forward_headers: bool,
     timestamp_header: bool,
     keep_user_id: bool,
+    mandatory: bool,
     on_error: OnError,
     on_unroutable: OnError,
     meter: Meter,
@@ -68,9 +69,9 @@ pub enum DeleteAfter {
     /// It runs until it is stopped.
     #[default]
     Never,
-    /// After as many messages as the queue had at the start, or sooner if it runs empty.
+    /// After the messages that the queue had at the start, or sooner if it runs empty.
     QueueLength,
-    /// After this many messages.
+    /// After this many messages have left the source.
     Count(u64),
 }
 
@@ -170,6 +171,11 @@ impl Shovel {
         Self { keep_user_id, ..self }
     }
 
+    /// As [`RabbitSink::mandatory`](crate::RabbitSink::mandatory).
+    pub fn mandatory(self, mandatory: bool) -> Self {
+        Self { mandatory, ..self }
+    }
+
     /// What becomes of a message that the destination refuses for what it is.
     pub fn on_error(self, on_error: OnError) -> Self {
         Self { on_error, ..self }
@@ -217,6 +223,7 @@ impl Shovel {
             forward_headers: false,
             timestamp_header: false,
             keep_user_id: false,
+            mandatory: true,
             on_error: OnError::Fail,
             on_unroutable: OnError::Fail,
             meter: Meter::default(),

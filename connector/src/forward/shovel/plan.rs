@@ -3,12 +3,12 @@
 use std::time::SystemTime;
 
 use leveret_codec::Escaped;
-use leveret_conn::{Connection, FieldTable, Peer};
+use leveret_conn::{Connection, FieldTable, Peer, QueueType};
 
 use super::{DeleteAfter, Intake, Outlet, Shovel};
 use crate::forward::site::Site;
 use crate::forward::{Buffer, forwarding_sink, own_queue_name, trail};
-use crate::rabbit::persist;
+use crate::rabbit::is_missing;
 use crate::{Batch, Error, OnError, Pipeline, RabbitSink, RabbitSource, Result};
 
 const TRAIL: &str = "x-shovelled";
@@ -27,6 +27,7 @@ impl Shovel {
         let name =
             self.name.clone().unwrap_or_else(|| self.default_name(&Site::pair(&from, &to).1));
         let source = self.source(&src, &name).await?;
+        self.warn_of_weaker_twin(&src, &dest).await;
         // Nothing was sent on them.
         let _ = tokio::join!(src.close(), dest.close());
 
@@ -59,10 +60,7 @@ impl Shovel {
         let source = match (self.delete_after, &self.intake) {
             (DeleteAfter::Never, _) => source,
             (DeleteAfter::Count(count), _) => source.limit(count),
-            (DeleteAfter::QueueLength, Intake::Queue(queue)) => {
-                let length = persist(connection, || connection.inspect_queue(queue)).await?.ready();
-                source.limit(length.into()).until_empty(true)
-            }
+            (DeleteAfter::QueueLength, Intake::Queue(_)) => source.until_initial_length(),
             (DeleteAfter::QueueLength, Intake::Exchange { .. }) => {
                 return Err(Error::option(
                     "src_delete_after",
@@ -81,6 +79,24 @@ impl Shovel {
             .parallelism(self.parallelism))
     }
 
+    /// Warns before a queue of the broker's default type is made for a replicated one's messages.
+    async fn warn_of_weaker_twin(&self, src: &Connection, dest: &Connection) {
+        let (Intake::Queue(source), Some(twin)) = (&self.intake, &self.declaration) else { return };
+        let name = twin.name().unwrap_or_default();
+        if twin.queue_type().is_none()
+            && dest.inspect_queue(name).await.is_err_and(|refusal| is_missing(&refusal))
+            && let Ok(Some(kind @ (QueueType::Quorum | QueueType::Stream))) =
+                src.queue_type(source).await
+        {
+            tracing::warn!(
+                "the source is a {} queue, but \"{}\" is created with the broker's default type, \
+                 usually classic; give a queue type to choose",
+                kind.name(),
+                Escaped::new(name)
+            );
+        }
+    }
+
     fn sink(&self) -> RabbitSink {
         let mut sink = forwarding_sink(self.dest.clone());
         sink = match &self.outlet {
@@ -96,6 +112,7 @@ impl Shovel {
         }
         sink.must_exist(matches!(self.on_unroutable, OnError::Fail))
             .max_unconfirmed(usize::from(self.prefetch).saturating_mul(self.parallelism).max(1))
+            .mandatory(self.mandatory)
             .keep_user_id(self.keep_user_id)
             .on_error(self.on_error.clone())
             .on_unroutable(self.on_unroutable.clone())

@@ -9,13 +9,13 @@ mod task;
 
 use std::time::Duration;
 
-use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue, ReplyCode};
+use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue};
 use serde::{Deserialize, Serialize};
 
 use self::address::Addresser;
 pub use self::outgoing::Fate;
 use self::task::SinkTask;
-use super::{ensure_queue, persist};
+use super::{check_exchange, ensure_queue};
 use crate::meter::ConnectionWatcher;
 use crate::{BackgroundWriter, Context, Error, OnError, Result, Sink, State};
 
@@ -204,8 +204,8 @@ impl RabbitSink {
         match (exchange.as_deref().unwrap_or_default(), routing_key) {
             _ if !self.must_exist => Ok(()),
             ("", None) => Ok(()),
-            ("", Some(queue)) => ensure_queue(connection, queue.as_bytes(), None).await,
-            (exchange, _) => check_exchange(connection, exchange).await,
+            ("", Some(queue)) => ensure_queue(connection, queue.as_bytes(), None).await.map(drop),
+            (exchange, _) => check_exchange(connection, exchange.as_bytes()).await,
         }
     }
 }
@@ -229,17 +229,5 @@ impl Sink for RabbitSink {
         let (writer, inbox) = BackgroundWriter::new();
         tokio::spawn(task.run(inbox, watcher));
         Ok(writer)
-    }
-}
-
-/// Fails if the exchange is known not to exist. Some brokers refuse the question to a login that
-/// may use the exchange.
-pub(crate) async fn check_exchange(
-    connection: &Connection,
-    exchange: &str,
-) -> Result<(), leveret_conn::Error> {
-    match persist(connection, || connection.inspect_exchange(exchange)).await {
-        Err(refusal) if refusal.code() == Some(ReplyCode::ACCESS_REFUSED) => Ok(()),
-        answer => answer,
     }
 }

@@ -1,10 +1,13 @@
+use std::convert::Infallible;
 use std::fmt;
+use std::future::pending;
 use std::sync::Arc;
 
 use leveret_conn::{Connection, Consumer, Envelope, Error, Queue};
 use tokio::sync::watch;
 
-use crate::rabbit::persist;
+use super::context::{Directive, SplitContext};
+use super::ledger::Deliveries;
 
 /// Lets queue federation say when a source is subscribed, and turn single messages back.
 #[derive(Clone)]
@@ -25,24 +28,32 @@ impl Gate {
         Self { open, marker, admits: Arc::new(admits) }
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        *self.open.borrow()
+    /// Has the splits consume while the gate is open.
+    pub(super) async fn direct(&self, queue: &SplitContext) -> Infallible {
+        let mut open = self.open.clone();
+        loop {
+            let is_open = *open.borrow_and_update();
+            queue.direct(if is_open { Directive::Consume } else { Directive::Pause });
+            if open.changed().await.is_err() {
+                return pending().await;
+            }
+        }
     }
 
-    pub(super) fn admits(&self, envelope: &Envelope) -> bool {
-        (self.admits)(envelope)
+    /// Takes out the deliveries that may not pass.
+    pub(super) fn turn_back(&self, deliveries: &mut Deliveries) -> Deliveries {
+        deliveries.extract_if(.., |(envelope, _)| !(self.admits)(envelope)).collect()
     }
 
-    /// Waits for the gate to open, and starts the marker's consumer.
-    pub(super) async fn enter(&self, connection: &Connection) -> Result<Consumer, Error> {
-        self.open.clone().wait_for(|&open| open).await.map_err(|_| Error::Closed)?;
-        let marker = persist(connection, || connection.declare_queue(self.marker.clone())).await?;
-        persist(connection, || connection.consumer(&marker).prefetch(1).open()).await
+    /// Starts the marker's consumer.
+    pub(super) async fn mark(&self, connection: &Connection) -> Result<Consumer, Error> {
+        let marker = connection.declare_queue(self.marker.clone()).await?;
+        connection.consumer(&marker).prefetch(1).open().await
     }
 }
 
 impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate").field("open", &self.is_open()).finish_non_exhaustive()
+        f.debug_struct("Gate").field("open", &*self.open.borrow()).finish_non_exhaustive()
     }
 }

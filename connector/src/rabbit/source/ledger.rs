@@ -1,83 +1,81 @@
-//! Which messages have been handed out, which of them are committed, and when to ack those.
+//! Which messages have arrived, which are handed out, which are committed, and when to ack those.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use leveret_conn::{Acker, Receipt};
+use leveret_conn::{Acker, Envelope, Receipt};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::AckMode;
+use super::acks::{Phase, SubscriptionAcks};
+use super::limit::Limit;
 use crate::Meter;
+
+pub(super) type Deliveries = Vec<(Envelope, Option<Receipt>)>;
 
 #[derive(Clone, Debug)]
 pub(super) struct SharedLedger(Arc<Mutex<Ledger>>);
 
-/// Records are numbered from 1 as they are handed out, and a checkpoint is such a number.
+/// Records are numbered from 1 as they arrive, and are handed out in that order. A checkpoint is
+/// the number of a record that has been handed out, and only receipts up to a committed one are
+/// acked. So no ack can name or pass a message that the reader has not handed out.
 #[derive(Debug)]
 pub(super) struct Ledger {
-    accounts: BTreeMap<AccountId, Account>,
-    last_account: u64,
+    subscriptions: BTreeMap<SubscriptionId, SubscriptionAcks>,
+    opened: u64,
     ack_mode: AckMode,
+    pub(super) limit: Option<Limit>,
+
+    /// What has arrived and is not handed out. It is absent once the reader closes.
+    waiting: Option<VecDeque<Chunk>>,
+    arrived: u64,
     handed_out: u64,
     /// No checkpoint covers a record after this one.
     ceiling: u64,
     /// By id, the last record that each covers, and when it was taken.
     barriers: BTreeMap<u64, (u64, Instant)>,
     committed: u64,
-    limit: Option<Limit>,
     meter: Meter,
+
+    /// Wakes the reader.
+    pub(super) has_waiting: Arc<Notify>,
+    /// Wakes the splits that a limit has left idle.
+    pub(super) has_credit: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct AccountId(u64);
-
-/// One subscription.
-#[derive(Debug)]
-struct Account {
-    acker: Acker,
-    phase: Phase,
-    window: u16,
-    /// Whether a limit must hold its acks back. Reading a stream past the limit costs nothing.
-    is_rationed: bool,
-    /// How many deliveries the broker has been allowed, and how many have come.
-    allowed: u64,
-    received: u64,
-    acked: u64,
-    /// Handed out and not acked, with their numbers.
-    receipts: VecDeque<(u64, Receipt)>,
-    /// Since when it has held a message and acked none.
-    waiting_since: Option<Instant>,
+pub(super) struct SubscriptionId {
+    queue: usize,
+    serial: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Consuming,
-    /// An ack would let in a delivery that the cancel might catch in flight.
-    Cancelling,
-    Cancelled,
-}
-
+/// Deliveries that arrived together.
 #[derive(Debug)]
-struct Limit {
-    /// How many more messages may be taken.
-    wanted: u64,
-    /// How many more the broker may be allowed to send: by a new window, or by an ack.
-    credit: u64,
+pub(super) struct Chunk {
+    subscription: SubscriptionId,
+    pub(super) split: usize,
+    /// The number of the first.
+    pub(super) first: u64,
+    pub(super) deliveries: Deliveries,
 }
 
 impl SharedLedger {
-    pub(super) fn new(ack_mode: AckMode, limit: Option<u64>, meter: Meter) -> Self {
+    pub(super) fn new(ack_mode: AckMode, meter: Meter) -> Self {
         Self(Arc::new(Mutex::new(Ledger {
-            accounts: BTreeMap::new(),
-            last_account: 0,
+            subscriptions: BTreeMap::new(),
+            opened: 0,
             ack_mode,
+            limit: None,
+            waiting: Some(VecDeque::new()),
+            arrived: 0,
             handed_out: 0,
             ceiling: u64::MAX,
             barriers: BTreeMap::new(),
             committed: 0,
-            limit: limit.map(|wanted| Limit { wanted, credit: wanted }),
             meter,
+            has_waiting: Arc::default(),
+            has_credit: Arc::default(),
         })))
     }
 
@@ -86,72 +84,133 @@ impl SharedLedger {
     }
 }
 
+/// For the splits' tasks.
 impl Ledger {
     /// The prefetch that a new subscription may have, up to `wanted`. It may be none.
     pub(super) fn reserve_window(&mut self, wanted: u16) -> u16 {
-        let Some(limit) = &mut self.limit else { return wanted };
-        let window = limit.credit.min(wanted.into());
-        limit.credit -= window;
-        window as u16
+        self.limit.as_mut().map_or(wanted, |limit| limit.allow(wanted.into()) as u16)
     }
 
+    /// Takes back what a window allowed, and the broker will not send.
     pub(super) fn refund(&mut self, deliveries: u64) {
         if let Some(limit) = &mut self.limit {
-            limit.credit += deliveries;
+            limit.refund(deliveries);
         }
         self.settle();
     }
 
-    pub(super) fn open_account(&mut self, acker: Acker, window: u16, is_stream: bool) -> AccountId {
-        self.last_account += 1;
-        let account = Account {
-            acker,
-            phase: Phase::Consuming,
-            window,
-            is_rationed: !is_stream,
-            allowed: window.into(),
-            received: 0,
-            acked: 0,
-            receipts: VecDeque::new(),
-            waiting_since: None,
-        };
-        self.accounts.insert(AccountId(self.last_account), account);
-        AccountId(self.last_account)
-    }
-
-    /// Counts deliveries, and says how many of them are within the limit.
-    pub(super) fn receive(&mut self, id: AccountId, deliveries: usize) -> usize {
-        let mut count = deliveries as u64;
-        if let Some(limit) = &mut self.limit {
-            count = count.min(limit.wanted);
-            limit.wanted -= count;
-        }
-        if let Some(account) = self.accounts.get_mut(&id) {
-            account.received += count;
-            account.waiting_since.get_or_insert_with(Instant::now);
-        }
-        count as usize
+    pub(super) fn raise_limit(&mut self, messages: u64) {
+        self.limit.iter_mut().for_each(|limit| limit.raise(messages));
+        self.announce_credit();
     }
 
     pub(super) fn has_reached_limit(&self) -> bool {
-        self.limit.as_ref().is_some_and(|limit| limit.wanted == 0)
+        self.limit.as_ref().is_some_and(Limit::is_reached)
     }
 
-    /// Numbers these deliveries, and gives the number of the first.
-    pub(super) fn hand_out(
+    pub(super) fn open(
         &mut self,
-        id: AccountId,
-        receipts: impl ExactSizeIterator<Item = Option<Receipt>>,
-    ) -> u64 {
-        let first = self.handed_out + 1;
-        self.handed_out += receipts.len() as u64;
-        if let Some(account) = self.accounts.get_mut(&id) {
-            let numbered = (first..).zip(receipts);
-            account
-                .receipts
-                .extend(numbered.filter_map(|(number, receipt)| Some((number, receipt?))));
+        queue: usize,
+        acker: Acker,
+        window: u16,
+        changed: Arc<Notify>,
+    ) -> SubscriptionId {
+        self.opened += 1;
+        let id = SubscriptionId { queue, serial: self.opened };
+        self.subscriptions.insert(id, SubscriptionAcks::new(acker, window, changed));
+        id
+    }
+
+    /// It is absent once the reader has been dropped.
+    pub(super) fn get(&self, id: SubscriptionId) -> Option<&SubscriptionAcks> {
+        self.subscriptions.get(&id)
+    }
+
+    pub(super) fn subscriptions_of(&self, queue: usize) -> impl Iterator<Item = &SubscriptionAcks> {
+        let all = SubscriptionId { queue, serial: 0 }..SubscriptionId { queue, serial: u64::MAX };
+        let subscriptions = self.subscriptions.range(all).map(|(_, acks)| acks);
+        subscriptions.filter(|acks| acks.phase != Phase::Released)
+    }
+
+    /// Takes deliveries as they arrive. Those that are `refused`, or past the limit, go back to
+    /// their queue after the cancel.
+    pub(super) fn arrive(
+        &mut self,
+        id: SubscriptionId,
+        split: usize,
+        mut deliveries: Deliveries,
+        mut refused: Deliveries,
+    ) {
+        let Some(acks) = self.subscriptions.get_mut(&id) else { return };
+        if let Some(limit) = &mut self.limit {
+            refused.extend(deliveries.extract_if(.., |(envelope, _)| !limit.admit(envelope, acks)));
         }
-        first
+        acks.pass_over(refused.into_iter().filter_map(|(_, receipt)| receipt));
+        if deliveries.is_empty() {
+            return;
+        }
+        let first = self.arrived + 1;
+        self.arrived += deliveries.len() as u64;
+        acks.add(first, deliveries.iter().map(|(_, receipt)| *receipt));
+        if let Some(waiting) = &mut self.waiting {
+            waiting.push_back(Chunk { subscription: id, split, first, deliveries });
+            self.has_waiting.notify_one();
+        }
+    }
+
+    /// Whether none of a subscription's records waits for the reader.
+    pub(super) fn has_handed_out(&self, acks: &SubscriptionAcks) -> bool {
+        acks.last_record <= self.handed_out || self.waiting.is_none()
+    }
+
+    pub(super) fn has_committed(&self, acks: &SubscriptionAcks) -> bool {
+        acks.last_record <= self.committed
+    }
+
+    /// Whether the limit holds back the acks of some of its committed records.
+    pub(super) fn withholds_acks(&self, acks: &SubscriptionAcks) -> bool {
+        acks.held_through(self.committed) > 0
+    }
+
+    pub(super) fn begin_cancel(&mut self, id: SubscriptionId) {
+        if let Some(acks) = self.subscriptions.get_mut(&id) {
+            acks.phase = Phase::Cancelling;
+        }
+    }
+
+    /// Takes note that no more will arrive, whether after a cancel or a loss.
+    pub(super) fn finish_cancel(&mut self, id: SubscriptionId) {
+        let Some(acks) = self.subscriptions.get_mut(&id) else { return };
+        let unused = acks.room();
+        acks.finish_cancel();
+        forget_if_lost(acks, &mut self.limit);
+        self.refund(unused);
+    }
+
+    /// Takes note that its task is done with it. After a loss its last acks are in doubt.
+    pub(super) fn release(&mut self, id: SubscriptionId, was_lost: bool) {
+        let Some(acks) = self.subscriptions.get_mut(&id) else { return };
+        acks.phase = Phase::Released;
+        forget_if_lost(acks, &mut self.limit);
+        if let Some(limit) = self.limit.as_mut().filter(|_| was_lost) {
+            limit.note_loss(acks, 0);
+        }
+        if acks.held() == 0 {
+            self.subscriptions.remove(&id);
+        }
+        self.announce_credit();
+    }
+}
+
+/// For the reader.
+impl Ledger {
+    pub(super) fn hand_out(&mut self) -> Option<Chunk> {
+        let chunk = self.waiting.as_mut()?.pop_front()?;
+        self.handed_out += chunk.deliveries.len() as u64;
+        if let Some(acks) = self.subscriptions.get(&chunk.subscription) {
+            acks.changed.notify_one();
+        }
+        Some(chunk)
     }
 
     pub(super) fn withhold(&mut self, from: u64) {
@@ -182,89 +241,62 @@ impl Ledger {
     pub(super) fn wants_checkpoint(&self) -> bool {
         let covered =
             self.barriers.values().fold(self.committed, |most, &(last, _)| most.max(last));
-        self.accounts.values().any(|account| {
-            (account.receipts.len() - account.held_through(covered)) * 2 >= account.window.into()
+        self.subscriptions.values().any(|acks| {
+            let uncovered = acks.held_through(self.handed_out) - acks.held_through(covered);
+            uncovered * 2 >= acks.window.into()
         })
     }
 
-    /// Whether a subscription under a limit should end before the limit is reached. One that has
-    /// had its share may keep a single-active queue from the rest, and acks that are held back for
-    /// longer than `patience` may be too late.
-    pub(super) fn should_release(&self, id: AccountId, patience: Duration) -> bool {
-        let (Some(limit), Some(account)) = (&self.limit, self.accounts.get(&id)) else {
-            return false;
-        };
-        let has_had_share = limit.credit == 0 && account.received >= account.allowed;
-        let is_overdue = account.held_through(self.committed) > 0
-            && account.waiting_since.is_some_and(|since| since.elapsed() >= patience);
-        account.is_rationed && (has_had_share || is_overdue)
-    }
-
-    pub(super) fn holds_nothing(&self, id: AccountId) -> bool {
-        self.accounts.get(&id).is_none_or(|account| account.received == account.acked)
-    }
-
     pub(super) fn waiting_since(&self) -> Option<Instant> {
-        self.accounts.values().filter_map(|account| account.waiting_since).min()
+        self.subscriptions.values().filter_map(|acks| acks.waiting_since).min()
     }
 
-    pub(super) fn begin_cancel(&mut self, id: AccountId) {
-        if let Some(account) = self.accounts.get_mut(&id) {
-            account.phase = Phase::Cancelling;
-        }
-    }
-
-    pub(super) fn finish_cancel(&mut self, id: AccountId) {
-        let Some(account) = self.accounts.get_mut(&id) else { return };
-        account.phase = Phase::Cancelled;
-        let unused = account.allowed.saturating_sub(account.received);
-        self.refund(unused);
+    /// What has not been handed out, and what arrives later, is left for the close to requeue.
+    pub(super) fn stop_handing_out(&mut self) {
+        self.waiting = None;
+        self.subscriptions.values().for_each(|acks| acks.changed.notify_one());
     }
 
     /// Lets go of every channel, which requeues what is not acked.
     pub(super) fn close(&mut self) {
-        self.accounts.clear();
+        self.waiting = None;
+        self.subscriptions.clear();
         self.meter.abandoned(self.handed_out - self.committed);
         self.committed = self.handed_out;
     }
 
+    /// Acks what is committed, as far as each subscription's phase and the limit allow.
     fn settle(&mut self) {
-        self.accounts.retain(|_, account| {
-            let committed = account.held_through(self.committed);
-            match (account.phase, &mut self.limit) {
-                (Phase::Cancelling, _) => {}
-                (Phase::Cancelled, _) => account.ack(committed, AckMode::Cumulative),
-                (Phase::Consuming, Some(limit)) if account.is_rationed => {
-                    let count = limit.credit.min(committed as u64);
-                    limit.credit -= count;
-                    account.allowed += count;
-                    account.ack(count as usize, self.ack_mode);
-                }
-                (Phase::Consuming, _) => account.ack(committed, self.ack_mode),
+        self.subscriptions.retain(|_, acks| {
+            if acks.held_through(self.committed) > 0 {
+                forget_if_lost(acks, &mut self.limit);
             }
-            account.phase != Phase::Cancelled || account.received > account.acked
+            let committed = acks.held_through(self.committed);
+            match (acks.phase, &mut self.limit) {
+                (Phase::Consuming, None) => acks.ack(committed, self.ack_mode),
+                (Phase::Consuming, Some(limit)) => {
+                    acks.ack(limit.allow(committed as u64) as usize, self.ack_mode);
+                }
+                (Phase::Cancelling, _) => {}
+                (Phase::Cancelled | Phase::Released, _) => acks.ack(committed, AckMode::Cumulative),
+            }
+            if acks.phase != Phase::Consuming || self.limit.is_some() {
+                acks.changed.notify_one();
+            }
+            acks.phase != Phase::Released || acks.held() > 0
         });
+        self.announce_credit();
+    }
+
+    fn announce_credit(&self) {
+        if self.limit.as_ref().is_some_and(Limit::has_credit) {
+            self.has_credit.notify_waiters();
+        }
     }
 }
 
-impl Account {
-    /// How many of its unacked records have numbers up to `last`.
-    fn held_through(&self, last: u64) -> usize {
-        self.receipts.partition_point(|(number, _)| *number <= last)
-    }
-
-    fn ack(&mut self, count: usize, mode: AckMode) {
-        if count == 0 {
-            return;
-        }
-        let mut receipts = self.receipts.drain(..count).map(|(_, receipt)| receipt);
-        match mode {
-            AckMode::Individual => receipts.for_each(|receipt| _ = self.acker.ack_alone(receipt)),
-            AckMode::Cumulative => {
-                _ = receipts.next_back().map(|last| self.acker.ack_through(last))
-            }
-        }
-        self.acked += count as u64;
-        self.waiting_since = (self.received > self.acked).then(Instant::now);
+fn forget_if_lost(acks: &mut SubscriptionAcks, limit: &mut Option<Limit>) {
+    if let (unacked @ 1.., Some(limit)) = (acks.forget_if_lost(), limit) {
+        limit.note_loss(acks, unacked);
     }
 }

@@ -1,13 +1,24 @@
-//! The queue source. A [`RabbitReader`] has a feeder task for each split, and one ledger.
+//! The queue source.
+//!
+//! A [`RabbitReader`] hands out what its one ledger has taken in. Each split has a task that keeps
+//! it subscribed, and each queue has a policy that tells its splits when to pause or finish.
 
-mod continuity;
-mod feeder;
+mod acks;
+mod context;
+mod end;
 mod gate;
 mod ledger;
+mod limit;
+mod lost_connection;
+mod queue;
 mod reader;
+mod repeats;
 mod split;
+mod stream;
 mod subscribe;
-mod watchdog;
+mod task;
+mod warnings;
+mod window;
 
 use std::time::Duration;
 
@@ -35,6 +46,7 @@ pub struct RabbitSource {
     parallelism: usize,
 
     declare_queue: bool,
+    declare_exchange: bool,
     queue_type: Option<QueueType>,
     queue_arguments: Vec<(String, FieldValue)>,
     bindings: Vec<(String, String)>,
@@ -44,6 +56,10 @@ pub struct RabbitSource {
     poll_timeout: Duration,
     limit: Option<u64>,
     until_empty: bool,
+    /// Its limit is what the queue holds at the start.
+    until_initial_length: bool,
+    /// It is never committed, so it must get all of its messages in one window.
+    peeks: bool,
     delivery_limit: u32,
     consumer_timeout: Duration,
     gate: Option<Gate>,
@@ -73,6 +89,7 @@ impl RabbitSource {
             stream_offset: None,
             parallelism: 1,
             declare_queue: true,
+            declare_exchange: true,
             queue_type: None,
             queue_arguments: Vec::new(),
             bindings: Vec::new(),
@@ -81,6 +98,8 @@ impl RabbitSource {
             poll_timeout: Duration::from_millis(100),
             limit: None,
             until_empty: false,
+            until_initial_length: false,
+            peeks: false,
             delivery_limit: 20,
             consumer_timeout: Duration::from_secs(30 * 60),
             gate: None,
@@ -128,6 +147,12 @@ impl RabbitSource {
         Self { declare_queue, ..self }
     }
 
+    /// Whether a binding URL creates its exchange if that is missing, as it does by default, with a
+    /// warning.
+    pub fn declare_exchange(self, declare_exchange: bool) -> Self {
+        Self { declare_exchange, ..self }
+    }
+
     /// The type of a queue that is created. The default is the broker's. With
     /// [`Stream`](QueueType::Stream), a queue that exists must be one.
     pub fn queue_type(self, queue_type: QueueType) -> Self {
@@ -161,15 +186,17 @@ impl RabbitSource {
         Self { poll_timeout, ..self }
     }
 
-    /// Ends after this many messages, of one queue. No other is delivered, so the messages behind
-    /// them spend nothing of a quorum queue's delivery limit. One that comes again after a
-    /// reconnect counts again.
+    /// Ends when this many messages have left the queue, of which there must be one. No other is
+    /// delivered, so the messages behind them spend nothing of a quorum queue's delivery limit. One
+    /// that comes again after a loss is handed out again, and counts once.
+    ///
+    /// Opening fails with [`Error::AutoDelete`] if the broker would then delete the rest.
     pub fn limit(self, messages: u64) -> Self {
         Self { limit: Some(messages), ..self }
     }
 
-    /// Ends when each queue has been found empty. A stream counts as empty once all that was read
-    /// is committed and nothing has come for a second.
+    /// Ends when each queue has been found empty, and each stream has been read to its last offset.
+    /// Messages that other consumers hold unacked cannot be seen, and are left to them.
     pub fn until_empty(self, until_empty: bool) -> Self {
         Self { until_empty, ..self }
     }
@@ -196,6 +223,21 @@ impl RabbitSource {
     pub async fn open_splits(self, splits: Vec<Split>, context: Context) -> Result<RabbitReader> {
         self.validate()?;
         RabbitReader::open(self, splits, context).await
+    }
+
+    /// Ends after what the queue holds at the start, or sooner if it runs empty.
+    pub(crate) fn until_initial_length(self) -> Self {
+        Self { until_initial_length: true, until_empty: true, ..self }
+    }
+
+    /// Hands out up to `count` messages through one consumer, for a job that commits none.
+    pub(super) fn peek(self, count: u16) -> Self {
+        let source = self.declare_queue(false).prefetch(count.max(1)).limit(count.into());
+        Self { peeks: true, until_empty: true, ..source }
+    }
+
+    fn has_an_end(&self) -> bool {
+        self.until_empty || self.limit.is_some()
     }
 
     pub(crate) fn gate(self, gate: Gate) -> Self {

@@ -167,7 +167,7 @@ impl Start {
         }
     }
 
-    /// A start that will mean the same later, so that a restart skips nothing written meanwhile.
+    /// A start by the clock that will mean the same later, so that a restart skips nothing.
     pub(super) fn anchored(self) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         match self {

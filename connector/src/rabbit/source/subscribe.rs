@@ -1,30 +1,44 @@
 //! From a split to a consumer of its queue.
 
 use leveret_codec::Escaped;
-use leveret_conn::{Binding, BindingUrl, Connection, Consumer, Error, Queue, ReplyCode};
+use leveret_conn::{
+    Binding, BindingUrl, Connection, Consumer, Error, Exchange, Queue, QueueInfo, QueueType,
+};
 
-use super::split::Start;
+use super::context::SplitContext;
 use super::{RabbitSource, Split};
-use crate::rabbit::{ensure_queue, persist};
+use crate::rabbit::{check_exchange, ensure_queue, is_missing, persist};
 
-/// Declares and binds a queue as far as the source says to, and gives its name.
+/// A queue that has been declared and bound as far as the source says to.
+#[derive(Clone, Debug)]
+pub(super) struct PreparedQueue {
+    pub(super) label: String,
+    pub(super) name: Vec<u8>,
+    pub(super) found: Option<QueueInfo>,
+    pub(super) queue_type: Option<QueueType>,
+}
+
 pub(super) async fn prepare_queue(
     connection: &Connection,
     source: &RabbitSource,
-    queue: &str,
-) -> Result<Vec<u8>, Error> {
-    let url: Option<BindingUrl> = BindingUrl::is_one(queue).then(|| queue.parse()).transpose()?;
-    let declaration = url.as_ref().map_or_else(|| Queue::new(queue), |url| url.queue().clone());
+    label: &str,
+) -> Result<PreparedQueue, Error> {
+    let url: Option<BindingUrl> = BindingUrl::is_one(label).then(|| label.parse()).transpose()?;
+    let declaration = url.as_ref().map_or_else(|| Queue::new(label), |url| url.queue().clone());
     let declaration = with_arguments(declaration, source);
-    let name = match declaration.name() {
+    // A misspelt exchange must not leave a queue behind.
+    if let Some(exchange) = url.as_ref().and_then(BindingUrl::exchange) {
+        ensure_exchange(connection, &exchange, source.declare_exchange).await?;
+    }
+    let (name, found) = match declaration.name() {
         Some(name) => {
-            let may_declare = source.declare_queue || url.is_some();
-            ensure_queue(connection, name, may_declare.then_some(&declaration)).await?;
-            name.to_vec()
+            let declaration = may_declare(source, label).then_some(&declaration);
+            (name.to_vec(), ensure_queue(connection, name, declaration).await?)
         }
         None => {
             let declared = persist(connection, || connection.declare_queue(declaration.clone()));
-            declared.await?.as_ref().to_vec()
+            let declared = declared.await?;
+            (declared.as_ref().to_vec(), Some(declared))
         }
     };
 
@@ -34,37 +48,60 @@ pub(super) async fn prepare_queue(
         for option in url.ignored_options() {
             tracing::warn!("the binding URL's option {} is ignored", Escaped::new(option));
         }
-        if let Some(exchange) = url.exchange()
-            && persist(connection, || connection.inspect_exchange(exchange.name())).await.is_err()
-        {
-            persist(connection, || connection.declare_exchange(exchange.clone())).await?;
-        }
         bindings.extend(url.bindings(&name));
     }
     for binding in bindings {
         persist(connection, || connection.bind(binding.clone())).await?;
     }
-    Ok(name)
+    Ok(PreparedQueue { label: label.to_owned(), name, found, queue_type: None })
 }
 
-/// Starts a consumer, and notes in the split if the queue turns out to be a stream. There is none
-/// for a split that does not lead its stream.
-pub(super) async fn consume(
-    connection: &Connection,
-    queue: &[u8],
-    split: &mut Split,
-    window: u16,
-) -> Result<Option<Consumer>, Error> {
-    let consumer = connection.consumer(queue).tag(&split.consumer_tag).prefetch(window);
-    if split.start.is_none() {
-        // AMQP cannot ask for a queue's type, but only a stream refuses a priority.
-        match persist(connection, || consumer.clone().priority(split.priority).open()).await {
-            Err(error) if is_refusal_by_stream(&error) => split.start = Some(Start::First),
-            outcome => return outcome.map(Some),
-        }
+/// Brings back a queue that has gone, or else fails with the `cause` that showed it.
+pub(super) async fn declare_again(queue: &SplitContext, cause: Error) -> Result<(), Error> {
+    let (connection, source) = (&queue.reader.connection, &queue.reader.source);
+    // A stream that is made again starts from offset 0, which its checkpoints would belie.
+    if !may_declare(source, &queue.label) || queue.stream.is_some() {
+        return Err(cause);
     }
-    let Some(start) = split.start.filter(|_| split.leads) else { return Ok(None) };
-    persist(connection, || consumer.clone().stream_offset(start.to_offset()).open()).await.map(Some)
+    tracing::warn!("{cause}; declaring the queue again");
+    queue.rename(prepare_queue(connection, source, &queue.label).await?.name);
+    Ok(())
+}
+
+pub(super) async fn consume(
+    queue: &SplitContext,
+    split: &Split,
+    window: u16,
+) -> Result<Consumer, Error> {
+    let consumer = queue.reader.connection.consumer(queue.name());
+    let consumer = consumer.tag(&split.consumer_tag).prefetch(window).resume(false);
+    match &queue.stream {
+        Some(cursor) => consumer.stream_offset(cursor.start().to_offset()).open().await,
+        // Even the default is spelt out, so that a stream gives itself away by refusing it.
+        None => consumer.priority(split.priority).open().await,
+    }
+}
+
+fn may_declare(source: &RabbitSource, label: &str) -> bool {
+    source.declare_queue || BindingUrl::is_one(label)
+}
+
+async fn ensure_exchange(
+    connection: &Connection,
+    exchange: &Exchange,
+    may_declare: bool,
+) -> Result<(), Error> {
+    match check_exchange(connection, exchange.name()).await {
+        Err(refusal) if is_missing(&refusal) && may_declare => {
+            persist(connection, || connection.declare_exchange(exchange.clone())).await?;
+            tracing::warn!(
+                "exchange \"{}\" did not exist, and the binding URL has created it",
+                Escaped::new(exchange.name())
+            );
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 fn with_arguments(mut queue: Queue, source: &RabbitSource) -> Queue {
@@ -75,11 +112,4 @@ fn with_arguments(mut queue: Queue, source: &RabbitSource) -> Queue {
         .queue_arguments
         .iter()
         .fold(queue, |queue, (key, value)| queue.argument(key, value.clone()))
-}
-
-fn is_refusal_by_stream(error: &Error) -> bool {
-    error.reply().is_some_and(|reply| {
-        let names_priority = reply.text().to_string().contains("invalid arg 'x-priority'");
-        reply.code() == ReplyCode::PRECONDITION_FAILED && names_priority
-    })
 }

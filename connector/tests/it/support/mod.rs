@@ -7,6 +7,7 @@ mod logs;
 mod relay;
 mod rig;
 mod shelf;
+mod slow;
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub(crate) use self::logs::Logs;
 pub(crate) use self::relay::{Direction, Relay};
 pub(crate) use self::rig::{DEAD, JOBS, OUT, Rig};
 pub(crate) use self::shelf::Shelf;
+pub(crate) use self::slow::Slow;
 
 pub(crate) async fn reader<S: Source>(source: S) -> S::Reader {
     source.open(Context::default()).await.unwrap()

@@ -1,0 +1,192 @@
+//! What the splits of one queue share with the policy that ends them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use leveret_conn::{Connection, Error, QueueInfo, QueueType};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::RabbitSource;
+use super::acks::{Phase, SubscriptionAcks};
+use super::ledger::{Ledger, SharedLedger};
+use super::stream::Cursor;
+use super::subscribe::PreparedQueue;
+use crate::Meter;
+use crate::context::PollInterrupt;
+use crate::rabbit::retry::Retry;
+
+/// After a pause in deliveries this long, few if any are in flight. It proves nothing.
+pub(super) const QUIET: Duration = Duration::from_millis(100);
+/// How often a policy looks whether the splits have come to rest.
+const TICK: Duration = Duration::from_millis(20);
+
+/// What all the queues of one reader share.
+#[derive(Clone, Debug)]
+pub(super) struct ReaderContext {
+    pub(super) source: Arc<RabbitSource>,
+    pub(super) connection: Connection,
+    pub(super) ledger: SharedLedger,
+    pub(super) meter: Meter,
+    /// Present under a pipeline, which commits whenever a poll comes back empty, so that commits
+    /// can be waited for. A host engine may not commit until it has heard of the end.
+    pub(super) pipeline: Option<PollInterrupt>,
+}
+
+#[derive(Debug)]
+pub(super) struct SplitContext {
+    pub(super) reader: ReaderContext,
+    /// Which of the reader's queues it is.
+    pub(super) index: usize,
+    /// The queue as the source names it, which may be a binding URL.
+    pub(super) label: String,
+    name: Mutex<Vec<u8>>,
+    /// The queue's counts before the first subscription, unless this login may not ask for them.
+    pub(super) found: Option<QueueInfo>,
+    /// Absent if the broker was not asked, or does not tell.
+    pub(super) queue_type: Option<QueueType>,
+    pub(super) stream: Option<Cursor>,
+
+    pub(super) directive: watch::Sender<Directive>,
+    /// How many splits have a subscription, or are getting one.
+    busy: watch::Sender<usize>,
+    /// Rises with each arrival and each loss.
+    changes: AtomicU64,
+}
+
+/// What the splits of a queue are to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Directive {
+    Consume,
+    Pause,
+    Finish,
+}
+
+/// Counts a split as busy until it is dropped.
+#[derive(Debug)]
+pub(super) struct Busy(watch::Sender<usize>);
+
+impl SplitContext {
+    pub(super) fn new(reader: ReaderContext, index: usize, queue: PreparedQueue) -> Self {
+        Self {
+            reader,
+            index,
+            label: queue.label,
+            name: Mutex::new(queue.name),
+            found: queue.found,
+            queue_type: queue.queue_type,
+            stream: None,
+            directive: watch::Sender::new(Directive::Pause),
+            busy: watch::Sender::new(0),
+            changes: AtomicU64::new(0),
+        }
+    }
+
+    /// The queue's name at the broker. One that the broker chose changes if it is declared again.
+    pub(super) fn name(&self) -> Vec<u8> {
+        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn rename(&self, name: Vec<u8>) {
+        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = name;
+    }
+
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.reader.ledger.lock()
+    }
+
+    pub(super) fn direct(&self, directive: Directive) {
+        self.directive.send_if_modified(|was| std::mem::replace(was, directive) != directive);
+    }
+
+    pub(super) fn become_busy(&self) -> Busy {
+        self.busy.send_modify(|busy| *busy += 1);
+        Busy(self.busy.clone())
+    }
+
+    /// Waits until no split has a subscription, at a moment when this holds of the ledger.
+    pub(super) async fn until_idle(&self, holds: impl Fn(&Ledger) -> bool) {
+        let _ = self.busy.subscribe().wait_for(|&busy| busy == 0 && holds(&self.ledger())).await;
+    }
+
+    /// Has every split end its subscription, and waits for that.
+    pub(super) async fn pause(&self) {
+        self.direct(Directive::Pause);
+        self.until_idle(|_| true).await;
+    }
+
+    pub(super) fn note_change(&self) {
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// If this is the same before and after a question, the answer is not out of date.
+    pub(super) fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Relaxed)
+    }
+
+    /// Whether the job has done with a subscription's records, as far as that can be waited for.
+    pub(super) fn is_done_with(&self, ledger: &Ledger, acks: &SubscriptionAcks) -> bool {
+        match self.reader.pipeline {
+            Some(_) => ledger.has_committed(acks),
+            None => ledger.has_handed_out(acks),
+        }
+    }
+
+    /// Waits until the job has done with all that has come, and nothing more comes although there
+    /// is room. Gives how many subscriptions there are.
+    pub(super) async fn until_at_rest(&self) -> u32 {
+        loop {
+            if let Some(subscriptions) = self.resting_subscriptions() {
+                return subscriptions;
+            }
+            sleep(TICK).await;
+        }
+    }
+
+    /// The queue's counts, asked for through any outage.
+    pub(super) async fn count(&self) -> Result<QueueInfo, Error> {
+        let connection = &self.reader.connection;
+        self.keep_trying(|| connection.inspect_queue(self.name())).await
+    }
+
+    /// How many consumers the queue had before this reader's.
+    pub(super) fn others_at_start(&self) -> u32 {
+        self.found.as_ref().map_or(0, QueueInfo::consumers)
+    }
+
+    /// Repeats a request for as long as the connection's recovery would.
+    pub(super) async fn keep_trying<T, F>(&self, mut request: impl FnMut() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let mut retry = Retry::default();
+        loop {
+            match request().await {
+                Err(cause) if Retry::may_help(&cause) => sleep(self.plan(&mut retry, cause)?).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(super) fn plan(&self, retry: &mut Retry, cause: Error) -> Result<Duration, Error> {
+        retry.plan(&self.reader.connection, &self.reader.meter, cause)
+    }
+
+    fn resting_subscriptions(&self) -> Option<u32> {
+        let ledger = self.ledger();
+        let (mut count, mut has_room) = (0, self.reader.pipeline.is_none());
+        for acks in ledger.subscriptions_of(self.index) {
+            let is_quiet = acks.phase == Phase::Consuming && acks.last_arrival.elapsed() >= QUIET;
+            (is_quiet && self.is_done_with(&ledger, acks)).then_some(())?;
+            (count, has_room) = (count + 1, has_room || acks.room() > 0);
+        }
+        (count > 0 && has_room).then_some(count)
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.send_modify(|busy| *busy -= 1);
+    }
+}

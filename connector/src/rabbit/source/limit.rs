@@ -1,0 +1,84 @@
+//! Taking so many messages out of a queue, and having no other delivered.
+
+use leveret_conn::Envelope;
+
+use super::acks::SubscriptionAcks;
+use super::repeats::InDoubt;
+
+/// Each ack lets the broker send one more message, so near the limit acks must wait for the cancel.
+#[derive(Debug)]
+pub(super) struct Limit {
+    /// How many more messages are to be taken.
+    wanted: u64,
+    /// How many more the broker may be allowed to send: by a new window, or by an ack.
+    credit: u64,
+    kind: LimitKind,
+    in_doubt: InDoubt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LimitKind {
+    /// The job waits for that many.
+    Exactly,
+    /// The job also ends at an empty queue.
+    AtMost,
+    /// Reading past the limit costs nothing, and nothing comes twice.
+    OfStream,
+}
+
+impl Limit {
+    pub(super) fn new(messages: u64, kind: LimitKind) -> Self {
+        Self { wanted: messages, credit: messages, kind, in_doubt: InDoubt::default() }
+    }
+
+    pub(super) fn is_reached(&self) -> bool {
+        self.wanted == 0
+    }
+
+    pub(super) fn raise(&mut self, messages: u64) {
+        self.wanted = self.wanted.saturating_add(messages);
+        self.refund(messages);
+    }
+
+    /// Lets the broker send up to `deliveries` more, and says how many.
+    pub(super) fn allow(&mut self, deliveries: u64) -> u64 {
+        if self.kind == LimitKind::OfStream {
+            return if self.is_reached() { 0 } else { deliveries };
+        }
+        let allowed = self.credit.min(deliveries);
+        self.credit -= allowed;
+        allowed
+    }
+
+    /// Takes back deliveries that were allowed, and will not come.
+    pub(super) fn refund(&mut self, deliveries: u64) {
+        self.credit = self.credit.saturating_add(deliveries);
+    }
+
+    pub(super) fn has_credit(&self) -> bool {
+        self.credit > 0
+    }
+
+    /// Counts a delivery, and says whether it is within the limit.
+    pub(super) fn admit(&mut self, envelope: &Envelope, acks: &mut SubscriptionAcks) -> bool {
+        if self.in_doubt.take(envelope) {
+            self.raise(1);
+        }
+        if self.is_reached() {
+            return false;
+        }
+        self.wanted -= 1;
+        acks.recent.add(envelope);
+        true
+    }
+
+    /// Takes note of a lost subscription, whose last `unacked` messages are back in the queue.
+    pub(super) fn note_loss(&mut self, acks: &mut SubscriptionAcks, unacked: usize) {
+        if self.kind != LimitKind::OfStream {
+            // Those that an earlier call has put in doubt are raised for when they come again.
+            self.raise(unacked.min(acks.recent.len()) as u64);
+            // A new message that is taken for a repeat leaves the job waiting for one too many.
+            self.in_doubt.add(&mut acks.recent, unacked, self.kind == LimitKind::AtMost);
+        }
+    }
+}

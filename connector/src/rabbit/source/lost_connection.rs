@@ -1,0 +1,83 @@
+//! Waiting for the broker to drop a connection that only this side knows to be lost.
+//!
+//! Until it does, the consumers of that connection keep their unacked messages, which no count
+//! shows. The consumers themselves are counted, though.
+
+use std::time::Duration;
+
+use leveret_codec::Escaped;
+use tokio::time::{Instant, sleep};
+
+use super::context::SplitContext;
+use crate::meter::Indicator;
+use crate::{Condition, Error, Result};
+
+const POLL: Duration = Duration::from_millis(200);
+/// A broker drops a connection after three heartbeat intervals of silence.
+const INTERVALS: u32 = 3;
+const MARGIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LostConnection {
+    dropped_by: Instant,
+    /// Without heartbeats the broker may never notice.
+    has_heartbeats: bool,
+}
+
+impl LostConnection {
+    pub(super) fn new(queue: &SplitContext) -> Self {
+        let heartbeat = queue.reader.connection.peer().heartbeat();
+        let dropped_by = Instant::now() + heartbeat.unwrap_or_default() * INTERVALS + MARGIN;
+        Self { dropped_by, has_heartbeats: heartbeat.is_some() }
+    }
+
+    /// Waits until it may be gone. The splits must be paused.
+    pub(super) async fn until_dropped(self, queue: &SplitContext) -> Result<()> {
+        let mut indicator = None;
+        loop {
+            let others = match queue.found {
+                Some(_) => Some(queue.count().await?.consumers()),
+                None => None,
+            };
+            if !self.may_remain(queue, others) || self.is_overdue() {
+                return Ok(());
+            }
+            // A broker that has seen the loss too needs only a moment.
+            sleep(POLL).await;
+            indicator.get_or_insert_with(|| announce(queue, self.dropped_by));
+        }
+    }
+
+    /// Whether it is gone, given the queue's other consumers. It fails if waiting cannot tell.
+    pub(super) fn is_dropped(self, queue: &SplitContext, others: Option<u32>) -> Result<bool> {
+        match (self.may_remain(queue, others), self.is_overdue()) {
+            (false, _) => Ok(true),
+            (true, false) => Ok(false),
+            (true, true) if others.is_none() && self.has_heartbeats => Ok(true),
+            (true, true) => Err(Error::EndUnknown {
+                queue: queue.label.clone(),
+                why: "a connection that this job has lost may still hold some of its messages",
+            }),
+        }
+    }
+
+    fn may_remain(self, queue: &SplitContext, others: Option<u32>) -> bool {
+        others.is_none_or(|others| others > queue.others_at_start())
+    }
+
+    fn is_overdue(self) -> bool {
+        self.dropped_by <= Instant::now()
+    }
+}
+
+fn announce(queue: &SplitContext, dropped_by: Instant) -> Indicator {
+    let why = format!(
+        "the lost connection may still hold messages of queue \"{}\"",
+        Escaped::new(&queue.label)
+    );
+    let longest = dropped_by.saturating_duration_since(Instant::now());
+    tracing::warn!("{why}; waiting up to {longest:.0?} for the broker to drop it");
+    let indicator = queue.reader.meter.indicator();
+    indicator.show(Condition::Retrying(why));
+    indicator
+}

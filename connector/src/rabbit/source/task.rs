@@ -1,0 +1,378 @@
+//! The task that keeps one split subscribed, and ends each subscription without a redelivery.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leveret_codec::Escaped;
+use leveret_conn::{Consumer, Error as BrokerError, Reason};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::Split;
+use super::acks::{Phase, SubscriptionAcks};
+use super::context::{Busy, Directive, QUIET, SplitContext};
+use super::ledger::{Deliveries, Ledger, SubscriptionId};
+use super::subscribe::{consume, declare_again};
+use super::warnings::{warn_of_lost_acks, warn_of_spent_delivery};
+use super::window::Window;
+use crate::context::PollInterrupt;
+use crate::rabbit::is_missing;
+use crate::rabbit::retry::Retry;
+use crate::{Error, Result};
+
+/// How long a cancel waits for deliveries to go quiet. A steady trickle never does.
+const QUIET_PATIENCE: Duration = Duration::from_secs(1);
+/// RabbitMQ cancels a quorum queue's consumers before it has finished deleting it, and closes the
+/// connection of one that consumes meanwhile.
+const AFTER_CANCEL: Duration = Duration::from_millis(200);
+
+pub(super) struct SplitTask {
+    queue: Arc<SplitContext>,
+    /// Which of the reader's splits it is.
+    index: usize,
+    split: Split,
+    window: Window,
+    directive: watch::Receiver<Directive>,
+    /// The ledger has news of its subscription.
+    changed: Arc<Notify>,
+    retry: Retry,
+    /// The broker's cancel of the last subscription, which explains it if the queue is gone.
+    cancel: Option<BrokerError>,
+}
+
+pub(super) enum State {
+    /// It has no subscription, and will not ask for one before this.
+    Idle(Instant),
+    Consuming(Subscription),
+    /// It holds back acks, lets deliveries go quiet and cancels. In any other order a quorum queue
+    /// may redeliver.
+    Cancelling(Subscription),
+    /// No more will come, after a cancel or this loss, and it waits for the job to catch up.
+    /// Messages that a stalled job took meanwhile would only be taken back, each time nearer to a
+    /// quorum queue's delivery limit.
+    Stalled(Subscription, Option<BrokerError>),
+    Done,
+}
+
+/// One consumer, on a channel of its own. It does not outlive a loss.
+pub(super) struct Subscription {
+    id: SubscriptionId,
+    consumer: Consumer,
+    /// The window that it asked for, of which a limit may have granted less.
+    asked: u16,
+    /// The consumer by which other federation links count this one.
+    marker: Option<Consumer>,
+    _busy: Busy,
+}
+
+impl SplitTask {
+    pub(super) fn new(
+        queue: Arc<SplitContext>,
+        index: usize,
+        split: Split,
+        window: Window,
+    ) -> Self {
+        let directive = queue.directive.subscribe();
+        let (changed, retry) = Default::default();
+        Self { queue, index, split, window, directive, changed, retry, cancel: None }
+    }
+
+    pub(super) async fn run(mut self, mut state: State) -> Result<()> {
+        loop {
+            state = match state {
+                State::Idle(not_before) => self.idle(not_before).await?,
+                State::Consuming(subscription) => self.consume(subscription).await?,
+                State::Cancelling(subscription) => self.cancel(subscription).await?,
+                State::Stalled(subscription, loss) => self.catch_up(subscription, loss).await?,
+                State::Done => return Ok(()),
+            }
+        }
+    }
+
+    /// Makes one attempt. There is no subscription if the limit leaves it nothing to ask for.
+    pub(super) async fn subscribe(&self) -> Result<Option<Subscription>, BrokerError> {
+        let (queue, asked) = (&self.queue, self.window.size());
+        let window = queue.ledger().reserve_window(asked);
+        if window == 0 {
+            return Ok(None);
+        }
+        let busy = queue.become_busy();
+        let start = async {
+            let marker = match &queue.reader.source.gate {
+                Some(gate) => Some(gate.mark(&queue.reader.connection).await?),
+                None => None,
+            };
+            Ok((marker, consume(queue, &self.split, window).await?))
+        };
+        let (marker, consumer) =
+            start.await.inspect_err(|_: &BrokerError| queue.ledger().refund(window.into()))?;
+        let id = queue.ledger().open(queue.index, consumer.acker(), window, self.changed.clone());
+        Ok(Some(Subscription { id, consumer, asked, marker, _busy: busy }))
+    }
+
+    async fn idle(&mut self, not_before: Instant) -> Result<State> {
+        let has_credit = Arc::clone(&self.queue.ledger().has_credit).notified_owned();
+        let (directive, is_due) =
+            (*self.directive.borrow_and_update(), not_before <= Instant::now());
+        if directive == Directive::Finish {
+            return Ok(State::Done);
+        }
+        if directive == Directive::Consume && is_due {
+            let mut directive = self.directive.clone();
+            let attempt = tokio::select! {
+                biased;
+                () = finish(&mut directive) => return Ok(State::Done),
+                attempt = self.resubscribe() => attempt,
+            };
+            match attempt {
+                Ok(Some(subscription)) => {
+                    (self.retry, self.cancel) = Default::default();
+                    return Ok(State::Consuming(subscription));
+                }
+                Ok(None) => self.retry = Retry::default(),
+                Err(cause) if Retry::may_help(&cause) => {
+                    let delay = self.queue.plan(&mut self.retry, cause)?;
+                    return Ok(State::Idle(Instant::now() + delay));
+                }
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+        tokio::select! {
+            biased;
+            _ = self.directive.changed() => {}
+            () = has_credit => {}
+            () = sleep_until(not_before), if !is_due => {}
+        }
+        Ok(State::Idle(not_before))
+    }
+
+    async fn resubscribe(&mut self) -> Result<Option<Subscription>, BrokerError> {
+        match self.subscribe().await {
+            Err(refusal) if is_missing(&refusal) => {
+                declare_again(&self.queue, self.cancel.take().unwrap_or(refusal)).await?;
+                // It may be auto-delete, and would then not outlast the cancel that regrowth takes.
+                self.window.restore();
+                self.subscribe().await
+            }
+            attempt => attempt,
+        }
+    }
+
+    async fn consume(&mut self, mut subscription: Subscription) -> Result<State> {
+        while *self.directive.borrow_and_update() == Directive::Consume
+            && let Some((has_room, ends_at)) = self.review(&subscription)
+        {
+            let consumer = &mut subscription.consumer;
+            let received = tokio::select! {
+                biased;
+                received = receive(consumer, &self.queue), if has_room => received,
+                () = self.changed.notified() => continue,
+                _ = self.directive.changed() => continue,
+                Some(()) = async { Some(sleep_until(ends_at?).await) } => break,
+            };
+            match received {
+                Ok(Some(deliveries)) => self.enter(subscription.id, deliveries).await?,
+                Ok(None) => return self.stall(subscription, Some(BrokerError::Closed)),
+                Err(cause) => return self.stall(subscription, Some(cause)),
+            }
+        }
+        Ok(State::Cancelling(subscription))
+    }
+
+    /// If the subscription is to go on: whether to take deliveries now, and when to end it.
+    /// Deliveries stay with the client until the reader has handed out those before them.
+    fn review(&mut self, subscription: &Subscription) -> Option<(bool, Option<Instant>)> {
+        let ledger = self.queue.ledger();
+        let acks = ledger.get(subscription.id).filter(|acks| acks.phase == Phase::Consuming)?;
+        if self.window.size() == subscription.asked {
+            self.window.note_prompt_acks(acks.last_slow_ack);
+        }
+        // One that has had its share of a limit may keep a single-active queue from the others.
+        let is_spent = ledger
+            .limit
+            .as_ref()
+            .is_some_and(|limit| limit.is_reached() || !limit.has_credit() && acks.room() == 0);
+        // Acks that the limit holds back must still go out before the broker's timeout.
+        let patience = self.queue.reader.source.consumer_timeout / 2;
+        let waiting_since = acks.waiting_since.filter(|_| ledger.withholds_acks(acks));
+        let ends_at = waiting_since.and_then(|since| since.checked_add(patience));
+        // A prefetch cannot be changed, so a larger window takes a new subscription.
+        let is_outgrown = self.window.size() > subscription.asked;
+        (!is_spent && !is_outgrown).then(|| (ledger.has_handed_out(acks), ends_at))
+    }
+
+    async fn cancel(&mut self, mut subscription: Subscription) -> Result<State> {
+        self.queue.ledger().begin_cancel(subscription.id);
+        let latest = Instant::now() + QUIET_PATIENCE;
+        let mut is_cancelled = false;
+        let failure = loop {
+            let quiet_at = self.quiet_at(&subscription).min(latest);
+            let next = async {
+                self.until(subscription.id, Ledger::has_handed_out).await;
+                receive(&mut subscription.consumer, &self.queue).await
+            };
+            let received = match is_cancelled {
+                true => Ok(next.await),
+                false => timeout_at(quiet_at, next).await,
+            };
+            match received {
+                Ok(Ok(Some(deliveries))) => self.enter(subscription.id, deliveries).await?,
+                Ok(Ok(None)) => break None,
+                Ok(Err(cause)) => break Some(cause),
+                Err(_) => match subscription.consumer.cancel().await {
+                    Ok(()) => is_cancelled = true,
+                    Err(cause) => break Some(cause),
+                },
+            }
+        };
+        self.stall(subscription, failure)
+    }
+
+    /// When deliveries will have gone quiet, unless another comes.
+    fn quiet_at(&self, subscription: &Subscription) -> Instant {
+        let ledger = self.queue.ledger();
+        match ledger.get(subscription.id) {
+            Some(acks)
+                if !ledger.has_reached_limit() && (acks.room() > 0 || self.is_finishing()) =>
+            {
+                acks.last_arrival.max(acks.last_ack) + QUIET
+            }
+            _ => Instant::now(),
+        }
+    }
+
+    /// Enters deliveries in the ledger, before anything that waits or fails could drop them.
+    async fn enter(&mut self, id: SubscriptionId, mut deliveries: Deliveries) -> Result<()> {
+        let queue = &self.queue;
+        self.window.note_arrival(&deliveries[0].0);
+        let (refused, gap) = match (&queue.stream, &queue.reader.source.gate) {
+            (Some(cursor), _) => cursor.advance(&mut deliveries, &queue.label)?,
+            (None, Some(gate)) => (gate.turn_back(&mut deliveries), None),
+            (None, None) => Default::default(),
+        };
+        queue.note_change();
+        queue.ledger().arrive(id, self.index, deliveries, refused);
+        if let Some(gap) = gap {
+            gap.explain(queue).await;
+        }
+        Ok(())
+    }
+
+    fn stall(
+        &mut self,
+        mut subscription: Subscription,
+        loss: Option<BrokerError>,
+    ) -> Result<State> {
+        let noted = loss.as_ref().map_or(Ok(()), |cause| self.note_loss(subscription.id, cause));
+        self.queue.ledger().finish_cancel(subscription.id);
+        subscription.marker = None;
+        noted.map(|()| State::Stalled(subscription, loss))
+    }
+
+    async fn catch_up(
+        &mut self,
+        subscription: Subscription,
+        mut loss: Option<BrokerError>,
+    ) -> Result<State> {
+        let (queue, id) = (Arc::clone(&self.queue), subscription.id);
+        if self.is_finishing() {
+            return Ok(State::Done);
+        }
+        queue.reader.pipeline.iter().for_each(PollInterrupt::interrupt);
+        let mut directive = self.directive.clone();
+        let catch_up = async {
+            self.until(id, |ledger, acks| queue.is_done_with(ledger, acks)).await;
+            // The reply to the close shows that the acks have arrived.
+            let holds_nothing = queue.ledger().get(id).is_some_and(|acks| acks.held() == 0);
+            if holds_nothing && loss.is_none() {
+                subscription.consumer.close().await
+            } else {
+                Ok(())
+            }
+        };
+        let closed = tokio::select! {
+            biased;
+            () = finish(&mut directive) => return Ok(State::Done),
+            closed = catch_up => closed,
+        };
+        if let Err(cause) = closed {
+            self.note_loss(id, loss.insert(cause))?;
+        }
+        queue.ledger().release(id, loss.is_some());
+
+        let has_reached_limit = queue.ledger().has_reached_limit();
+        let delay = match loss {
+            None => Duration::ZERO,
+            Some(cause) if has_reached_limit => {
+                warn_of_lost_acks(&cause);
+                Duration::ZERO
+            }
+            Some(cause @ BrokerError::Cancelled { .. }) => {
+                self.cancel = Some(cause);
+                AFTER_CANCEL
+            }
+            Some(cause) => queue.plan(&mut self.retry, cause)?,
+        };
+        Ok(State::Idle(Instant::now() + delay))
+    }
+
+    /// Fails if another subscription would fare no better.
+    fn note_loss(&mut self, id: SubscriptionId, cause: &BrokerError) -> Result<()> {
+        let queue = &self.queue;
+        queue.note_change();
+        self.window.note_loss();
+        let facts = queue.ledger().get(id).map(|acks| (acks.is_slow(), acks.window, acks.received));
+        let Some((is_slow, window, received)) = facts else { return Ok(()) };
+        let has_timed_out = match cause {
+            BrokerError::MessageTooLarge { .. } | BrokerError::FellBehind { .. } => {
+                warn_of_spent_delivery(queue);
+                return Err(cause.clone().into());
+            }
+            // Since RabbitMQ 4.3 that is the only sign of an ack timeout.
+            BrokerError::Cancelled { .. } => is_slow,
+            _ => cause.reason() == Some(Reason::AckTimeout),
+        };
+        if has_timed_out && !self.is_finishing() {
+            // A pipeline goes on only once it has committed the message, and would repeat it for ever.
+            if !self.window.shrink(window, received) && queue.reader.pipeline.is_some() {
+                return Err(Error::SinkTooSlow { queue: queue.label.clone() });
+            }
+            tracing::warn!(
+                "queue \"{}\" has taken back messages that waited for the sink, and they will \
+                 repeat; the prefetch is now {}",
+                Escaped::new(&queue.label),
+                self.window.full_size()
+            );
+        }
+        Ok(())
+    }
+
+    /// Waits until this holds of a subscription.
+    async fn until(&self, id: SubscriptionId, holds: impl Fn(&Ledger, &SubscriptionAcks) -> bool) {
+        let is_waiting = || {
+            let ledger = self.queue.ledger();
+            ledger.get(id).is_some_and(|acks| !holds(&ledger, acks))
+        };
+        while is_waiting() {
+            self.changed.notified().await;
+        }
+    }
+
+    fn is_finishing(&self) -> bool {
+        *self.directive.borrow() == Directive::Finish
+    }
+}
+
+/// The next deliveries, or none after a cancel.
+async fn receive(
+    consumer: &mut Consumer,
+    queue: &SplitContext,
+) -> Result<Option<Deliveries>, BrokerError> {
+    let mut deliveries = Vec::new();
+    let count = consumer.recv_many_split(&mut deliveries, queue.reader.source.batch_size).await?;
+    Ok((count > 0).then_some(deliveries))
+}
+
+async fn finish(directive: &mut watch::Receiver<Directive>) {
+    let _ = directive.wait_for(|&directive| directive == Directive::Finish).await;
+}
