@@ -1,6 +1,6 @@
 //! Certificates made on the spot, and a RabbitMQ that uses them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use graviola::hashing::Sha256;
@@ -14,12 +14,13 @@ use tempfile::TempDir;
 use crate::Node;
 use crate::environment::may_start;
 
-/// A RabbitMQ 4.2 that also listens for TLS, with a certificate for `127.0.0.1` and `broker.test`.
+/// A RabbitMQ that also listens for TLS, with a certificate for `127.0.0.1` and `broker.test`.
 /// It checks a client's certificate, and EXTERNAL logs in the user that the certificate names.
 #[derive(Debug)]
 pub struct TlsNode {
     node: Node,
     authority: Authority,
+    identity: Identity,
     port: u16,
 }
 
@@ -27,7 +28,16 @@ impl TlsNode {
     /// Starts one that speaks only `protocol`: `tlsv1.2` or `tlsv1.3`. If tests may not start
     /// RabbitMQ 4.2, the test is skipped.
     pub fn start(protocol: &str, requires_certificate: bool) -> Option<Self> {
-        let authority = may_start("4.2").then(|| Authority::new("The node's CA"))?;
+        Self::start_version("4.2", protocol, requires_certificate)
+    }
+
+    /// As [`start`](Self::start), with another version of RabbitMQ.
+    pub fn start_version(
+        version: &str,
+        protocol: &str,
+        requires_certificate: bool,
+    ) -> Option<Self> {
+        let authority = may_start(version).then(|| Authority::new("The node's CA"))?;
         let identity = authority.issue(&["broker.test", "127.0.0.1"]);
         let config = format!(
             "listeners.ssl.1 = 127.0.0.1:0\n\
@@ -46,14 +56,21 @@ impl TlsNode {
             identity.key_file.display(),
         );
         let node =
-            Node::builder("4.2").config(&config).plugin("rabbitmq_auth_mechanism_ssl").start()?;
+            Node::builder(version).config(&config).plugin("rabbitmq_auth_mechanism_ssl").start()?;
         let port = node.ctl(&["eval", "ranch:get_port({acceptor, {127,0,0,1}, 0})."]);
-        Some(Self { node, authority, port: port.trim().parse().expect("the TLS port") })
+        Some(Self { node, authority, identity, port: port.trim().parse().expect("the TLS port") })
     }
 
     /// Its `amqps://` URL, credentials included. A restart changes the port.
     pub fn url(&self) -> String {
         format!("amqps://guest:guest@127.0.0.1:{}", self.port)
+    }
+
+    /// Makes it show this certificate from now on.
+    pub fn present(&self, certificate_file: &Path, key_file: &Path) {
+        fs::copy(certificate_file, &self.identity.certificate_file).expect("the certificate");
+        fs::copy(key_file, &self.identity.key_file).expect("the key");
+        self.node.ctl(&["eval", "ssl:clear_pem_cache()."]);
     }
 
     /// The CA that signed its certificate, and the only one that it trusts.

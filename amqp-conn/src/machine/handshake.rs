@@ -58,13 +58,14 @@ impl Default for Settings {
 #[derive(Debug)]
 pub(super) struct Handshake {
     settings: Settings,
-    awaiting: Step,
+    pub(super) awaiting: Step,
     /// The peer's first bytes, to show if they are not AMQP.
     greeting: Vec<u8>,
 }
 
+/// The method that the broker is to send next.
 #[derive(Clone, Copy, Debug)]
-enum Step {
+pub(crate) enum Step {
     Start,
     Tune,
     OpenOk,

@@ -31,6 +31,7 @@ pub use self::event::{
     Answer, CallId, ChannelId, ConsumerId, Debt, Disposition, Event, Owed, Receipt, Token, Totals,
 };
 pub use self::handshake::Settings;
+pub(crate) use self::handshake::Step;
 use self::handshake::{Handshake, Progress};
 use self::heartbeat::Heartbeat;
 use self::outbox::Outbox;
@@ -93,6 +94,12 @@ impl Machine {
             unread: 0,
             phase: Phase::Handshake(Box::new(Handshake::new(settings))),
         }
+    }
+
+    /// What the handshake waits for, while it lasts.
+    pub(crate) fn handshake_step(&self) -> Option<Step> {
+        let Phase::Handshake(handshake) = &self.phase else { return None };
+        Some(handshake.awaiting)
     }
 
     /// Takes bytes from the broker. An incomplete frame stays in `input`.

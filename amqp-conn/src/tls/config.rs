@@ -1,25 +1,24 @@
 //! From options and their files to a rustls configuration.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use leveret_codec::{Escaped, Secret};
-use pkcs8::{EncryptedPrivateKeyInfoRef, SecretDocument, pkcs5};
+use leveret_codec::Escaped;
 use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{self, ClientConfig, InconsistentKeys, RootCertStore};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc5912::{ID_RSASSA_PSS, SECP_521_R_1};
 
-use super::TlsOptions;
-use super::unverified::Unverified;
+use super::files::{certificates, private_key, unusable};
+use super::verifier::{Trust, Verifier};
+use super::{Sni, TlsOptions};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
-const UNSUPPORTED_ENCRYPTION: &str =
-    "its key is encrypted in a way that is not supported; convert it with `openssl pkcs8 -topk8`";
+/// No command converts a key to another algorithm.
+pub(super) const SUPPORTED_KEYS: &str = "the built-in cryptography takes RSA of 2048 bits or more, \
+    P-256, P-384 and Ed25519, so certify a new key, such as one from `openssl genpkey -algorithm RSA`";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SetupError {
@@ -42,23 +41,30 @@ pub(super) enum SetupError {
 
 /// Reads files, so it may block.
 pub(super) fn build(options: &TlsOptions) -> Result<Arc<ClientConfig>, SetupError> {
-    if let Some(config) = &options.config {
-        return Ok(config.clone());
-    }
-    let provider = provider().ok_or(SetupError::NoProvider)?;
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()?;
-    let builder = match options.verify {
-        Some(false) => {
-            let verifier = Arc::new(Unverified(provider.clone()));
-            builder.dangerous().with_custom_certificate_verifier(verifier)
-        }
-        _ => builder.with_root_certificates(roots(options.ca_file.as_deref())?),
+    let mut config = match &options.config {
+        Some(config) => config.clone(),
+        None => Arc::new(from_files(options)?),
     };
-    Ok(Arc::new(match identity(options, &provider)? {
+    if options.server_name == Some(Sni::Disabled) {
+        Arc::make_mut(&mut config).enable_sni = false;
+    }
+    Ok(config)
+}
+
+fn from_files(options: &TlsOptions) -> Result<ClientConfig, SetupError> {
+    let provider = provider().ok_or(SetupError::NoProvider)?;
+    let verifier = Verifier {
+        trust: (options.verify != Some(false)).then(|| trust(options)).transpose()?,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(match identity(options, &provider)? {
         Some(identity) => builder.with_client_cert_resolver(Arc::new(identity)),
         None => builder.with_no_client_auth(),
-    }))
+    })
 }
 
 /// Never relies on the process default alone: with two providers linked, rustls has none.
@@ -70,17 +76,23 @@ fn provider() -> Option<Arc<CryptoProvider>> {
     CryptoProvider::get_default().cloned()
 }
 
-fn roots(ca_file: Option<&Path>) -> Result<RootCertStore, SetupError> {
+fn trust(options: &TlsOptions) -> Result<Trust, SetupError> {
     let mut roots = RootCertStore::empty();
-    match ca_file {
-        Some(path) => {
-            for certificate in certificates(path)? {
-                roots.add(certificate).map_err(|error| unusable(path, error))?;
-            }
+    let Some(path) = &options.ca_file else {
+        let certificates = rustls_native_certs::load_native_certs().certs;
+        roots.add_parsable_certificates(certificates.iter().cloned());
+        if roots.is_empty() {
+            return Err(SetupError::NoRoots);
         }
-        None => _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
+        // Anyone can get a certificate from one of these, so only its name tells the broker's.
+        return Ok(Trust { roots, certificates, checks_name: true });
+    };
+    let certificates = certificates(path)?;
+    for certificate in &certificates {
+        roots.add(certificate.clone()).map_err(|error| unusable(path, error))?;
     }
-    if roots.is_empty() { Err(SetupError::NoRoots) } else { Ok(roots) }
+    // In the Erlang client, whose option this is, it also turns off the check of the name.
+    Ok(Trust { roots, certificates, checks_name: options.server_name != Some(Sni::Disabled) })
 }
 
 fn identity(
@@ -94,7 +106,13 @@ fn identity(
     };
     let chain = certificates(certificate_file)?;
     let key = private_key(key_file, options.key_password.as_ref())?;
-    let key = provider.key_provider.load_private_key(key).map_err(|why| unusable(key_file, why))?;
+    let key = provider.key_provider.load_private_key(key).map_err(|why| {
+        let problem = match chain.first().and_then(rare_algorithm) {
+            Some(algorithm) => format!("its key is {algorithm}"),
+            None => format!("its key cannot be loaded ({why})"),
+        };
+        unusable(key_file, format!("{problem}; {SUPPORTED_KEYS}"))
+    })?;
     let identity = CertifiedKey::new(chain, key);
     // A certificate that rustls cannot read, such as X.509 version 1, is for the broker to judge.
     if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
@@ -103,64 +121,23 @@ fn identity(
     Ok(Some(identity.into()))
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SetupError> {
-    // The parser's own errors quote the file, which may hold a key.
-    let certificates =
-        CertificateDer::pem_slice_iter(read(path)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
-    certificates.ok_or_else(|| unusable(path, "it holds no valid PEM certificate"))
-}
-
-fn private_key(
-    path: &Path,
-    password: Option<&Secret>,
-) -> Result<PrivateKeyDer<'static>, SetupError> {
-    let pem = read(path)?;
-    let Some(section) = encrypted_section(&pem) else {
-        let problem = match pem.contains("Proc-Type: 4,ENCRYPTED") {
-            true => UNSUPPORTED_ENCRYPTION,
-            false => "it holds no valid PEM private key",
-        };
-        return PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unusable(path, problem));
-    };
-    let password =
-        password.ok_or_else(|| unusable(path, "its key is encrypted, and no password is given"))?;
-    let (_, encrypted) = SecretDocument::from_pem(section)
-        .map_err(|_| unusable(path, "its encrypted key is malformed"))?;
-    let key = EncryptedPrivateKeyInfoRef::try_from(encrypted.as_bytes())
-        .map_err(|_| unusable(path, UNSUPPORTED_ENCRYPTION))?
-        .decrypt(password.expose())
-        .map_err(|error| match error {
-            pkcs8::Error::EncryptedPrivateKey(
-                pkcs5::Error::UnsupportedAlgorithm { .. } | pkcs5::Error::NoPbes1CryptSupport,
-            ) => unusable(path, UNSUPPORTED_ENCRYPTION),
-            _ => unusable(path, "the password does not decrypt its key"),
-        })?;
-    Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into()))
-}
-
-fn encrypted_section(pem: &str) -> Option<&str> {
-    const END: &str = "-----END ENCRYPTED PRIVATE KEY-----";
-    let rest = &pem[pem.find("-----BEGIN ENCRYPTED PRIVATE KEY-----")?..];
-    Some(&rest[..rest.find(END)? + END.len()])
-}
-
-fn read(path: &Path) -> Result<String, SetupError> {
-    let mut bytes = Vec::new();
-    let file = File::open(path).map_err(|error| unusable(path, error))?;
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| unusable(path, error))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(unusable(path, format!("it is longer than {MAX_FILE_BYTES} bytes")));
+/// Names the algorithm of a certificate's key, if it is one that OpenSSL has and rustls may lack.
+fn rare_algorithm(certificate: &CertificateDer<'_>) -> Option<&'static str> {
+    let certificate = Certificate::from_der(certificate).ok()?;
+    let algorithm = &certificate.tbs_certificate().subject_public_key_info().algorithm;
+    let curve = algorithm.parameters.as_ref().and_then(|curve| curve.decode_as().ok());
+    match (algorithm.oid, curve) {
+        (ID_RSASSA_PSS, _) => Some("RSA-PSS"),
+        (_, Some(SECP_521_R_1)) => Some("P-521"),
+        _ => None,
     }
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
-}
-
-fn unusable(path: &Path, problem: impl Display) -> SetupError {
-    SetupError::File { path: path.to_owned(), problem: problem.to_string() }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
+    use super::super::files::UNSUPPORTED_ENCRYPTION;
     use super::*;
 
     /// The fixtures are one throwaway key, as OpenSSL 3.0 writes it in several ways.

@@ -1,5 +1,5 @@
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
@@ -7,13 +7,12 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
 
-use super::TlsOptions;
-use super::config::{self, SetupError};
+use super::config::{self, SUPPORTED_KEYS, SetupError};
+use super::{Sni, TlsOptions};
 use crate::{Error, Result};
 
 /// A failure of TLS itself, with what usually lies behind it.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}{hint}", hint = hint(.0))]
 struct Refusal(#[source] rustls::Error);
 
 /// Runs the TLS handshake with `host` over `stream`.
@@ -21,7 +20,10 @@ pub(crate) async fn secure<S>(stream: S, host: &str, options: TlsOptions) -> Res
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let name = options.server_name.as_deref().unwrap_or(host);
+    let name = match &options.server_name {
+        Some(Sni::Name(name)) => name,
+        Some(Sni::Disabled) | None => host,
+    };
     let name = ServerName::try_from(name.to_owned())
         .map_err(|_| Error::Tls(Arc::new(SetupError::ServerName(name.to_owned()))))?;
     let config = tokio::task::spawn_blocking(move || config::build(&options))
@@ -56,18 +58,49 @@ fn may_be_about_our_certificate(alert: AlertDescription) -> bool {
     matches!(alert, BadCertificate | CertificateRequired | HandshakeFailure | UnknownCA)
 }
 
-fn hint(error: &rustls::Error) -> &'static str {
-    match error {
-        rustls::Error::InvalidCertificate(
-            CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        ) => "; no CA that this client trusts has signed the broker's certificate",
-        rustls::Error::InvalidCertificate(CertificateError::Other(_)) => {
-            "; the broker's certificate must be X.509 version 3, and not itself a CA"
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
+        const CLIENT_CERTIFICATE: &str =
+            "the broker may require a client certificate from a CA that it trusts";
+
+        let Self(error) = self;
+        match error {
+            InvalidCertificate(
+                CertificateError::UnknownIssuer | CertificateError::BadSignature,
+            ) => {
+                write!(
+                    f,
+                    "{error}; no CA that this client trusts has signed the broker's certificate"
+                )
+            }
+            // rustls would print the bytes of every algorithm's identifier.
+            InvalidCertificate(
+                CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+                | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+            ) => write!(
+                f,
+                "the broker's certificate or its CA uses an algorithm that is not supported, such \
+                 as P-521, RSA-PSS or SHA-1; {SUPPORTED_KEYS}"
+            ),
+            InvalidCertificate(CertificateError::Other(_)) => write!(
+                f,
+                "{error}; a broker's certificate that is of X.509 version 1, or is a CA's own, is \
+                 trusted only if it is itself in the CA file"
+            ),
+            AlertReceived(
+                AlertDescription::HandshakeFailure | AlertDescription::InsufficientSecurity,
+            ) => {
+                write!(
+                    f,
+                    "{error}; {CLIENT_CERTIFICATE}, or its own key may be P-521 or RSA-PSS: {SUPPORTED_KEYS}"
+                )
+            }
+            AlertReceived(alert) if may_be_about_our_certificate(*alert) => {
+                write!(f, "{error}; {CLIENT_CERTIFICATE}")
+            }
+            InvalidMessage(_) => write!(f, "{error}; if this port is not for TLS, use amqp://"),
+            _ => error.fmt(f),
         }
-        rustls::Error::AlertReceived(alert) if may_be_about_our_certificate(*alert) => {
-            "; the broker may require a client certificate from a CA that it trusts"
-        }
-        rustls::Error::InvalidMessage(_) => "; if this port is not for TLS, use amqp://",
-        _ => "",
     }
 }

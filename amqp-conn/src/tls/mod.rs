@@ -3,9 +3,11 @@
 #[cfg(feature = "tls")]
 mod config;
 #[cfg(feature = "tls")]
+mod files;
+#[cfg(feature = "tls")]
 mod handshake;
 #[cfg(feature = "tls")]
-mod unverified;
+mod verifier;
 
 use std::path::PathBuf;
 #[cfg(feature = "tls")]
@@ -48,10 +50,17 @@ pub struct TlsOptions {
     pub(crate) certificate_file: Option<PathBuf>,
     pub(crate) key_file: Option<PathBuf>,
     pub(crate) key_password: Option<Secret>,
-    pub(crate) server_name: Option<String>,
+    pub(crate) server_name: Option<Sni>,
     pub(crate) verify: Option<bool>,
     #[cfg(feature = "tls")]
     config: Option<Arc<ClientConfig>>,
+}
+
+/// What takes the place of the URL's host in the server name indication.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Sni {
+    Name(String),
+    Disabled,
 }
 
 impl TlsOptions {
@@ -60,7 +69,8 @@ impl TlsOptions {
         Self::default()
     }
 
-    /// Trusts the certificates in this file, in place of the system's.
+    /// Trusts the certificates in this file, in place of the system's. A broker's own
+    /// certificate may be among them.
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
         Self { ca_file: Some(path.into()), ..self }
     }
@@ -82,7 +92,7 @@ impl TlsOptions {
 
     /// Expects the broker's certificate to have this name, in place of the URL's host.
     pub fn server_name(self, name: impl Into<String>) -> Self {
-        Self { server_name: Some(name.into()), ..self }
+        Self { server_name: Some(Sni::Name(name.into())), ..self }
     }
 
     /// With `false`, any certificate is accepted, so anyone on the path can pose as the broker.

@@ -301,7 +301,8 @@ fn credentials(login: &str) -> Result<Credentials, UrlError> {
 }
 
 fn vhost(path: &str) -> Result<ShortStr, UrlError> {
-    if path.contains('/') {
+    // Celery's URLs leave the / that starts a name as it is.
+    if path.strip_prefix('/').unwrap_or(path).contains('/') {
         return Err(UrlError::Vhost);
     }
     ShortStr::new("the virtual host", decode(path, "virtual host")?).map_err(|_| UrlError::Vhost)

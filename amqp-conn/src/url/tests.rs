@@ -34,6 +34,8 @@ fn each_part_of_a_uri_is_decoded_or_takes_its_default() {
         ("amqp:///prod", "guest", "guest", "localhost:5672", "prod"),
         ("amqp://mq/", "guest", "guest", "mq:5672", ""),
         ("amqp://mq/%2F", "guest", "guest", "mq:5672", "/"),
+        ("amqp://mq//", "guest", "guest", "mq:5672", "/"),
+        ("amqp://ann:pw@mq:5000//pr%6Fd?heartbeat=5", "ann", "pw", "mq:5000", "/prod"),
         ("amqp://[::1]", "guest", "guest", "[::1]:5672", "/"),
         ("amqp://[fe80::1%25eth0]:1", "guest", "guest", "[fe80::1%eth0]:1", "/"),
         ("amqp://ann:p%40ss%2F@mq", "ann", "p@ss/", "mq:5672", "/"),
@@ -65,6 +67,8 @@ fn each_fault_is_named() {
         ("amqp://ann:12?a=4@mq", Unescaped),
         ("amqp://ann:p#w@mq", Unescaped),
         ("amqp://mq/a/b", Vhost),
+        ("amqp://mq//a/b", Vhost),
+        ("amqp://mq///", Vhost),
         (&format!("amqp://mq/{}", "v".repeat(256)), Vhost),
         ("amqp://mq:0", Port),
         ("amqp://mq:65536", Port),
@@ -132,7 +136,8 @@ fn the_query_applies_to_every_host() {
         let files = [&tls.ca_file, &tls.certificate_file, &tls.key_file].map(Option::as_deref);
         assert_eq!(files, ["/a b/ca", "me", "key"].map(|path| Some(Path::new(path))));
         assert_eq!(tls.key_password.as_ref().unwrap().expose(), b"k&y");
-        assert_eq!((tls.verify, tls.server_name.as_deref()), (Some(false), Some("mq")));
+        assert_eq!(tls.verify, Some(false));
+        assert_eq!(tls.server_name, Some(crate::tls::Sni::Name("mq".to_owned())));
     }
 }
 

@@ -4,6 +4,7 @@ use leveret_codec::Secret;
 
 use super::{Endpoint, Url, UrlError, check_broker_count, decode, milliseconds, number, printable};
 use crate::Mechanism;
+use crate::tls::Sni;
 
 pub(super) fn parse(mut common: Endpoint, hosts: &str, query: &str) -> Result<Url, UrlError> {
     let mut ignored = Vec::new();
@@ -48,7 +49,8 @@ fn apply(endpoint: &mut Endpoint, name: &str, value: String) -> Result<bool, Url
         "certfile" => tls.certificate_file = Some(value.into()),
         "keyfile" => tls.key_file = Some(value.into()),
         "password" => tls.key_password = Some(Secret::new(value)),
-        "server_name_indication" => tls.server_name = Some(value),
+        "server_name_indication" if value == "disable" => tls.server_name = Some(Sni::Disabled),
+        "server_name_indication" => tls.server_name = Some(Sni::Name(value)),
         "verify" => tls.verify = Some(verify(&value)?),
         _ => return Ok(false),
     }

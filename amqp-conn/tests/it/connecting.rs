@@ -3,7 +3,7 @@ use std::time::Duration;
 use std::{future, io, thread};
 
 use leveret_broker::Broker;
-use leveret_codec::connection::Tune;
+use leveret_codec::connection::{Start, Tune};
 use leveret_conn::{Connection, Error, Message, ReplyCode, Status};
 use tokio::io::{BufWriter, DuplexStream};
 use tokio::runtime::{Builder, Runtime};
@@ -114,6 +114,39 @@ async fn one_deadline_covers_the_link_and_the_handshake() {
         assert_is!(refused, Err(Error::Connect { cause, .. }) if cause.kind() == io::ErrorKind::TimedOut);
         assert_eq!(start.elapsed(), seconds(3));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_up_or_a_silence_names_its_phase_and_the_likely_cause() {
+    for (answers, hangs_up, words) in [
+        (0, true, "hung up after the protocol header; the broker may be starting"),
+        (0, false, "10s after the protocol header; the port may be another service's"),
+        (1, true, "hung up during the login; the broker may have refused the credentials"),
+        (1, false, "10s during the login; the broker's authentication"),
+        (2, true, "hung up while tuning and opening the virtual host; the broker may have refused"),
+        (2, false, "10s while tuning and opening the virtual host; the broker may be overloaded"),
+    ] {
+        let (mut script, builder) = Script::new();
+        let broker = async {
+            let mut peer = script.accept_silently().await;
+            if answers > 0 {
+                let mechanisms = "PLAIN".into();
+                peer.send(0, Start { version_minor: 9, mechanisms, ..Start::default() }).await;
+            }
+            if answers > 1 {
+                peer.send(0, Tune::default()).await;
+            }
+            quiesce().await;
+            (!hangs_up).then_some(peer)
+        };
+        let error = tokio::join!(builder.connect(), broker).0.unwrap_err();
+        assert!(error.to_string().contains(words) && error.is_transient(), "{error}");
+    }
+
+    let never =
+        Connection::builder(URL).transport(|_, _| future::pending::<io::Result<DuplexStream>>());
+    let error = never.connect().await.unwrap_err().to_string();
+    assert!(error.contains("while opening the TCP connection; the host may be down"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -91,7 +91,7 @@ async fn a_cut_at_any_byte_ends_every_wait_with_its_cause() {
         assert!(start.elapsed() <= seconds(2), "a cut after {bytes_left} bytes caused a wait");
         let errors: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
         for error in &errors {
-            assert!(error.to_string().ends_with(Fuse::CAUSE), "after {bytes_left} bytes: {error}");
+            assert!(error.to_string().contains(Fuse::CAUSE), "after {bytes_left} bytes: {error}");
         }
         if errors.is_empty() {
             return assert!(bytes_left > 1000);

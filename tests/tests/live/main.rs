@@ -1,6 +1,7 @@
 //! The client and the connector against real brokers, through their public API alone.
 
 mod bystanders;
+mod certificates;
 mod cluster;
 mod connecting;
 mod connector;

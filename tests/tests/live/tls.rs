@@ -9,13 +9,13 @@ use std::{env, fs};
 use leveret_conn::rustls::crypto::CryptoProvider;
 use leveret_conn::rustls::pki_types::pem::PemObject;
 use leveret_conn::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use leveret_conn::rustls::server::Acceptor;
+use leveret_conn::rustls::server::{Accepted, Acceptor};
 use leveret_conn::rustls::{CipherSuite, ClientConfig, RootCertStore};
 use leveret_conn::{
     Connection, ConnectionBuilder, Credentials, Error, Event, Mechanism, Queue, Route, TlsOptions,
 };
 use leveret_tests::{Authority, Identity, Proxy, TlsNode, unique_name};
-use tokio::io::{AsyncReadExt, copy_bidirectional, duplex};
+use tokio::io::{AsyncReadExt, DuplexStream, copy_bidirectional, duplex};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::rig::{
@@ -119,7 +119,9 @@ async fn a_wrong_ca_is_refused_and_named(site: &Site) -> Outcome {
     // The second has the right name and the wrong key.
     for other in [Authority::new("Another CA"), Authority::new("The node's CA")] {
         let options = site.options().ca_file(&other.certificate_file);
-        assert_says(&site.refusal(options.clone()).await, "no CA that this client trusts");
+        let refusal = site.refusal(options.clone()).await;
+        assert_says(&refusal, "no CA that this client trusts");
+        assert!(refusal.is_about_certificate());
         works(site.builder(options.verify(false))).await?;
     }
     Ok(())
@@ -163,7 +165,9 @@ async fn a_bad_file_is_named(site: &Site) -> Outcome {
         (site.options().key_file(certificate_file), certificate_file),
         (site.options().key_file(&anothers_key), &anothers_key),
     ] {
-        assert_says(&site.refusal(options).await, &culprit.display().to_string());
+        let refusal = site.refusal(options).await;
+        assert_says(&refusal, &culprit.display().to_string());
+        assert!(!refusal.is_about_certificate());
     }
     let key_alone = site.refusal(site.trusting().key_file(key_file)).await;
     assert_says(&key_alone, "without a client certificate");
@@ -262,19 +266,23 @@ fn child_that_installs_a_provider() {
         let (client, mut server) = duplex(1 << 16);
         let builder = Connection::builder("amqps://broker.test");
         tokio::spawn(builder.tls(TlsOptions::new().verify(false)).connect_over(client));
-        let (mut acceptor, mut byte) = (Acceptor::default(), [0]);
-        let accepted = loop {
-            soon("the client's hello", server.read_exact(&mut byte)).await?;
-            acceptor.read_tls(&mut &byte[..])?;
-            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| error)? {
-                break accepted;
-            }
-        };
+        let accepted = client_hello(&mut server).await?;
         let mut offered = accepted.client_hello().cipher_suites().to_vec();
         offered.retain(|suite| *suite != CipherSuite::TLS_EMPTY_RENEGOTIATION_INFO_SCSV);
         assert_eq!(offered, [ONLY]);
         Ok(())
     });
+}
+
+pub(crate) async fn client_hello(server: &mut DuplexStream) -> Outcome<Accepted> {
+    let (mut acceptor, mut byte) = (Acceptor::default(), [0]);
+    loop {
+        soon("the client's hello", server.read_exact(&mut byte)).await?;
+        acceptor.read_tls(&mut &byte[..])?;
+        if let Some(accepted) = acceptor.accept().map_err(|(error, _)| error)? {
+            return Ok(accepted);
+        }
+    }
 }
 
 #[test]
@@ -284,7 +292,10 @@ fn a_peer_that_goes_quiet_during_tls_meets_the_deadline_and_is_hung_up_on() {
         let builder = Connection::builder(format!("amqps://{}", listener.local_addr()?))
             .tls(TlsOptions::new().verify(false))
             .connect_timeout(Duration::from_secs(1));
-        assert_says(&builder.connect().await.unwrap_err(), "no answer within 1s");
+        assert_says(
+            &builder.connect().await.unwrap_err(),
+            "no answer within 1s during the TLS handshake",
+        );
 
         let (mut socket, _) = soon("the connection", listener.accept()).await?;
         soon("the socket to close", socket.read_to_end(&mut Vec::new())).await?;

@@ -1,14 +1,18 @@
 //! From a list of brokers to one open connection.
 
+mod phase;
+
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use futures_core::future::BoxFuture;
 use leveret_codec::ShortStr;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
+use self::phase::Phase;
 use super::now;
 use super::wire::{Transport, Wire};
 use crate::machine::{Event, Machine, Settings};
@@ -71,6 +75,12 @@ pub(super) struct Dialled {
     pub(super) refresh_after: Option<Duration>,
 }
 
+/// One way to reach a broker.
+enum Target<'a> {
+    Transport(&'a OpenTransport),
+    Address(SocketAddr),
+}
+
 impl Dialer {
     /// Tries each broker in order.
     pub(super) async fn dial(&self) -> Result<Dialled> {
@@ -113,45 +123,88 @@ impl Dialer {
         let by_password = !settings.mechanisms.contains(&Mechanism::External);
         let user = by_password.then(|| settings.credentials.user.clone());
         let vhost = settings.vhost.clone();
-        let limit =
-            self.connect_timeout.or(endpoint.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT);
-        let opening = async { shake_hands(self.open_wire(endpoint).await?, settings).await };
-        let address = endpoint.address();
-        match timeout(limit, opening).await {
-            Ok(Ok((wire, machine))) => {
-                let (url, properties) = (endpoint.url(&vhost), machine.server_properties().clone());
-                let heartbeat = machine.heartbeat();
-                let peer = Peer { address, url, vhost, user, properties, heartbeat };
-                Ok(Dialled { wire, machine, peer, refresh_after })
-            }
-            Ok(Err(Error::Io(cause))) => Err(Error::Connect { address, cause }),
-            Ok(Err(refusal)) => Err(refusal),
-            Err(_) => {
-                let silence = format!("no answer within {limit:?}");
-                let cause = Arc::new(io::Error::new(io::ErrorKind::TimedOut, silence));
-                Err(Error::Connect { address, cause })
-            }
-        }
+        let targets = self.targets(endpoint).await?;
+        let (wire, machine) = self.open_any(endpoint, targets, settings).await?;
+        let (url, properties) = (endpoint.url(&vhost), machine.server_properties().clone());
+        let (address, heartbeat) = (endpoint.address(), machine.heartbeat());
+        let peer = Peer { address, url, vhost, user, properties, heartbeat };
+        Ok(Dialled { wire, machine, peer, refresh_after })
     }
 
-    async fn open_wire(&self, endpoint: &Endpoint) -> Result<Wire> {
-        let tls = self.tls.clone().or(endpoint.tls.clone());
-        if !endpoint.secure && tls.expects_tls() {
+    async fn targets(&self, endpoint: &Endpoint) -> Result<Vec<Target<'_>>> {
+        if !endpoint.secure && self.tls(endpoint).expects_tls() {
             return Err(Error::invalid("TLS settings need a URL that starts with amqps://"));
         }
         if endpoint.secure && !cfg!(feature = "tls") {
             return Err(Error::invalid("amqps:// needs the tls feature of leveret-conn"));
         }
-        let (host, port) = (&endpoint.host, endpoint.port());
-        let stream = match &self.transport {
-            Some(transport) => (transport.0)((host.clone(), port)).await.map_err(Error::link)?,
-            None => Box::new(open_socket(host, port).await.map_err(Error::link)?),
+        if let Some(transport) = &self.transport {
+            return Ok(vec![Target::Transport(transport)]);
+        }
+        let limit = self.limit(endpoint);
+        let cause = match timeout(limit, lookup_host((&*endpoint.host, endpoint.port()))).await {
+            Ok(Ok(addresses)) => return Ok(addresses.map(Target::Address).collect()),
+            Ok(Err(cause)) => Arc::new(cause),
+            Err(_) => Phase::Lookup.silence(limit),
         };
-        #[cfg(feature = "tls")]
+        Err(Error::Connect { address: endpoint.address(), cause })
+    }
+
+    /// Tries each target with a deadline of its own, until one opens or refuses. Of their failures,
+    /// the one that came furthest says the most.
+    async fn open_any(
+        &self,
+        endpoint: &Endpoint,
+        targets: Vec<Target<'_>>,
+        settings: Settings,
+    ) -> Result<(Wire, Machine)> {
+        let limit = self.limit(endpoint);
+        let mut furthest = (Phase::Lookup, Arc::new(io::Error::other("its name has no address")));
+        for target in targets {
+            let mut phase = Phase::Tcp;
+            let opening = async {
+                let wire = self.open_wire(endpoint, target, &mut phase).await?;
+                shake_hands(wire, settings.clone(), &mut phase).await
+            };
+            let cause = match timeout(limit, opening).await {
+                Ok(Err(Error::Io(cause))) => phase.failure(cause),
+                Ok(opened_or_refused) => return opened_or_refused,
+                Err(_) => phase.silence(limit),
+            };
+            if phase >= furthest.0 {
+                furthest = (phase, cause);
+            }
+        }
+        Err(Error::Connect { address: endpoint.address(), cause: furthest.1 })
+    }
+
+    async fn open_wire(
+        &self,
+        endpoint: &Endpoint,
+        target: Target<'_>,
+        phase: &mut Phase,
+    ) -> Result<Wire> {
+        let (host, port) = (&endpoint.host, endpoint.port());
+        let stream = match target {
+            Target::Transport(open) => (open.0)((host.clone(), port)).await.map_err(Error::link)?,
+            Target::Address(address) => Box::new(open_socket(address).await.map_err(Error::link)?),
+        };
         if endpoint.secure {
-            return Ok(Wire::new(Box::new(crate::tls::secure(stream, host, tls).await?)));
+            *phase = Phase::Tls;
+            #[cfg(feature = "tls")]
+            return Ok(Wire::new(Box::new(
+                crate::tls::secure(stream, host, self.tls(endpoint)).await?,
+            )));
         }
         Ok(Wire::new(stream))
+    }
+
+    fn limit(&self, endpoint: &Endpoint) -> Duration {
+        self.connect_timeout.or(endpoint.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT)
+    }
+
+    fn tls(&self, endpoint: &Endpoint) -> TlsOptions {
+        self.tls.clone().or(endpoint.tls.clone())
     }
 
     fn settings(&self, endpoint: &Endpoint, provided: Option<Credentials>) -> Settings {
@@ -175,15 +228,20 @@ impl Dialer {
     }
 }
 
-async fn open_socket(host: &str, port: u16) -> io::Result<TcpStream> {
-    let socket = TcpStream::connect((host, port)).await?;
+async fn open_socket(address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true)?;
     Ok(socket)
 }
 
-async fn shake_hands(mut wire: Wire, settings: Settings) -> Result<(Wire, Machine)> {
+async fn shake_hands(
+    mut wire: Wire,
+    settings: Settings,
+    phase: &mut Phase,
+) -> Result<(Wire, Machine)> {
     let mut machine = Machine::new(settings, now());
     loop {
+        *phase = machine.handshake_step().map_or(*phase, Phase::from);
         machine.poll_output(&mut wire.output, now());
         let sent = wire.send().await;
         while let Some(event) = machine.poll_event() {
@@ -204,10 +262,50 @@ async fn shake_hands(mut wire: Wire, settings: Settings) -> Result<(Wire, Machin
 
 #[cfg(test)]
 mod tests {
+    use leveret_broker::Broker;
+    use tokio::net::{TcpListener, TcpSocket};
+    use tokio::time;
+
+    use super::*;
+
+    const LOOPBACK: &str = "127.0.0.1:0";
+
+    async fn open_any(addresses: &[SocketAddr]) -> Result<()> {
+        let targets = addresses.iter().copied().map(Target::Address).collect();
+        let (dialer, endpoint) = (Dialer::default(), Endpoint::default());
+        dialer.open_any(&endpoint, targets, Settings::default()).await.map(drop)
+    }
+
     #[tokio::test]
     async fn a_socket_sends_small_writes_at_once() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        assert!(super::open_socket("127.0.0.1", port).await.unwrap().nodelay().unwrap());
+        let listener = TcpListener::bind(LOOPBACK).await.unwrap();
+        assert!(open_socket(listener.local_addr().unwrap()).await.unwrap().nodelay().unwrap());
+    }
+
+    #[tokio::test]
+    async fn a_silent_address_does_not_use_up_the_time_of_the_next() {
+        let silent = TcpListener::bind(LOOPBACK).await.unwrap();
+        let broker = Broker::start().await.unwrap();
+        let addresses = [silent.local_addr().unwrap(), broker.address()];
+        let outwait = async {
+            let accepted = silent.accept().await.unwrap();
+            time::pause();
+            time::advance(DEFAULT_CONNECT_TIMEOUT).await;
+            time::resume();
+            accepted
+        };
+        tokio::join!(open_any(&addresses), outwait).0.unwrap();
+    }
+
+    #[tokio::test]
+    async fn of_several_addresses_the_one_that_came_furthest_is_reported() {
+        let (rude, closed) =
+            (TcpListener::bind(LOOPBACK).await.unwrap(), TcpSocket::new_v4().unwrap());
+        closed.bind(LOOPBACK.parse().unwrap()).unwrap();
+        let closed = closed.local_addr().unwrap();
+        let addresses = [closed, rude.local_addr().unwrap(), closed];
+        let hang_up = async { drop(rude.accept().await) };
+        let error = tokio::join!(open_any(&addresses), hang_up).0.unwrap_err().to_string();
+        assert!(error.contains("after the protocol header"), "{error}");
     }
 }
