@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
+use rangemap::RangeInclusiveSet;
 
 /// Each checkpoint holds all the ranges, so neither years of loads nor a load that is shared with
 /// other consumers, and so is full of gaps, may add to them without end.
@@ -9,28 +10,37 @@ const MOST_RANGES: usize = 65_536;
 
 /// The record numbers that have been written of each load, the one that was last seen last. A load
 /// takes one range once its gaps are filled, so a repeat is known however late it comes.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Loads(VecDeque<(String, Ranges)>);
+#[derive(Debug, Default)]
+pub(super) struct Loads(VecDeque<(String, RangeInclusiveSet<u64>)>);
 
-/// From first to last.
-type Ranges = BTreeMap<u64, u64>;
+/// As a checkpoint holds them, with each range from first to last.
+pub(super) type StoredLoads = Vec<(String, BTreeMap<u64, u64>)>;
 
 impl Loads {
+    /// `None` unless each range runs upwards and ends before the next, as any run leaves them.
+    pub(super) fn restore(stored: StoredLoads) -> Option<Self> {
+        let restore = |(id, ranges): (String, BTreeMap<u64, u64>)| {
+            let is_in_order = ranges.iter().all(|(first, last)| first <= last)
+                && ranges.values().zip(ranges.keys().skip(1)).all(|(last, next)| last < next);
+            is_in_order
+                .then(|| (id, ranges.into_iter().map(|(first, last)| first..=last).collect()))
+        };
+        stored.into_iter().map(restore).collect::<Option<_>>().map(Self)
+    }
+
+    pub(super) fn to_stored(&self) -> StoredLoads {
+        let ends = |range: &RangeInclusive<u64>| (*range.start(), *range.end());
+        self.0.iter().map(|(id, ranges)| (id.clone(), ranges.iter().map(ends).collect())).collect()
+    }
+
     /// Whether this record is new.
     pub(super) fn insert(&mut self, load: &str, record: u64) -> bool {
         let known = self.0.iter().rposition(|(id, _)| id == load).and_then(|at| self.0.remove(at));
-        let (id, mut ranges) = known.unwrap_or_else(|| (load.to_owned(), Ranges::new()));
-        let is_new = add(&mut ranges, record);
+        let (id, mut ranges) = known.unwrap_or_else(|| (load.to_owned(), RangeInclusiveSet::new()));
+        let is_new = !ranges.contains(&record);
+        ranges.insert(record..=record);
         self.0.push_back((id, ranges));
         is_new
-    }
-
-    /// Whether each range runs upwards and ends before the next, as `insert` takes for granted.
-    pub(super) fn is_in_order(&self) -> bool {
-        self.0.iter().all(|(_, ranges)| {
-            ranges.iter().all(|(first, last)| first <= last)
-                && ranges.values().zip(ranges.keys().skip(1)).all(|(last, next)| last < next)
-        })
     }
 
     /// Forgets the oldest of what is over the limits. A repeat of that would be written again.
@@ -38,22 +48,14 @@ impl Loads {
         self.0.drain(..self.0.len().saturating_sub(MOST_LOADS));
         let mut total: usize = self.0.iter().map(|(_, ranges)| ranges.len()).sum();
         for (_, ranges) in &mut self.0 {
-            while total > MOST_RANGES && ranges.pop_first().is_some() {
+            while total > MOST_RANGES
+                && let Some(first) = ranges.first().cloned()
+            {
+                ranges.remove(first);
                 total -= 1;
             }
         }
     }
-}
-
-fn add(ranges: &mut Ranges, record: u64) -> bool {
-    let first = match ranges.range(..=record).next_back() {
-        Some((_, &last)) if record <= last => return false,
-        Some((&first, &last)) if last + 1 == record => first,
-        _ => record,
-    };
-    let after = record.checked_add(1).and_then(|next| ranges.remove(&next));
-    ranges.insert(first, after.unwrap_or(record));
-    true
 }
 
 #[cfg(test)]
@@ -71,7 +73,9 @@ mod tests {
             assert_eq!(loads.insert("a", record), seen.insert(record));
         }
         assert!(loads.insert("b", u64::MAX));
-        assert_eq!(loads.0[0].1, Ranges::from([(1, 200)]));
+        assert!([u64::MAX - 1, 1, 0].map(|record| loads.insert("b", record)) == [true; 3]);
+        assert_eq!(loads.to_stored()[0].1, BTreeMap::from([(1, 200)]));
+        assert_eq!(loads.to_stored()[1].1, BTreeMap::from([(0, 1), (u64::MAX - 1, u64::MAX)]));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use leveret_codec::Escaped;
 use serde::{Deserialize, Serialize};
 
-use super::loads::Loads;
+use super::loads::{Loads, StoredLoads};
 use super::output::{Mark, Output};
 use super::recent::{RecentIds, Segment};
 use super::{DedupeBy, FileSink};
@@ -35,10 +35,10 @@ pub(super) struct FileWorker {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<L> {
+struct Saved {
     output: Mark,
     format: String,
-    loads: L,
+    loads: StoredLoads,
     dedupe_by: Option<String>,
     recent_ids: Vec<Segment>,
 }
@@ -46,7 +46,7 @@ struct Saved<L> {
 impl FileWorker {
     pub(super) fn open(sink: FileSink, context: Context) -> Result<Self> {
         let FileSink { target, format, escapes, dedupe_by, dedupe_window } = sink;
-        let saved: Option<Saved<Loads>> =
+        let saved: Option<Saved> =
             context.restored().map(|state| state.decode(KIND)).transpose()?;
         let (mark, loads, segments) = match saved {
             Some(saved) if saved.format != format.name() => {
@@ -59,12 +59,12 @@ impl FileWorker {
             {
                 return Err(Error::Checkpoint("it was made with another dedupe_by".to_owned()));
             }
-            Some(saved) if !saved.loads.is_in_order() => {
-                return Err(Error::Checkpoint("its ranges of records are out of order".to_owned()));
-            }
             Some(saved) => (Some(saved.output), saved.loads, saved.recent_ids),
             None => Default::default(),
         };
+        let loads = Loads::restore(loads).ok_or_else(|| {
+            Error::Checkpoint("its ranges of records are out of order".to_owned())
+        })?;
         let restore = |_| RecentIds::restore(dedupe_window, context.side_files.clone(), segments);
         let recent = dedupe_by.zip(dedupe_by.map(restore).transpose()?);
         let mut output = match context.is_durable() {
@@ -202,13 +202,15 @@ impl FileWorker {
         let (records, bytes) = std::mem::take(&mut self.unsynced);
         self.meter.add(Count::RecordsOut, records);
         self.meter.add(Count::BytesOut, bytes);
-        let Some(output) = mark else { return Ok(State::default()) };
-        self.loads.iter_mut().for_each(Loads::trim);
+        let Some((output, loads)) = mark.zip(self.loads.as_mut()) else {
+            return Ok(State::default());
+        };
+        loads.trim();
         let format = self.format.name().to_owned();
         let dedupe_by = self.recent.as_ref().map(|(by, _)| by.name().to_owned());
         Ok(State::encode(
             KIND,
-            &Saved { output, format, loads: &self.loads, dedupe_by, recent_ids },
+            &Saved { output, format, loads: loads.to_stored(), dedupe_by, recent_ids },
         ))
     }
 }
