@@ -13,6 +13,8 @@ mod forwarding;
 #[cfg(unix)]
 mod long_runs;
 mod monitoring;
+#[cfg(target_os = "linux")]
+mod outputs;
 mod peek;
 mod publish;
 mod refusals;
