@@ -20,6 +20,8 @@ pub(super) struct Audit {
     pub(super) run: Run,
     /// How many messages have left the source.
     pub(super) departures: usize,
+    /// How often the job has sent the plan's trigger.
+    pub(super) triggers: usize,
 }
 
 /// Every kind but the first has a cause of its own not to reach the sink.
@@ -201,7 +203,9 @@ impl Kind {
         match self {
             Self::Good => false,
             Self::Unwanted => true,
-            Self::Unroutable if plan().job == Job::ExchangeFederation => true,
+            Self::Unroutable if plan().job == Job::ExchangeFederation => {
+                plan().policy != Policy::Hold
+            }
             Self::Bad | Self::Unroutable | Self::TooLarge => plan().policy == Policy::Skip,
         }
     }

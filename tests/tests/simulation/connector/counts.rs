@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use leveret_connector::{Count, Meter};
 
 use super::audit::{Audit, Kind, Tracked};
+use super::faults::Fault;
 use super::plan::Job;
 use super::world::plan;
 
@@ -39,13 +40,27 @@ pub(super) fn check(meter: &Meter, audit: &Audit, has_succeeded: bool) {
     within(Count::Committed, *taken(&|_| 1).start()..=get(Count::RecordsIn));
     within(Count::Redelivered, 0..=get(Count::RecordsIn));
     within(Count::Errors, of_kinds(&[Kind::Bad, Kind::TooLarge]));
-    within(Count::Unroutable, of_kinds(&[Kind::Unroutable]));
-    within(Count::Skipped, taken(&|it| is_skipped(it).into()));
+    if !plan().faults.contains(&Some(Fault::FalseReturns)) {
+        // One that may have been returned is counted as in doubt.
+        let (least, most) = of_kinds(&[Kind::Unroutable]).into_inner();
+        within(Count::Unroutable, least.saturating_sub(get(Count::InDoubt))..=most);
+    }
+    let (least, most) = taken(&|it| is_skipped(it).into()).into_inner();
+    within(Count::Skipped, least.saturating_sub(get(Count::InDoubt))..=most);
     let dead_letters = *taken(&|it| is_dead_letter(it).into()).start();
     within(Count::DeadLettered, dead_letters..=sum(&|it| it.run.dead_lettered));
     for count in [Count::Resumed, Count::Duplicates, Count::Filtered, Count::NotOneLine] {
         within(count, 0..=0);
     }
+
+    // What is neither delivered nor in doubt is said to be refused or unsent.
+    let arrived = sum(&|it| (it.run.stored > 0).into());
+    within(Count::InDoubt, arrived.saturating_sub(get(Count::RecordsOut))..=get(Count::RecordsIn));
+    let fates = [Count::RecordsOut, Count::Skipped, Count::DeadLettered, Count::InDoubt];
+    let accounted: usize = fates.into_iter().map(get).sum();
+    let removed = sum(&|it| usize::from(it.kind == Kind::Unwanted) * it.run.handed_out);
+    within(Count::RecordsIn, accounted + removed + get(Count::Refused)..=usize::MAX);
+    within(Count::Partial, 0..=audit.run.publishes);
 
     within(Count::Reconnects, 0..=audit.run.dials.saturating_sub(1));
     if !audit.run.is_disturbed {
@@ -60,9 +75,10 @@ pub(super) fn check(meter: &Meter, audit: &Audit, has_succeeded: bool) {
     if has_succeeded {
         let records = get(Count::RecordsIn);
         within(Count::Committed, records..=records);
-        let removed = sum(&|it| usize::from(it.kind == Kind::Unwanted) * it.run.handed_out);
-        let out = records - removed - get(Count::Skipped) - get(Count::DeadLettered);
-        within(Count::RecordsOut, out..=out);
+        within(Count::RecordsIn, 0..=accounted + removed);
+        if plan().job != Job::ExchangeFederation {
+            within(Count::InDoubt, 0..=0);
+        }
         if plan().job.has_transform() || plan().job == Job::Host {
             let (seen, redelivered) = (sum(&|it| it.run.handed_out), audit.run.redelivered);
             within(Count::RecordsIn, seen..=seen);

@@ -12,8 +12,10 @@ use tokio::time::sleep;
 use super::audit::Kind;
 use super::faults::Fault;
 use super::world::{self, Side, plan};
-use crate::random::up_to;
+use crate::journal::trace;
+use crate::random::{one_in, up_to};
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(12);
 const LOOKUP_TIME: Duration = Duration::from_millis(30);
 
 /// Its records become durable only when their flush completes. A crash loses the rest.
@@ -21,6 +23,7 @@ pub(super) struct MemorySink;
 
 pub(super) struct MemoryWriter {
     unflushed: Vec<Record>,
+    pauses: Pauses,
     meter: Meter,
 }
 
@@ -28,15 +31,20 @@ impl Sink for MemorySink {
     type Writer = MemoryWriter;
 
     async fn open(self, context: Context) -> Result<MemoryWriter> {
-        Ok(MemoryWriter { unflushed: Vec::new(), meter: context.meter().clone() })
+        Ok(MemoryWriter {
+            unflushed: Vec::new(),
+            pauses: Pauses::new(),
+            meter: context.meter().clone(),
+        })
     }
 }
 
 impl Writer for MemoryWriter {
     async fn write(&mut self, records: Vec<Record>) -> Result<()> {
-        work_for(plan().write_time * records.len() as u32).await?;
+        let time = plan().write_time * records.len() as u32;
         self.unflushed.extend(records);
-        Ok(())
+        self.pauses.perhaps().await;
+        work_for(time).await
     }
 
     async fn barrier(&mut self, _: u64) -> Result<Flush> {
@@ -65,6 +73,23 @@ async fn work_for(time: Duration) -> Result<()> {
     match world::suffers(Side::Downstream, Fault::FailSink) {
         true => Err(Error::other("the sink has failed")),
         false => Ok(()),
+    }
+}
+
+/// The long pauses that are still to come. They are no fault, and nothing may repeat for them.
+pub(super) struct Pauses(usize);
+
+impl Pauses {
+    pub(super) fn new() -> Self {
+        Self(plan().pauses)
+    }
+
+    pub(super) async fn perhaps(&mut self) {
+        if self.0 > 0 && one_in(3) {
+            self.0 -= 1;
+            trace!("a pause begins");
+            sleep(up_to(LONGEST_PAUSE)).await;
+        }
     }
 }
 

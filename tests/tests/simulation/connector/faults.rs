@@ -7,13 +7,14 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::operator::{DESTINATION, SOURCE};
-use super::plan::{Job, Plan};
+use super::plan::{Job, Plan, Policy};
 use super::world::{self, Side, plan};
 use crate::journal::trace;
 use crate::network::{Damage, Direction};
 use crate::random::{one_in, pick, up_to};
 
 const MOST_FAULTS: usize = 6;
+const TRIGGER_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -37,6 +38,8 @@ pub(super) enum Fault {
     FalseCounts,
     /// The queue's node is down: its consumers are cancelled, and it is not found.
     QueueDown,
+    /// The queue's node is down, and what is published for it comes back as unroutable.
+    FalseReturns,
     /// Each publish closes its channel with code 406.
     LowDisk,
     DenyPassive,
@@ -51,7 +54,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 24] = [
+    pub(super) const ALL: [Self; 25] = [
         Self::Cut(Damage::BothKnow),
         Self::Cut(Damage::ClientKnows),
         Self::Cut(Damage::BrokerKnows),
@@ -69,6 +72,7 @@ impl Fault {
         Self::FalseLength,
         Self::FalseCounts,
         Self::QueueDown,
+        Self::FalseReturns,
         Self::LowDisk,
         Self::DenyPassive,
         Self::NackBeforeReturn,
@@ -85,10 +89,21 @@ impl Fault {
             Self::Block | Self::Nack | Self::Reorder | Self::LowDisk | Self::NackBeforeReturn => {
                 plan.job.publishes()
             }
+            // Any other policy takes the broker at its word.
+            Self::FalseReturns => {
+                plan.policy == Policy::Hold
+                    && plan.job.publishes()
+                    && plan.job != Job::QueueFederation
+            }
             Self::StallSink | Self::FailSink => !plan.job.publishes(),
             Self::FailTransform => plan.job.has_transform(),
             _ => true,
         }
+    }
+
+    /// One plan in so many has it. A late answer leaves more in doubt than any refusal does.
+    pub(super) fn odds(self) -> u32 {
+        if matches!(self, Self::Pause | Self::PauseOneWay(_) | Self::Silence) { 3 } else { 6 }
     }
 
     /// Whether a job that has started, and whose connections recover, may fail with what a broker
@@ -103,6 +118,7 @@ impl Fault {
                 Side::Downstream
             }
             Self::StallSink | Self::FailSink | Self::FailTransform => Side::Downstream,
+            Self::FalseReturns => Side::Downstream,
             Self::CancelForAckTimeout => Side::Upstream,
             Self::CancelConsumers if plan().job != Job::QueueFederation => Side::Upstream,
             _ if plan().job.publishes() => pick([Side::Upstream, Side::Downstream]),
@@ -167,6 +183,11 @@ pub(super) async fn storm() {
 
 /// Ends at a random moment. A job may do all its work in no time, so traffic counts as time too.
 pub(super) async fn some_time() {
+    if plan().trigger.is_some() && !one_in(3) {
+        let seen = world::audit(|audit| audit.triggers);
+        let _ = timeout(TRIGGER_PATIENCE, world::until(|world| world.audit.triggers > seen)).await;
+        return;
+    }
     let longest = up_to(plan().longest_gap);
     let pieces = fastrand::usize(1..pick([3, 10, 60, 300]));
     let traffic = world::with(|world| world.traffic) + pieces;

@@ -12,13 +12,11 @@ use leveret_connector::{
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::ends::{MemorySink, MemoryWriter, outwait_stall};
+use super::ends::{MemorySink, MemoryWriter, Pauses, outwait_stall};
 use super::world::{self, plan};
 use crate::journal::{milestone, trace};
 use crate::random::{one_in, up_to};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
-const MOST_PAUSES: usize = 2;
 const LATEST_COMMIT: Duration = Duration::from_millis(500);
 
 struct Host<'a> {
@@ -51,22 +49,19 @@ pub(super) async fn run(
         late_commits: JoinSet::new(),
     };
     host.checkpoint().await?;
-    let ending = host.pump(stop).await?;
+    // What a reader has handed out before it fails is as good as any other record.
+    let ending = host.pump(stop).await;
     let last = host.checkpoint().await?;
     host.reader.committer().commit(last);
     host.reader.close().await?;
-    Ok(ending)
+    ending
 }
 
 impl Host<'_> {
     async fn pump(&mut self, stop: impl Future<Output = ()>) -> Result<Ending> {
-        let (mut stop, mut pauses) = (pin!(stop.fuse()), fastrand::usize(..=MOST_PAUSES));
+        let (mut stop, mut pauses) = (pin!(stop.fuse()), Pauses::new());
         loop {
-            if pauses > 0 && one_in(4) {
-                trace!("the host pauses");
-                pauses -= 1;
-                sleep(up_to(LONGEST_PAUSE)).await;
-            }
+            pauses.perhaps().await;
             outwait_stall().await;
             if (&mut stop).now_or_never().is_some() {
                 self.reader.stop();

@@ -62,7 +62,7 @@ fn sink() -> RabbitSink {
         .max_unconfirmed(plan().max_unconfirmed)
         .confirm_timeout(plan().confirm_timeout)
         .on_error(on_error())
-        .on_unroutable(on_error())
+        .on_unroutable(on_unroutable(on_error()))
 }
 
 fn shovel(end: End) -> Shovel {
@@ -71,7 +71,7 @@ fn shovel(end: End) -> Shovel {
         .prefetch(plan().prefetch)
         .parallelism(plan().parallelism)
         .on_error(on_error())
-        .on_unroutable(on_error())
+        .on_unroutable(on_unroutable(on_error()))
         .delete_after(match end {
             End::Limit(limit) => DeleteAfter::Count(limit as u64),
             End::QueueLength => DeleteAfter::QueueLength,
@@ -83,6 +83,7 @@ fn exchange_federation() -> ExchangeFederation {
     ExchangeFederation::new(builder(Downstream), EXCHANGE)
         .upstream(builder(Upstream))
         .name(EXCHANGE)
+        .on_unroutable(on_unroutable(OnError::Skip))
         .prefetch(plan().prefetch)
         .on_error(on_error())
 }
@@ -95,9 +96,13 @@ fn queue_federation() -> QueueFederation {
         .on_error(on_error())
 }
 
+fn on_unroutable(otherwise: OnError) -> OnError {
+    if plan().policy == Policy::Hold { OnError::Hold } else { otherwise }
+}
+
 fn on_error() -> OnError {
     match plan().policy {
-        Policy::Fail => OnError::Fail,
+        Policy::Fail | Policy::Hold => OnError::Fail,
         Policy::Skip => OnError::Skip,
         Policy::DeadLetter => {
             OnError::dead_letter(RabbitSink::new(builder(Downstream)).queue(DEAD_LETTERS))

@@ -20,7 +20,7 @@ pub(super) const EXCHANGE: &str = "orders";
 pub(super) const SOURCE: &str = "leveret.federation.orders";
 pub(super) const DESTINATION: &str = "destination";
 pub(super) const DEAD_LETTERS: &str = "dead-letters";
-const ROUTABLE: &str = "wanted";
+pub(super) const ROUTABLE: &str = "wanted";
 
 pub(super) fn set_up() {
     let declare =

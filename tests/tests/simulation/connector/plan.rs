@@ -9,6 +9,15 @@ use crate::random::{one_in, pick};
 
 /// About what the frames around a body take.
 const FRAMING_BYTES: usize = 300;
+/// The end of a subscription has the most steps to go wrong, so it counts twice.
+const TRIGGERS: [&str; 6] = [
+    "basic.ack",
+    "basic.cancel",
+    "basic.cancel",
+    "basic.consume",
+    "channel.close",
+    "queue.declare",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
@@ -39,6 +48,8 @@ pub(super) struct Plan {
     /// What the sink in memory takes to write one record.
     pub(super) write_time: Duration,
     pub(super) longest_flush: Duration,
+    /// How often in each run that sink, and a host engine, do nothing for a long while.
+    pub(super) pauses: usize,
 
     pub(super) bytes_per_second: Option<usize>,
     /// What the network holds in each direction.
@@ -51,6 +62,8 @@ pub(super) struct Plan {
     /// Each kind in [`Fault::ALL`], or nothing in its place.
     pub(super) faults: [Option<Fault>; Fault::ALL.len()],
     pub(super) longest_gap: Duration,
+    /// A method of the job's that faults and interruptions wait for.
+    pub(super) trigger: Option<&'static str>,
     /// How many runs of the job are crashed or stopped.
     pub(super) interruptions: usize,
 }
@@ -84,6 +97,8 @@ pub(super) enum Policy {
     Fail,
     Skip,
     DeadLetter,
+    /// An unroutable record is held, and a bad one fails.
+    Hold,
 }
 
 impl Plan {
@@ -111,7 +126,13 @@ impl Plan {
                 Shovel => pick([End::Never, End::QueueLength, End::QueueLength, limit]),
                 _ => pick([End::Never, End::Empty, End::Empty, limit]),
             },
-            policy: pick([Policy::Fail, Policy::Skip, Policy::Skip, Policy::DeadLetter]),
+            policy: pick([
+                Policy::Fail,
+                Policy::Hold,
+                Policy::Skip,
+                Policy::Skip,
+                Policy::DeadLetter,
+            ]),
             prefetch: pick([1, 3, 10, 30, 256]),
             batch_size: pick([1, 4, 10, 256]),
             parallelism: pick([1, 1, 1, 2, 3]),
@@ -133,6 +154,7 @@ impl Plan {
             has_misfits: one_in(3),
             write_time: millis(pick([0, 0, 10, 200])),
             longest_flush: millis(pick([0, 20, 500])),
+            pauses: pick([0, 1, 1, 2]),
 
             bytes_per_second,
             pipe_bytes: pick([4 << 10, 64 << 10, 4 << 20]),
@@ -144,11 +166,12 @@ impl Plan {
             ack_timeout,
             faults: [None; _],
             longest_gap: millis(pick([200, 2000, 8000])),
+            trigger: fastrand::bool().then(|| pick(TRIGGERS)),
             interruptions: pick([0, 0, 1, 3]),
         };
         if !one_in(5) {
-            plan.faults =
-                Fault::ALL.map(|fault| (fault.suits(&plan) && one_in(5)).then_some(fault));
+            plan.faults = Fault::ALL
+                .map(|fault| (fault.suits(&plan) && one_in(fault.odds())).then_some(fault));
         }
         plan
     }

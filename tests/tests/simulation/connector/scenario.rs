@@ -183,7 +183,14 @@ async fn demand_progress() {
 }
 
 fn note_milestones(meter: &Meter) {
-    let noted = [Count::Redelivered, Count::Resent, Count::Reconnects, Count::Skipped];
+    let noted = [
+        Count::Redelivered,
+        Count::Resent,
+        Count::Reconnects,
+        Count::Skipped,
+        Count::InDoubt,
+        Count::Refused,
+    ];
     noted
         .into_iter()
         .filter(|&count| meter.get(count) > 0)

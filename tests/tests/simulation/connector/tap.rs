@@ -12,7 +12,8 @@ use leveret_codec::{Frame, Method, ReplyCode, ShortStr, WriteQueue, basic, chann
 use super::audit::{Audit, MessageId, message_id};
 use super::faults::Fault;
 use super::network::CableId;
-use super::world::Side;
+use super::operator::ROUTABLE;
+use super::world::{Side, plan};
 use crate::frames::Frames;
 use crate::journal::{milestone, trace};
 
@@ -32,6 +33,9 @@ const DENIED: Refusal = Refusal {
     code: ReplyCode::ACCESS_REFUSED,
     text: "ACCESS_REFUSED - configure access to queue 'q' in vhost '/' refused for user 'guest'",
 };
+
+/// A routing key that stands in for [`ROUTABLE`], to provoke a return.
+const MISROUTED: &str = "misrouted";
 
 struct Refusal {
     /// The unknown name that provokes it, and its milestone.
@@ -92,6 +96,8 @@ impl Tap {
             match &mut frame {
                 Frame::Method { channel, method } => {
                     trace!("  {:?} client {channel}: {method:?}", scene.cable);
+                    scene.audit.triggers +=
+                        usize::from(plan().trigger == Some(method.spec().name()));
                     if !state.passes(method) {
                         continue;
                     }
@@ -158,9 +164,15 @@ impl Tap {
                     }
                 }
             }
-            Method::BasicReturn(_) if scene.has(Fault::NackBeforeReturn) => {
-                state.held_return = Some(frame);
-                return Vec::new();
+            Method::BasicReturn(returned) => {
+                if returned.routing_key == MISROUTED {
+                    milestone("false return");
+                    returned.routing_key = ShortStr::from_static(ROUTABLE);
+                }
+                if scene.has(Fault::NackBeforeReturn) {
+                    state.held_return = Some(frame);
+                    return Vec::new();
+                }
             }
             Method::BasicAck(basic::Ack { delivery_tag, multiple })
             | Method::BasicNack(basic::Nack { delivery_tag, multiple, .. }) => {
@@ -235,6 +247,10 @@ fn provoke_refusal(method: &mut Method, scene: &Scene<'_>) {
         }
         Method::BasicPublish(publish) if scene.has(Fault::LowDisk) => {
             (&mut publish.exchange, LOW_DISK)
+        }
+        Method::BasicPublish(publish) if scene.has(Fault::FalseReturns) => {
+            publish.routing_key = ShortStr::from_static(MISROUTED);
+            return;
         }
         _ => return,
     };
