@@ -151,7 +151,9 @@ impl ExchangeFederation {
     }
 
     async fn link(self, upstream: ConnectionBuilder, stop: Stop) -> Result<()> {
-        let Some(hop) = stop.or(self.scout(upstream.clone())).await? else { return Ok(()) };
+        let Some(hop) = stop.or(self.check_upstream(upstream.clone())).await? else {
+            return Ok(());
+        };
         let label = self.name.clone().unwrap_or_else(|| self.buffer_label(&hop));
         let queue = own_queue_name("federation", &label);
         tracing::info!("messages of {} collect in its queue \"{}\"", hop.url, Escaped::new(&queue));
@@ -175,7 +177,7 @@ impl ExchangeFederation {
     }
 
     /// Checks the upstream before a buffer is made there.
-    async fn scout(&self, upstream: ConnectionBuilder) -> Result<Hop> {
+    async fn check_upstream(&self, upstream: ConnectionBuilder) -> Result<Hop> {
         let name = self.source_name();
         let ends = Ends::connect(upstream, self.downstream.clone(), name == self.exchange).await?;
         Buffer::check_exchange(&ends.upstream, name, &self.binding_keys, "binding_key").await?;
