@@ -34,14 +34,17 @@ impl Connection {
         if Product::of(&self.peer()) == Product::Other {
             return Ok(None);
         }
-        // A refusal names the first setting that differs: `durable`, `auto_delete`, and then the
-        // arguments. No queue can have this argument, so none is created.
+        // A refusal names the first setting that differs: `exclusive`, `durable`, `auto_delete`, and
+        // then the arguments. No queue can have this argument, so none is created.
         let impossible = Queue::new(queue).argument("x-max-length", -1);
-        for durable in [true, false] {
-            let refusal = match self.declare_queue(impossible.clone().durable(durable)).await {
-                Err(refusal) if refusal.code() != Some(ReplyCode::ACCESS_REFUSED) => refusal,
-                _ => break,
-            };
+        for (exclusive, durable) in [(false, true), (false, false), (true, false), (true, true)] {
+            let declaration = impossible.clone().exclusive(exclusive).durable(durable);
+            let Err(refusal) = self.declare_queue(declaration).await else { break };
+            match refusal.code() {
+                Some(ReplyCode::ACCESS_REFUSED) => break,
+                Some(ReplyCode::RESOURCE_LOCKED) => continue,
+                _ => {}
+            }
             match failed_precondition(&refusal)?.strip_prefix(b"inequivalent arg '") {
                 Some(setting) if setting.starts_with(b"durable'") => {}
                 setting => return Ok(setting.map(|setting| setting.starts_with(b"auto_delete'"))),

@@ -13,6 +13,7 @@ use super::context::{Directive, SplitContext};
 use super::ledger::Ledger;
 use super::lost_connection::LostConnection;
 use super::stream::{Cursor, last_chunk};
+use super::warnings::warn_that_queue_is_gone;
 use crate::rabbit::is_missing;
 use crate::{Error, Result};
 
@@ -58,8 +59,12 @@ pub(super) async fn empty_queue(queue: &SplitContext, lost: Option<LostConnectio
         {
             // Whatever was still on its way to a consumer is now here, or back in the queue.
             queue.pause().await;
-            let is_empty = count(queue).await?.is_none_or(|counts| counts.ready() == 0);
-            if is_empty && changes == queue.changes() {
+            let counts = count(queue).await?;
+            if counts.is_none() && queue.found.is_some() && changes != queue.changes() {
+                warn_that_queue_is_gone(queue);
+                return Ok(());
+            }
+            if counts.is_none_or(|counts| counts.ready() == 0) && changes == queue.changes() {
                 warn_of_other_consumers(queue, others);
                 return Ok(());
             }

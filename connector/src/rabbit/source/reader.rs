@@ -111,7 +111,10 @@ impl RabbitReader {
     fn note_end(&mut self, ended: Result<Result<Ending>, JoinError>) {
         match (ended.map_err(Error::other).flatten(), &self.outcome) {
             (Ok(Ending::Finished), _) | (_, Err(_)) => {}
-            (ended, Ok(_)) => self.outcome = ended,
+            (ended, Ok(_)) => {
+                self.outcome = ended;
+                self.stop();
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The task that keeps one split subscribed, and ends each subscription without a redelivery.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -168,7 +169,7 @@ impl SplitTask {
                 received = receive(consumer, &self.queue), if has_room => received,
                 () = self.changed.notified() => continue,
                 _ = self.directive.changed() => continue,
-                Some(()) = async { Some(sleep_until(ends_at?).await) } => break,
+                () = until(ends_at) => break,
             };
             match received {
                 Ok(Some(deliveries)) => self.enter(subscription.id, deliveries).await?,
@@ -371,6 +372,13 @@ async fn receive(
     let mut deliveries = Vec::new();
     let count = consumer.recv_many_split(&mut deliveries, queue.reader.source.batch_size).await?;
     Ok((count > 0).then_some(deliveries))
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
 }
 
 async fn finish(directive: &mut watch::Receiver<Directive>) {

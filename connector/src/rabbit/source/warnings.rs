@@ -79,10 +79,14 @@ pub(super) async fn warn_if_queue_is_gone(queue: &SplitContext) {
         && let Ok(Err(refusal)) = timeout(LAST_LOOK, connection.inspect_queue(queue.name())).await
         && is_missing(&refusal)
     {
-        tracing::warn!(
-            "queue \"{}\" is gone, with any messages that it still held; an auto-delete queue goes \
-             with its last consumer",
-            Escaped::new(&queue.label)
-        );
+        warn_that_queue_is_gone(queue);
     }
+}
+
+pub(super) fn warn_that_queue_is_gone(queue: &SplitContext) {
+    tracing::warn!(
+        "queue \"{}\" is gone, with any messages that it still held; an auto-delete queue goes \
+             with its last consumer",
+        Escaped::new(&queue.label)
+    );
 }
