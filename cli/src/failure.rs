@@ -77,8 +77,14 @@ pub(crate) fn hint(error: &anyhow::Error) -> Option<&'static str> {
             }
             _ => return None,
         },
-        JobError::Other(refusal) if mentions(refusal, "is a quorum queue") => {
-            "--force peeks anyway"
+        JobError::QuorumPeek { .. } => "--force peeks anyway",
+        JobError::AutoDelete { .. } => {
+            "take all of them, as `consume --until-empty` does, or look with `leveret peek`"
+        }
+        JobError::NotAStream { .. } => "leave --stream-offset out",
+        JobError::EndUnknown { .. } => "run it again, to take whatever is left",
+        JobError::SinkTooSlow { .. } => {
+            "write to something faster, such as a file, or raise the broker's consumer_timeout"
         }
         _ => return None,
     })
@@ -115,11 +121,6 @@ fn broker_hint(error: &BrokerError) -> Option<&'static str> {
         }
         _ => return None,
     })
-}
-
-/// Tells apart errors that share a type or a code.
-fn mentions(error: impl Display, words: &str) -> bool {
-    error.to_string().contains(words)
 }
 
 fn broker_error(error: &anyhow::Error) -> Option<&BrokerError> {

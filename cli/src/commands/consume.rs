@@ -15,7 +15,7 @@ use crate::report::Report;
 const EXAMPLES: &str = "\
 Examples:
   leveret consume -q orders                                  Print messages until Ctrl-C
-  leveret consume -q orders -c 10                            Take exactly ten
+  leveret consume -q orders -c 10                            Take ten, and no others
   leveret consume -q orders -f dump -o backup --until-empty  Move a queue into a file
   leveret consume -q orders -o out --checkpoint-dir state    Resume after a crash";
 
@@ -38,11 +38,11 @@ pub(crate) struct Args {
     #[arg(short, long, default_value = "lines")]
     format: FormatArg,
 
-    /// Wait for this many messages, and stop. No other is delivered
+    /// Stop once this many messages have left the queue. No other is delivered, though one may come twice after a lost connection
     #[arg(short, long, value_name = "N", value_parser = args::count(0..=u64::MAX))]
     count: Option<u64>,
 
-    /// Stop when the queue is empty
+    /// Stop when the queue is empty, or at a stream's last message. What other consumers hold unacked is left to them
     #[arg(long)]
     until_empty: bool,
 
@@ -65,6 +65,10 @@ pub(crate) struct Args {
     /// The type of a queue that is created [default: the broker's]
     #[arg(long, value_name = "TYPE", requires = "declare")]
     queue_type: Option<QueueTypeArg>,
+
+    /// Fail if a binding URL's exchange is missing, in place of creating it
+    #[arg(long)]
+    no_declare_exchange: bool,
 
     /// Where a stream with no checkpoint starts: first, last, next, an offset, @SECONDS since 1970, or an age such as 2h [default: first]
     #[arg(long, value_name = "OFFSET", value_parser = args::stream_offset)]
@@ -148,6 +152,7 @@ impl Args {
                 AckModeArg::Individual => AckMode::Individual,
             })
             .declare_queue(self.declare)
+            .declare_exchange(!self.no_declare_exchange)
             .parallelism(self.parallelism)
             .until_empty(self.until_empty))
     }

@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "1000", value_parser = args::count(1..=u16::MAX))]
     src_prefetch_count: u16,
 
-    /// When to end: never, queue-length (what is there at the start), or a number of messages
+    /// When to end: never, queue-length (once what is there at the start has been moved), or once this many messages have left the source
     #[arg(long, value_name = "WHEN", default_value = "never", value_parser = delete_after)]
     src_delete_after: DeleteAfter,
 
@@ -81,7 +81,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "dest_queue", conflicts_with = "dest_exchange")]
     declare: bool,
 
-    /// The type of a queue that is created [default: the broker's]
+    /// The type of a queue that is created [default: the broker's, and not the source's]
     #[arg(long, value_name = "TYPE")]
     queue_type: Option<QueueTypeArg>,
 
@@ -172,6 +172,7 @@ impl Args {
             .add_timestamp_header(self.dest_add_timestamp_header)
             .keep_user_id(self.keep_user_id)
             .on_error(on_error)
+            .mandatory(self.policy.is_mandatory())
             .on_unroutable(on_unroutable))
     }
 

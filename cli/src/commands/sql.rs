@@ -21,7 +21,7 @@ pub(crate) struct Args {
     /// The script: CREATE TABLE statements, and one INSERT or SELECT. `-` is stdin
     file: PathBuf,
 
-    /// Stop when the source queue is empty
+    /// Stop when the source queue is empty, or at a stream's last message
     #[arg(long)]
     until_empty: bool,
 

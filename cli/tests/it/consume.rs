@@ -98,6 +98,25 @@ fn a_resumed_job_says_how_much_it_cuts_from_its_output() {
 }
 
 #[test]
+fn a_binding_url_creates_its_exchange_with_a_warning_or_not_at_all() {
+    let scene = Scene::embedded();
+    let consume = "consume -q topic://evnets/key/q --declare --until-empty";
+    scene.run(&format!("{consume} --no-declare-exchange")).exited(1).said("no exchange 'evnets'");
+    scene.ok(consume).said("warning").said("evnets");
+    scene.ok(&format!("{consume} --no-declare-exchange")).never_said("warning");
+}
+
+#[test]
+fn a_count_that_would_destroy_the_rest_of_an_auto_delete_queue_is_refused() {
+    for scene in Scene::everywhere() {
+        scene.ok("queue declare $q --auto-delete");
+        scene.load(&numbered(1..=10));
+        scene.run("consume -q $q -c 1").exited(1).said("auto-delete").said("--until-empty");
+        assert_eq!(scene.drain("$q"), numbered(1..=10));
+    }
+}
+
+#[test]
 fn several_queues_and_a_binding_url_are_read_together() {
     let scene = Scene::embedded();
     let url = "topic://amq.topic/weather?bindingkey='us.*'&durable='true'";

@@ -41,6 +41,17 @@ fn a_shovel_routes_and_marks_messages_as_its_flags_say() {
 }
 
 #[test]
+fn a_shovel_warns_that_a_quorum_queue_gets_a_twin_of_the_default_type() {
+    for scene in Scene::rabbitmq() {
+        scene.ok("queue declare $q --type quorum");
+        let shovel = "shovel --src-queue $q --src-delete-after queue-length --declare --dest-queue";
+        scene.ok(&format!("{shovel} $plain")).said("warning: the source is a quorum queue");
+        scene.ok(&format!("{shovel} $twin --queue-type quorum")).never_said("warning");
+        scene.ok("queue declare $twin --type quorum");
+    }
+}
+
+#[test]
 fn flags_that_make_no_sense_are_bad_usage() {
     let scene = Scene::embedded();
     for flags in [

@@ -35,6 +35,16 @@ fn a_delete_that_may_not_look_first_does_not_claim_that_there_was_something() {
 }
 
 #[test]
+fn a_job_that_may_not_look_first_tries_its_work() {
+    let scene = Scene::embedded();
+    let url = without_passive_declares(&scene);
+    scene.ok("queue declare q");
+    scene.feed(&format!("roundtrip -u {url}"), "one\n").exited(0).said("The digests are equal");
+    scene.ok(&format!("publish -q q -b one -u {url}"));
+    assert_eq!(scene.ok(&format!("consume -q q -c 1 -u {url}")).stdout, "one\n");
+}
+
+#[test]
 fn a_bench_that_may_not_look_first_uses_what_it_is_given_and_leaves_it() {
     let scene = Scene::embedded();
     let url = without_passive_declares(&scene);

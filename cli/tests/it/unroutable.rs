@@ -75,6 +75,10 @@ fn without_mandatory_a_confirm_is_enough() {
     scene.run(&format!("{publish} -H x-delay::int=5000")).exited(1).said("--no-mandatory");
     scene.ok(&format!("{publish} --no-mandatory")).said("Published 1 ");
     scene.run(&format!("{publish} --no-mandatory --on-unroutable hold")).exited(2);
+
+    scene.load("one\n");
+    scene.ok("shovel --src-queue q --src-delete-after 1 --dest-exchange amq.topic --no-mandatory");
+    scene.settles_at(0);
 }
 
 #[cfg(unix)]
