@@ -83,8 +83,13 @@ impl Audit {
             Kind::TooLarge => plan().longest_body + 1,
             _ => fastrand::usize(1..=plan().longest_body),
         };
-        let properties =
-            Properties::builder().timestamp(self.messages.len() as u64).build().unwrap();
+        let id = self.messages.len();
+        let mut properties = Properties::builder().timestamp(id as u64);
+        // Without an id, a limit cannot tell a repeat from another message with the same body.
+        if matches!(plan().end, End::Limit(_)) {
+            properties = properties.message_id(id.to_string());
+        }
+        let properties = properties.build().unwrap();
         let run = Tally::default();
         self.messages.push(Tracked { kind, size, is_queued: false, is_safe: false, run });
         (kind, Message::from_parts(properties, Bytes::from_static(&FILLER[..size])))
