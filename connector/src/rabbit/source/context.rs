@@ -63,6 +63,13 @@ pub(super) enum Directive {
     Finish,
 }
 
+/// The subscriptions of a queue from which nothing comes.
+pub(super) struct Rest {
+    pub(super) consumers: u32,
+    /// Whether the broker may send more. Only under a host engine can every window stay full.
+    pub(super) has_room: bool,
+}
+
 /// Counts a split as busy until it is dropped.
 #[derive(Debug)]
 pub(super) struct Busy(watch::Sender<usize>);
@@ -133,12 +140,11 @@ impl SplitContext {
         }
     }
 
-    /// Waits until the job has done with all that has come, and nothing more comes although there
-    /// is room. Gives how many subscriptions there are.
-    pub(super) async fn until_at_rest(&self) -> u32 {
+    /// Waits until the job has done with all that has come, and nothing more comes.
+    pub(super) async fn until_at_rest(&self) -> Rest {
         loop {
-            if let Some(subscriptions) = self.resting_subscriptions() {
-                return subscriptions;
+            if let Some(rest) = self.rest() {
+                return rest;
             }
             sleep(TICK).await;
         }
@@ -173,15 +179,16 @@ impl SplitContext {
         retry.plan(&self.reader.connection, &self.reader.meter, cause)
     }
 
-    fn resting_subscriptions(&self) -> Option<u32> {
+    fn rest(&self) -> Option<Rest> {
         let ledger = self.ledger();
-        let (mut count, mut has_room) = (0, self.reader.pipeline.is_none());
+        let mut rest = Rest { consumers: 0, has_room: false };
         for acks in ledger.subscriptions_of(self.index) {
             let is_quiet = acks.phase == Phase::Consuming && acks.last_arrival.elapsed() >= QUIET;
             (is_quiet && self.is_done_with(&ledger, acks)).then_some(())?;
-            (count, has_room) = (count + 1, has_room || acks.room() > 0);
+            rest.consumers += 1;
+            rest.has_room |= acks.room() > 0;
         }
-        (count > 0 && has_room).then_some(count)
+        (rest.consumers > 0).then_some(rest)
     }
 }
 

@@ -44,14 +44,14 @@ pub(super) async fn limit(queue: &SplitContext, is_doubted: &mut bool) -> Result
 /// no message before that or after.
 pub(super) async fn empty_queue(queue: &SplitContext, lost: Option<LostConnection>) -> Result<()> {
     loop {
-        let own = queue.until_at_rest().await;
+        let rest = queue.until_at_rest().await;
         let changes = queue.changes();
         let counts = count(queue).await?;
-        let others = counts.as_ref().map(|counts| counts.consumers().saturating_sub(own));
+        let others = counts.as_ref().map(|counts| counts.consumers().saturating_sub(rest.consumers));
         // A count that leaves out this very consumer has not come from the queue.
         let looks_empty = match counts {
             Some(counts) => counts.ready() == 0 && counts.consumers() > 0,
-            None => queue.found.is_none(),
+            None => queue.found.is_none() && rest.has_room,
         };
         if looks_empty
             && changes == queue.changes()
@@ -60,12 +60,15 @@ pub(super) async fn empty_queue(queue: &SplitContext, lost: Option<LostConnectio
             // Whatever was still on its way to a consumer is now here, or back in the queue.
             queue.pause().await;
             let counts = count(queue).await?;
-            if counts.is_none() && queue.found.is_some() && changes != queue.changes() {
-                warn_that_queue_is_gone(queue);
+            let is_gone = counts.is_none() && queue.found.is_some();
+            // A full window shows nothing, so the next look is through a new one.
+            let got_nothing = rest.has_room && changes == queue.changes();
+            if got_nothing && counts.is_none_or(|counts| counts.ready() == 0) {
+                warn_of_other_consumers(queue, others);
                 return Ok(());
             }
-            if counts.is_none_or(|counts| counts.ready() == 0) && changes == queue.changes() {
-                warn_of_other_consumers(queue, others);
+            if is_gone {
+                warn_that_queue_is_gone(queue);
                 return Ok(());
             }
             queue.direct(Directive::Consume);
@@ -119,9 +122,9 @@ pub(super) async fn explain_standby(queue: &SplitContext) -> Result<Infallible> 
     while queue.changes() == 0 && queue.others_at_start() > 0 {
         sleep(patience).await;
         patience = STREAM_PATIENCE.min(patience * 2);
-        let own = queue.until_at_rest().await;
+        queue.until_at_rest().await;
         let Some(counts) = count(queue).await? else { break };
-        if counts.ready() > 0 && counts.consumers() > own && queue.changes() == 0 {
+        if counts.ready() > 0 && queue.changes() == 0 {
             let standby = Error::Standby { queue: queue.label.clone() };
             if queue.reader.source.peeks {
                 return Err(standby);
