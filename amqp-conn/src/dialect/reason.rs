@@ -63,6 +63,8 @@ const WORDINGS: &[(ReplyCode, &[(&str, Reason)])] = &[
             ("inequivalent arg 'type'", Reason::TypeDiffers),
             ("inequivalent arg '", Reason::SettingDiffers),
             ("invalid arg 'x-priority'", Reason::QueueIsStream),
+            // It goes on to say that this node has no running replica, as just after a restart.
+            ("stream queue '", Reason::QueueUnavailable),
             // LavinMQ
             ("Server low on disk space", Reason::ShortOfResources),
             ("x-priority not supported on streams", Reason::QueueIsStream),
@@ -121,6 +123,7 @@ mod tests {
                 Some(QueueUnavailable),
             ),
             (failed, "PRECONDITION_FAILED - Server low on disk space", Some(ShortOfResources)),
+            (failed, "PRECONDITION_FAILED - stream queue 's' in vhost", Some(QueueUnavailable)),
             (failed, "Server low on disk space", Some(ShortOfResources)),
             (failed, "PRECONDITION_FAILED - message size 9 is larger than", Some(BadMessage)),
             (failed, "PRECONDITION_FAILED - inequivalent arg 'type' for", Some(TypeDiffers)),
