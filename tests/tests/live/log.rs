@@ -23,12 +23,9 @@ impl Log {
         CURRENT.set(self.clone());
     }
 
-    pub(crate) fn text() -> String {
-        Self::current().0.lock().unwrap().clone()
-    }
-
     pub(crate) fn warnings() -> String {
-        Self::text().split_inclusive('\n').filter(|line| line.contains(" WARN ")).collect()
+        let text = Self::current().0.lock().unwrap().clone();
+        text.split_inclusive('\n').filter(|line| line.contains(" WARN ")).collect()
     }
 
     fn current() -> Self {

@@ -1,11 +1,11 @@
 //! A job does no harm to the messages that it does not take.
 
 use leveret_conn::Queue;
-use leveret_connector::{DeleteAfter, RabbitSource, Shovel};
+use leveret_connector::{DeleteAfter, Error, RabbitSource, Shovel};
 
 use super::jobs::{CLASSIC_AND_QUORUM, Seen, all, assert_each, padded, sorted};
 use crate::log::Log;
-use crate::rig::{Outcome, next, on_each_broker, soon, until};
+use crate::rig::{Outcome, assert_matches, next, on_each_broker, side_by_side, soon, until};
 
 fn auto_delete(name: String) -> Queue {
     Queue::new(name).auto_delete(true)
@@ -17,7 +17,7 @@ fn a_limit_is_refused_where_it_would_delete_the_rest_of_an_auto_delete_queue() {
         let (queue, seen) = (rig.holding(auto_delete, 10).await?, Seen::default());
         let ended = soon("the job to end", seen.job(rig.source(&queue).limit(1)).run()).await;
         rig.assert_untouched(&queue, 10).await?;
-        assert!(ended.unwrap_err().to_string().contains("auto-delete"));
+        assert_matches!(ended, Err(Error::AutoDelete { ready: 10, limit: 1, .. }));
         Ok(())
     });
 }
@@ -29,7 +29,7 @@ fn a_shovel_of_some_of_an_auto_delete_queue_is_refused_and_one_of_all_is_not() {
         let shovel = Shovel::from_queue(rig.broker(), &from, rig.broker()).dest_queue(&to);
         let ended = soon("a refusal", shovel.delete_after(DeleteAfter::Count(3)).run()).await;
         rig.until_ready(&from, 10).await?;
-        assert!(ended.unwrap_err().to_string().contains("auto-delete"));
+        assert_matches!(ended, Err(Error::AutoDelete { ready: 10, limit: 3, .. }));
 
         soon("the shovel to end", rig.shovel_of_all(rig.broker(), &from, &to).run()).await?;
         assert_eq!(rig.take_all(&to).await?, all(0..10));
@@ -70,16 +70,16 @@ fn restarts_over_an_oversized_message_spend_only_its_own_deliveries() {
 #[test]
 fn a_standby_consumer_says_why_it_waits_and_takes_over_in_its_turn() {
     on_each_broker(async |rig| {
-        for kind in CLASSIC_AND_QUORUM {
+        side_by_side(CLASSIC_AND_QUORUM, async |kind| {
             let queue = rig.queue(|name| kind(name).single_active_consumer(true)).await?;
             rig.fill(&queue, 0..10).await?;
             let mut active = rig.connection.consumer(&queue).prefetch(1).open().await?;
             next(&mut active).await?.ack();
             next(&mut active).await?.ack();
 
-            let explains = |line: &str| line.contains(&queue) && line.contains("consumer");
+            let explains = |line: &str| line.contains(&queue) && line.contains("another consumer");
             let hand_over = async {
-                until("the reason", || Log::text().lines().any(explains)).await?;
+                until("the reason", || Log::warnings().lines().any(explains)).await?;
                 Outcome::Ok(active.close().await?)
             };
             let seen = Seen::default();
@@ -87,7 +87,8 @@ fn a_standby_consumer_says_why_it_waits_and_takes_over_in_its_turn() {
             let (Ok(()), ended) = tokio::join!(hand_over, job);
             ended?;
             assert_eq!(sorted(seen.numbers()), all(2..10));
-        }
-        Ok(())
+            Ok(())
+        })
+        .await
     });
 }

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use leveret_conn::Queue;
-use leveret_connector::{Context, Peek, Source};
+use leveret_connector::{Context, Error, Peek, Source};
 use leveret_tests::Fault;
 
 use super::jobs::{Seen, all, run, sorted, through};
-use crate::rig::{next, on_each_broker, soon};
+use crate::rig::{assert_matches, next, on_each_broker, soon};
 
 #[test]
 fn a_peek_at_a_classic_queue_or_a_stream_leaves_it_in_order() {
@@ -25,7 +25,7 @@ fn a_peek_at_a_quorum_queue_is_refused_unless_it_is_forced() {
         let queue = rig.holding(Queue::quorum, 10).await?;
         let peek = Peek::new(rig.broker(), &queue, 4);
         let refusal = peek.clone().open(Context::default()).await.unwrap_err();
-        assert!(refusal.to_string().contains("is a quorum queue"), "{refusal}");
+        assert_matches!(refusal, Error::QuorumPeek { .. });
         rig.assert_untouched(&queue, 10).await?;
 
         rig.fill(&queue, 10..20).await?;
@@ -76,8 +76,7 @@ fn a_peek_at_a_queue_that_serves_only_another_consumer_says_so() {
         let _held = next(&mut active).await?;
 
         let peek = Seen::default().job(Peek::new(rig.broker(), &queue, 4).force(true));
-        let failure = soon("the peek to end", peek.run()).await.unwrap_err().to_string();
-        assert!(failure.contains("another consumer"), "{failure}");
+        assert_matches!(soon("the peek to end", peek.run()).await, Err(Error::Standby { .. }));
         Ok(())
     });
 }
