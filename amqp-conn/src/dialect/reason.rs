@@ -63,8 +63,10 @@ const WORDINGS: &[(ReplyCode, &[(&str, Reason)])] = &[
             ("inequivalent arg 'type'", Reason::TypeDiffers),
             ("inequivalent arg '", Reason::SettingDiffers),
             ("invalid arg 'x-priority'", Reason::QueueIsStream),
-            // It goes on to say that this node has no running replica, as just after a restart.
+            // RabbitMQ 4 and 3 go on to say that this node runs no replica of the stream, as during
+            // an election or just after a restart.
             ("stream queue '", Reason::QueueUnavailable),
+            ("queue 'queue '", Reason::QueueUnavailable),
             // LavinMQ
             ("Server low on disk space", Reason::ShortOfResources),
             ("x-priority not supported on streams", Reason::QueueIsStream),
@@ -124,6 +126,8 @@ mod tests {
             ),
             (failed, "PRECONDITION_FAILED - Server low on disk space", Some(ShortOfResources)),
             (failed, "PRECONDITION_FAILED - stream queue 's' in vhost", Some(QueueUnavailable)),
+            (failed, "PRECONDITION_FAILED - queue 'queue 's' in vhost", Some(QueueUnavailable)),
+            (failed, "PRECONDITION_FAILED - queue 'q' in vhost '/' not empty", None),
             (failed, "Server low on disk space", Some(ShortOfResources)),
             (failed, "PRECONDITION_FAILED - message size 9 is larger than", Some(BadMessage)),
             (failed, "PRECONDITION_FAILED - inequivalent arg 'type' for", Some(TypeDiffers)),
