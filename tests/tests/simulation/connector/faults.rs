@@ -86,9 +86,8 @@ impl Fault {
         match self {
             // Only missed heartbeats would bring it to light.
             Self::Cut(damage) => damage == Damage::BothKnow || !plan.heartbeat.is_zero(),
-            Self::Block | Self::Nack | Self::Reorder | Self::LowDisk | Self::NackBeforeReturn => {
-                plan.job.publishes()
-            }
+            Self::Block | Self::Nack | Self::Reorder | Self::LowDisk => plan.job.publishes(),
+            Self::NackBeforeReturn => plan.job.publishes() && plan.has_misfits,
             // Any other policy takes the broker at its word.
             Self::FalseReturns => {
                 plan.policy == Policy::Hold
@@ -103,7 +102,12 @@ impl Fault {
 
     /// One plan in so many has it. A late answer leaves more in doubt than any refusal does.
     pub(super) fn odds(self) -> u32 {
-        if matches!(self, Self::Pause | Self::PauseOneWay(_) | Self::Silence) { 3 } else { 6 }
+        match self {
+            Self::Pause | Self::PauseOneWay(_) | Self::Silence => 3,
+            // Few plans suit these.
+            Self::NackBeforeReturn | Self::FalseReturns => 1,
+            _ => 6,
+        }
     }
 
     /// Whether a job that has started, and whose connections recover, may fail with what a broker

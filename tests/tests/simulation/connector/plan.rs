@@ -9,6 +9,8 @@ use crate::random::{one_in, pick};
 
 /// About what the frames around a body take.
 const FRAMING_BYTES: usize = 300;
+/// A little over the bytes a second that the client presumes of a link whose progress it cannot see.
+const SLOWEST_RATE: usize = 20_000;
 /// The end of a subscription has the most steps to go wrong, so it counts twice.
 const TRIGGERS: [&str; 6] = [
     "basic.ack",
@@ -114,11 +116,11 @@ impl Plan {
         let messages = pick([1, 4, 15, 40, 40, 80]);
         let limit = End::Limit(fastrand::usize(messages / 3 + 1..=messages));
         let ack_timeout = one_in(6).then(|| seconds(pick([3, 10])));
-        let longest_body = pick([1, 200, 200, 3000, Self::LONGEST_BODY]);
+        let longest_body = pick([1, 200, 3000, 3000, Self::LONGEST_BODY]);
         // Under an ack timeout, a single message must be able to get through in time.
         let messages_per_second = if ack_timeout.is_some() { 10 } else { pick([1, 3, 10]) };
-        let bytes_per_second =
-            one_in(4).then_some(((longest_body + FRAMING_BYTES) * messages_per_second).max(4000));
+        let bytes_per_second = one_in(4)
+            .then_some(((longest_body + FRAMING_BYTES) * messages_per_second).max(SLOWEST_RATE));
         let mut plan = Self {
             job,
             end: match job {

@@ -183,14 +183,8 @@ async fn demand_progress() {
 }
 
 fn note_milestones(meter: &Meter) {
-    let noted = [
-        Count::Redelivered,
-        Count::Resent,
-        Count::Reconnects,
-        Count::Skipped,
-        Count::InDoubt,
-        Count::Refused,
-    ];
+    let noted =
+        [Count::Redelivered, Count::Resent, Count::Reconnects, Count::Skipped, Count::InDoubt];
     noted
         .into_iter()
         .filter(|&count| meter.get(count) > 0)
