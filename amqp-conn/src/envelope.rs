@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use leveret_codec::limits::READ_BLOCK_BYTES;
 use leveret_codec::{Message, Properties, Route};
 
 /// A received message, and how it came.
@@ -38,5 +39,14 @@ impl Envelope {
     /// Takes the route and the message.
     pub fn into_parts(self) -> (Route, Message) {
         (self.route, self.message)
+    }
+
+    /// Lets go of the read block, unless the body is too large for that to save much.
+    pub(crate) fn detach(&mut self) {
+        self.route = Route::from_fields(&self.route.exchange(), &self.route.routing_key());
+        self.message = match self.body().len() {
+            ..READ_BLOCK_BYTES => self.message.detached(),
+            _ => Message::from_parts(self.properties().detached(), self.body().clone()),
+        };
     }
 }

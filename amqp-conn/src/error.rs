@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use leveret_codec::{DecodeError, EncodeError, Escaped, OutOfSequence, ReplyCode, ShortStr};
+use leveret_codec::{DecodeError, EncodeError, Escaped, OutOfSequence, ReplyCode, Route, ShortStr};
 
 use crate::{Reason, UrlError};
 
@@ -83,8 +83,12 @@ pub enum Error {
     #[error("the broker closed the connection: {0}")]
     ConnectionClosed(Reply),
     /// The broker closed the channel, which is how it refuses an operation.
-    #[error("the broker closed the channel: {0}")]
+    #[error("the broker closed the channel: {0}{hint}", hint = refusal_hint(.0))]
     ChannelClosed(Reply),
+    /// The broker closed the channel over another message or request. It appears inside
+    /// [`PublishError::InDoubt`].
+    #[error("the broker closed the channel over something else: {0}")]
+    Bystander(Reply),
     /// The broker broke the protocol. The connection ends and does not recover.
     #[error("the broker broke the protocol: {0}")]
     Protocol(Violation),
@@ -146,8 +150,8 @@ pub enum Error {
     /// inside [`PublishError::InDoubt`].
     #[error("the broker returned this message or one like it: {0}")]
     AmbiguousReturn(Reply),
-    /// Messages failed to be published.
-    #[error("{count} {} not delivered: {cause}", if *count == 1 { "message was" } else { "messages were" })]
+    /// Messages are not known to be delivered. Those that are in doubt may have been.
+    #[error("{}: {cause}", undelivered(*count, cause))]
     #[non_exhaustive]
     Undelivered {
         /// How many.
@@ -165,6 +169,7 @@ impl Error {
             | Self::VhostRefused { reply, .. }
             | Self::ConnectionClosed(reply)
             | Self::ChannelClosed(reply)
+            | Self::Bystander(reply)
             | Self::AmbiguousReturn(reply) => Some(reply),
             Self::Undelivered { cause, .. } => cause.reply(),
             _ => None,
@@ -185,6 +190,7 @@ impl Error {
             | Self::Io(_)
             | Self::MissedHeartbeats(_)
             | Self::Timeout { .. }
+            | Self::Bystander(_)
             | Self::Blocked(_) => true,
             Self::ConnectionClosed(reply) => reply.code == ReplyCode::CONNECTION_FORCED,
             Self::ChannelClosed(reply) => {
@@ -202,6 +208,27 @@ impl Error {
         obstacle: Option<Self>,
     ) -> Self {
         Self::Timeout { waiting_for, after, obstacle: obstacle.map(Box::new) }
+    }
+
+    /// Whether the broker refused for lack of a permission, which trying again does not bring.
+    pub(crate) fn is_denied(&self) -> bool {
+        matches!(self, Self::ChannelClosed(reply) if reply.code == ReplyCode::ACCESS_REFUSED)
+            && self.reason() != Some(Reason::InExclusiveUse)
+    }
+
+    /// Whether the broker says that something does not exist, and not that it is out of reach.
+    pub(crate) fn is_missing(&self) -> bool {
+        self.code() == Some(ReplyCode::NOT_FOUND) && !self.is_transient()
+    }
+
+    /// Whether a clone of it holds the same underlying error.
+    pub(crate) fn shares_a_source(&self) -> bool {
+        match self {
+            Self::Connect { cause, .. } | Self::Io(cause) => Arc::strong_count(cause) > 1,
+            Self::Tls(cause) | Self::Credentials(cause) => Arc::strong_count(cause) > 1,
+            Self::AllBrokersFailed(errors) => errors.iter().any(Self::shares_a_source),
+            _ => false,
+        }
     }
 
     pub(crate) fn undelivered(count: u64, cause: PublishError) -> Self {
@@ -230,6 +257,25 @@ impl From<PublishError> for Error {
     }
 }
 
+fn undelivered(count: u64, cause: &PublishError) -> String {
+    match (count, cause) {
+        (1, PublishError::InDoubt(_)) => "1 message is in doubt".to_owned(),
+        (1, PublishError::Nacked) => "1 message was refused".to_owned(),
+        (1, _) => "1 message was not delivered".to_owned(),
+        // The others may have fared differently.
+        _ => format!("{count} messages failed or are in doubt; for one of them"),
+    }
+}
+
+fn refusal_hint(reply: &Reply) -> &'static str {
+    match reply.reason() {
+        Some(Reason::SingleActiveConsumer) => {
+            "; the queue delivers to one consumer at a time, so only a consumer can read it"
+        }
+        _ => "",
+    }
+}
+
 fn greeting_hint(greeting: &[u8]) -> &'static str {
     const TLS_ALERT: u8 = 0x15;
     match greeting.first() {
@@ -251,11 +297,13 @@ fn vhost_hint(vhost: &ShortStr) -> &'static str {
 #[non_exhaustive]
 pub enum PublishError {
     /// It matched no queue.
-    #[error("the broker could route it to no queue ({reply})")]
+    #[error("the broker could route it to no queue ({reply}); it was sent to {route}")]
     #[non_exhaustive]
     Returned {
         /// The broker's reason.
         reply: Reply,
+        /// Where it was published.
+        route: Route,
     },
     /// The broker refused it, as a full queue does. Another queue may still have taken it.
     #[error("the broker refused it (basic.nack), as it does when a queue is full")]
@@ -273,7 +321,7 @@ impl PublishError {
     /// The broker's own code and text, if it returned the message or closed something.
     pub fn reply(&self) -> Option<&Reply> {
         match self {
-            Self::Returned { reply } => Some(reply),
+            Self::Returned { reply, .. } => Some(reply),
             Self::Nacked => None,
             Self::InDoubt(cause) | Self::NotSent(cause) => cause.reply(),
         }
@@ -292,6 +340,11 @@ impl PublishError {
             Self::Nacked => true,
             Self::InDoubt(cause) | Self::NotSent(cause) => cause.is_transient(),
         }
+    }
+
+    /// Whether it failed only along with another, whose failure says more.
+    pub(crate) fn is_bystander(&self) -> bool {
+        matches!(self, Self::InDoubt(Error::Bystander(_)))
     }
 }
 

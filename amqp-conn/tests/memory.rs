@@ -31,6 +31,8 @@ async fn memory_stays_flat() {
     handles_that_come_and_go_leave_nothing(&connection).await;
     recovery_leaves_nothing(&broker, &connection).await;
     publishing_and_consuming_allocate_nothing(&connection).await;
+    queues_that_expire_leave_nothing(&connection).await;
+    an_unread_consumer_holds_no_more_than_its_cap(&connection).await;
 }
 
 async fn dropped_confirms_leave_nothing(broker: &Broker, connection: &Connection) {
@@ -99,6 +101,43 @@ async fn publishing_and_consuming_allocate_nothing(connection: &Connection) {
         .await;
     }
     assert!(counts.iter().all(|&count| count < BURST / 50), "{counts:?} for {BURST} messages");
+}
+
+async fn queues_that_expire_leave_nothing(connection: &Connection) {
+    let mut names = (0..).map(|number: u32| format!("session-{number}"));
+    assert_flat("expired queues", 2000, async || {
+        let queue = Queue::new(names.next().unwrap()).expires(Duration::from_secs(1));
+        let queue = connection.declare_queue(queue).await.unwrap();
+        connection.bind(Binding::new("amq.fanout", &queue)).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+    })
+    .await;
+}
+
+async fn an_unread_consumer_holds_no_more_than_its_cap(connection: &Connection) {
+    const CAP: usize = 1 << 20;
+    connection.declare_queue(Queue::new("rare")).await.unwrap();
+    let publisher = connection.publisher().open().await.unwrap();
+    let mut busy = connection.consumer("jobs").open().await.unwrap();
+    let (rare, jobs) = (Route::queue("rare").unwrap(), Route::queue("jobs").unwrap());
+    let large = Message::new(vec![0; 100_000]);
+    let mut exchange = async |rounds: u64| {
+        for number in 0..rounds {
+            publisher.publish(&rare, Message::new(format!("{number:016}"))).await.unwrap();
+            publisher.publish(&jobs, &large).await.unwrap();
+            busy.recv().await.unwrap().unwrap().ack();
+        }
+    };
+    exchange(50).await;
+    connection.purge_queue("rare").await.unwrap();
+    let unread = connection.consumer("rare").no_ack(true).max_buffered_bytes(CAP);
+    let (mut unread, before) = (unread.open().await.unwrap(), live_bytes());
+    exchange(500).await;
+    let growth = live_bytes() - before;
+    assert!(growth < CAP as isize, "{growth} bytes are held");
+    for number in 0..500 {
+        assert_eq!(unread.recv().await.unwrap().unwrap().body(), &format!("{number:016}"));
+    }
 }
 
 /// Runs `step` until it has warmed up, and then `rounds` more times.

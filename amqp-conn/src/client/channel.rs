@@ -58,7 +58,7 @@ impl Channel {
         ConsumerBuilder::new(self.clone(), queue.as_ref())
     }
 
-    /// Fetches one message, if the queue has any. Dropped while waiting, it requeues the message.
+    /// Fetches one message, if the queue has any. Dropped while waiting, it hands the message back.
     pub async fn get(&self, queue: impl AsRef<[u8]>) -> Result<Option<Delivery>> {
         Ok(
             match self.call(basic::Get { queue: queue_name(queue)?, ..Default::default() }).await? {
@@ -147,9 +147,9 @@ impl Channel {
         shared.with(|state| state.close_lane(lane));
         let closed = shared.until(|state| state.poll_lane_closed(lane).map(Ok));
         // After a timeout, a count of failures would leave out the messages that are still pending.
-        let cause = shared
-            .within(limits, Awaited::ChannelClose(lane), "the channel to close", closed)
-            .await?;
+        let closed =
+            shared.within(limits, Awaited::ChannelClose(lane), "the channel to close", closed);
+        let cause = closed.await.inspect_err(|_| shared.with(|state| state.note_overdue(lane)))?;
         shared.with(|state| state.report_failures(lane, heard))?;
         orderly(cause)
     }

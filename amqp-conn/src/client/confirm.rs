@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::shared::Shared;
-use super::state::{Awaited, Failed, Limits};
+use super::state::{Awaited, Failed, Limits, main_cause};
 use super::timer::Timer;
 use crate::{Error, PublishError, Result};
 
@@ -41,15 +41,25 @@ impl BatchConfirm {
     pub(super) fn new(claim: Claim, count: usize) -> Self {
         Self { claim, count }
     }
+
+    /// The outcome so far, in which the messages that have none are in doubt with this `cause`.
+    /// What becomes of them is not reported anywhere.
+    ///
+    /// # Panics
+    ///
+    /// If it has been awaited to its end.
+    pub fn give_up(mut self, cause: Error) -> BatchOutcome {
+        let ticket = self.claim.ticket.take().expect("the outcome has not been taken");
+        let failed = self.claim.shared.with(|state| state.give_up_ticket(ticket, cause.clone()));
+        BatchOutcome::new(self.count, failed)
+    }
 }
 
 impl Future for BatchConfirm {
     type Output = BatchOutcome;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<BatchOutcome> {
-        let mut failed = ready!(self.claim.poll(cx));
-        failed.sort_by_key(|&(index, _)| index);
-        Poll::Ready(BatchOutcome { count: self.count, failed })
+        self.claim.poll(cx).map(|failed| BatchOutcome::new(self.count, failed))
     }
 }
 
@@ -62,6 +72,11 @@ pub struct BatchOutcome {
 }
 
 impl BatchOutcome {
+    fn new(count: usize, mut failed: Failed) -> Self {
+        failed.sort_by_key(|&(index, _)| index);
+        Self { count, failed }
+    }
+
     /// How many the broker confirmed and did not return.
     pub fn confirmed(&self) -> usize {
         self.count - self.failed.len()
@@ -75,10 +90,7 @@ impl BatchOutcome {
     /// An error unless every message was delivered.
     pub fn into_result(self) -> Result<()> {
         let count = self.failed.len() as u64;
-        self.failed
-            .into_iter()
-            .next()
-            .map_or(Ok(()), |(_, cause)| Err(Error::undelivered(count, cause)))
+        main_cause(&self.failed).map_or(Ok(()), |cause| Err(Error::undelivered(count, cause)))
     }
 }
 

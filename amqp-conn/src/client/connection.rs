@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use leveret_codec::ShortStr;
+use leveret_codec::{Method, ShortStr, exchange, queue};
 
 use super::shared::Shared;
 use super::state::{LaneId, Mode, State};
-use crate::topology::queue_name;
+use crate::topology::{exchange_name, queue_name};
 use crate::{
     Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange, Peer,
     PublisherBuilder, Queue, QueueInfo, Recovery, Result, Status, Url, UrlError,
@@ -121,6 +121,26 @@ impl Connection {
         self.admin.unbind(binding).await
     }
 
+    /// Stops [recovery](Recovery) from declaring a queue and its bindings again. The broker is told
+    /// nothing, and a consumer that was waiting for the declaration goes on without it.
+    pub fn forget_queue(&self, queue: impl AsRef<[u8]>) -> Result<()> {
+        self.forget(queue::Delete { queue: queue_name(queue)?, ..Default::default() }.into());
+        Ok(())
+    }
+
+    /// As [`forget_queue`](Self::forget_queue), for an exchange and its bindings.
+    pub fn forget_exchange(&self, exchange: impl AsRef<[u8]>) -> Result<()> {
+        let exchange = exchange_name(exchange)?;
+        self.forget(exchange::Delete { exchange, ..Default::default() }.into());
+        Ok(())
+    }
+
+    /// As [`forget_queue`](Self::forget_queue), for a binding.
+    pub fn forget_binding(&self, binding: Binding) -> Result<()> {
+        self.forget(binding.to_unbind()?);
+        Ok(())
+    }
+
     /// The present name of a [temporary](Queue::temporary) queue, which each reconnect changes.
     ///
     /// Its first name goes on working in this connection's calls and consumers. The present one is
@@ -160,6 +180,10 @@ impl Connection {
         let cause = self.shared().until(State::poll_ended).await;
         self.shared().with(State::report_all_failures)?;
         orderly(cause)
+    }
+
+    fn forget(&self, removal: Method) {
+        self.shared().with(|state| state.forget(&removal));
     }
 
     fn shared(&self) -> &Shared {

@@ -119,7 +119,7 @@ impl Consumer {
         // A loop that never has to wait must still let the driver write its acks.
         let budget = ready!(coop::poll_proceed(cx));
         let shared = self.channel().shared();
-        let taken = ready!(shared.with(|state| state.inbox(self.id).poll_take(limit, cx, add)));
+        let taken = ready!(shared.with(|state| state.poll_take(self.id, limit, cx.waker(), add)));
         budget.made_progress();
         Poll::Ready(taken)
     }

@@ -73,6 +73,10 @@ impl ConsumerBuilder {
     /// Where to start in a stream. After a reconnect it goes on from where it was. The default is
     /// [`Next`](StreamOffset::Next).
     ///
+    /// A broker does not say which offset `Next`, `Last` or an age stood for. So after a loss that
+    /// comes before the first delivery, the consumer starts by time. It skips nothing, and may get
+    /// messages that were written a few seconds before its start.
+    ///
     /// **Always set this for a stream that this connection has not declared.** Nothing else shows
     /// that it is one, so a reconnect would skip messages, and RabbitMQ 3 would close the connection
     /// over a delivery that is not acked.
@@ -82,7 +86,8 @@ impl ConsumerBuilder {
 
     /// How far behind a consumer may fall before it ends with
     /// [`Error::FellBehind`](crate::Error::FellBehind). The default is 64 MiB. Deliveries that are
-    /// within a prefetch limit never overflow.
+    /// within a prefetch limit never overflow. The read buffers that waiting deliveries keep in
+    /// memory add about a quarter at most.
     pub fn max_buffered_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes, ..self }
     }

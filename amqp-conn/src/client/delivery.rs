@@ -3,7 +3,8 @@ use std::ops::Deref;
 use crate::machine::{ConsumerId, Disposition};
 use crate::{Channel, Envelope, Receipt};
 
-/// A received message, and the duty to settle it. **Dropped unsettled, it is requeued.**
+/// A received message, and the duty to settle it. **Dropped unsettled, it is requeued**, with a
+/// warning in the log unless its consumer has stopped.
 ///
 /// Settling never waits and cannot fail: the frame is written with whatever else is due, and AMQP
 /// has no reply to it. If the channel has been lost since the delivery, nothing is written and the
@@ -86,7 +87,12 @@ impl Duty {
 impl Drop for Duty {
     #[inline]
     fn drop(&mut self) {
-        self.settle(Disposition::Requeue);
+        if let Some(receipt) = self.receipt {
+            let Acker { channel, consumer } = &self.acker;
+            channel
+                .shared()
+                .with(|state| state.requeue_dropped(channel.lane(), *consumer, receipt));
+        }
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) async fn drive(shared: &Shared, wire: Wire) {
         Ending::Broken => {}
         Ending::CannotWrite(cause) => {
             let _ = timeout(LINGER, driver.hear_last_words()).await;
+            let cause = shared.keep(cause);
             shared.with(|state| state.handle_disconnect(cause));
         }
     }
@@ -50,7 +51,7 @@ impl Driver<'_> {
         let mut bytes_read = 0;
         loop {
             // Reading comes first: after a stall, what has arrived shows that the broker lives.
-            let received = self.wire.poll_receive(cx);
+            let received = self.wire.poll_receive(cx).map_err(|cause| self.shared.keep(cause));
             let expired = self.armed.is_some() && self.timer.as_mut().poll(cx).is_ready();
             let turn = self.shared.with(|state| {
                 let now = now();

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_core::Stream;
 use leveret_codec::ShortStr;
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::Notify;
+use tokio::sync::broadcast::{self, error::TryRecvError};
 use tokio_util::sync::ReusableBoxFuture;
 
 use crate::Error;
@@ -63,6 +65,12 @@ pub enum Event {
         /// Its name now.
         current: ShortStr,
     },
+    /// Recovery has given up on a declaration, and has ended the consumers that depend on it.
+    #[non_exhaustive]
+    DeclarationFailed {
+        /// Why.
+        cause: Error,
+    },
     /// The reader fell behind, and this many events were dropped.
     Missed(u64),
 }
@@ -78,6 +86,9 @@ impl fmt::Display for Event {
             Self::ChannelRecovered => f.write_str("the channel has recovered"),
             Self::QueueRenamed { original, current } => {
                 write!(f, "queue \"{original}\" is now \"{current}\"")
+            }
+            Self::DeclarationFailed { cause } => {
+                write!(f, "a queue, exchange or binding could not be declared again: {cause}")
             }
             Self::Missed(count) => write!(f, "{count} events were missed"),
         }
@@ -100,7 +111,7 @@ pub enum Status {
 
 /// The [`Event`]s of one connection. Leaving them unread holds nothing up. It is also a [`Stream`].
 #[derive(Debug)]
-pub struct Events(ReusableBoxFuture<'static, (Option<Event>, broadcast::Receiver<Event>)>);
+pub struct Events(ReusableBoxFuture<'static, (Option<Event>, Reader)>);
 
 impl Events {
     /// The next event, or `None` once the connection has ended. Dropped while waiting, it loses
@@ -114,27 +125,38 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let (event, receiver) = ready!(self.0.poll(cx));
-        self.0.set(receive(receiver));
+        let (event, reader) = ready!(self.0.poll(cx));
+        self.0.set(receive(reader));
         Poll::Ready(event)
     }
 }
 
-/// A receiver cannot be polled, so a future owns it and hands it back.
-async fn receive(
-    mut receiver: broadcast::Receiver<Event>,
-) -> (Option<Event>, broadcast::Receiver<Event>) {
-    let event = match receiver.recv().await {
-        Ok(event) => Some(event),
-        Err(RecvError::Lagged(count)) => Some(Event::Missed(count)),
-        Err(RecvError::Closed) => None,
+#[derive(Debug)]
+struct Reader {
+    receiver: broadcast::Receiver<Event>,
+    news: Arc<Notify>,
+}
+
+/// A reader cannot be polled, so a future owns it and hands it back.
+async fn receive(mut reader: Reader) -> (Option<Event>, Reader) {
+    let event = loop {
+        let news = reader.news.notified();
+        match reader.receiver.try_recv() {
+            Ok(event) => break Some(event),
+            Err(TryRecvError::Lagged(count)) => break Some(Event::Missed(count)),
+            Err(TryRecvError::Closed) => break None,
+            Err(TryRecvError::Empty) => news.await,
+        }
     };
-    (event, receiver)
+    (event, reader)
 }
 
 #[derive(Debug)]
 pub(super) struct Announcer {
     sender: Option<broadcast::Sender<Event>>,
+    /// Readers wait here and not in the channel, which would wake them under the lock.
+    readers: Arc<Notify>,
+    has_sent: bool,
     logs_losses: bool,
     /// A logger is the user's code, so it is called only once the connection's lock is free.
     pub(super) unlogged: Vec<Notice>,
@@ -147,17 +169,45 @@ pub(super) enum Notice {
     Unheard(Error),
     /// A no-ack consumer is gone, and did not receive this many of its messages.
     Discarded(u64),
+    /// So many deliveries of a channel have been dropped unsettled, the latest from this queue.
+    Dropped {
+        queue: Option<ShortStr>,
+        count: u64,
+    },
+    /// A message has been delivered so many times before.
+    NearLimit {
+        queue: ShortStr,
+        earlier: u64,
+        limit: u64,
+    },
 }
 
 impl Announcer {
     pub(super) fn new(logs_losses: bool) -> Self {
-        Self { sender: Some(broadcast::Sender::new(BACKLOG)), logs_losses, unlogged: Vec::new() }
+        Self {
+            sender: Some(broadcast::Sender::new(BACKLOG)),
+            readers: Arc::default(),
+            has_sent: false,
+            logs_losses,
+            unlogged: Vec::new(),
+        }
     }
 
     pub(super) fn subscribe(&self) -> Events {
         let receiver =
             self.sender.as_ref().map_or_else(|| broadcast::channel(1).1, |live| live.subscribe());
-        Events(ReusableBoxFuture::new(receive(receiver)))
+        let reader = Reader { receiver, news: Arc::clone(&self.readers) };
+        Events(ReusableBoxFuture::new(receive(reader)))
+    }
+
+    #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        self.has_sent || !self.unlogged.is_empty()
+    }
+
+    /// The readers, if they are to be woken.
+    pub(super) fn take_readers(&mut self) -> Option<Arc<Notify>> {
+        std::mem::take(&mut self.has_sent).then(|| Arc::clone(&self.readers))
     }
 
     pub(super) fn announce(&mut self, event: Event) {
@@ -166,12 +216,12 @@ impl Announcer {
         }
         if let Some(sender) = &self.sender {
             // It fails only if nobody listens.
-            let _ = sender.send(event);
+            self.has_sent |= sender.send(event).is_ok();
         }
     }
 
     pub(super) fn close(&mut self) {
-        self.sender = None;
+        (self.sender, self.has_sent) = (None, true);
     }
 }
 
@@ -184,6 +234,7 @@ impl Notice {
             ) => {
                 tracing::warn!("{event}");
             }
+            Self::Event(event @ Event::DeclarationFailed { .. }) => tracing::error!("{event}"),
             Self::Event(event) => tracing::info!("{event}"),
             Self::Unheard(failure) => {
                 tracing::error!("a publisher was dropped without a flush, and {failure}");
@@ -191,6 +242,15 @@ impl Notice {
             Self::Discarded(count) => {
                 tracing::warn!("a no-ack consumer was dropped; messages lost with it: {count}");
             }
+            Self::Dropped { queue, count } => tracing::warn!(
+                "a delivery{} was dropped unsettled, and so requeued ({count} so far); a quorum \
+                 queue discards a message that is requeued too often",
+                queue.map(|queue| format!(" from queue \"{queue}\"")).unwrap_or_default()
+            ),
+            Self::NearLimit { queue, earlier, limit } => tracing::warn!(
+                "a message in queue \"{queue}\" has been delivered {earlier} times before; with a \
+                 delivery limit of {limit}, the queue will soon drop or dead-letter it"
+            ),
         }
     }
 }

@@ -132,7 +132,8 @@ impl Publisher {
         let (shared, lane) = (self.channel.shared(), self.terms.lane);
         let mark = shared.with(|state| state.flush_mark(lane));
         let flushed = shared.until(|state| state.poll_flushed(mark).map(Ok));
-        shared.within(self.limits, Awaited::Confirm(lane), "confirms", flushed).await?;
+        let flushed = shared.within(self.limits, Awaited::Confirm(lane), "confirms", flushed).await;
+        flushed.inspect_err(|_| shared.with(|state| state.note_overdue(lane)))?;
         shared.with(|state| state.report_failures(lane, Some(&self.heard)))
     }
 

@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 ///
 /// Recovery reconnects, declares again the exchanges, queues and bindings that were declared on
 /// this connection and not deleted, and reopens each channel with its prefetch, confirms and
-/// consumers. A step that fails is retried. While a declaration fails, as when somebody has made
-/// the queue again with other arguments, no publisher or consumer of the connection is reopened,
-/// and a consumer waits until recovery [gives up](Self::give_up_after).
+/// consumers. A step that fails is retried, unless it lacks a permission.
+///
+/// While the declaration of a queue or of one of its bindings fails, as when somebody has made the
+/// queue again with other arguments, that queue's consumers wait, and all else goes on. They end
+/// with the cause if recovery [gives up](Self::give_up_after) on the declaration, and go on without
+/// it if it is [forgotten](crate::Connection::forget_queue).
 ///
 /// It sends no message again: publishes that were unconfirmed end
 /// [in doubt](crate::PublishError::InDoubt). Unsettled deliveries come again, except those of a
@@ -48,8 +51,8 @@ impl Recovery {
         Self { first_delay, longest_delay: longest.max(first_delay), ..self }
     }
 
-    /// Ends the connection or channel at the first failed attempt that comes this long after the
-    /// loss.
+    /// Gives up on the connection, a channel or a declaration at the first failed attempt that comes
+    /// this long after the loss.
     pub fn give_up_after(self, outage: Duration) -> Self {
         Self { give_up_after: Some(outage), ..self }
     }

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -8,24 +9,32 @@ use std::time::Duration;
 use leveret_codec::Method;
 use tokio::sync::Notify;
 
-use super::events::Notice;
-use super::state::{Awaited, LaneId, Limits, State};
+use super::state::{Awaited, Deferred, LaneId, Limits, State};
 use super::timer::Timer;
-use crate::Result;
 use crate::machine::Answer;
+use crate::{Error, Result};
+
+thread_local!(static SPARE: Cell<Deferred> = Cell::default());
 
 /// What the handles and the driver of one connection share. The lock is never held across an
 /// await, a system call or user code.
 pub(super) struct Shared {
     state: Mutex<State>,
     changed: Notify,
+    /// Each error of the state that may hold a value of the user's, so that it is dropped elsewhere.
+    foreign_errors: Mutex<Vec<Error>>,
     /// The default limits on a wait.
     pub(super) limits: Limits,
 }
 
 impl Shared {
     pub(super) fn new(state: State, timeout: Duration) -> Self {
-        Self { state: Mutex::new(state), changed: Notify::new(), limits: timeout.into() }
+        Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            foreign_errors: Mutex::default(),
+            limits: timeout.into(),
+        }
     }
 
     /// Acts on the state, and wakes whoever the consequences concern.
@@ -34,9 +43,18 @@ impl Shared {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = act(&mut state);
         if state.propagate() {
-            self.announce_change(state);
+            self.run_deferred(state);
         }
         outcome
+    }
+
+    /// To be called with any error from a transport or a provider, before the state is given it.
+    pub(super) fn keep(&self, error: Error) -> Error {
+        let mut kept = self.foreign_errors.lock().unwrap_or_else(PoisonError::into_inner);
+        let unused: Vec<_> = kept.extract_if(.., |error| !error.shares_a_source()).collect();
+        kept.push(error.clone());
+        drop((kept, unused));
+        error
     }
 
     /// Tries `attempt` now, and again after each change, until it is ready.
@@ -79,11 +97,13 @@ impl Shared {
         answer
     }
 
-    fn announce_change(&self, mut state: MutexGuard<'_, State>) {
-        let notices = state.take_notices();
+    fn run_deferred(&self, mut state: MutexGuard<'_, State>) {
+        // A handle may be dropped while its thread's locals are.
+        let mut deferred = SPARE.try_with(Cell::take).unwrap_or_default();
+        state.take_deferred(&mut deferred);
         drop(state);
-        self.changed.notify_waiters();
-        notices.into_iter().for_each(Notice::log);
+        deferred.run(&self.changed);
+        let _ = SPARE.try_with(|spare| spare.set(deferred));
     }
 }
 

@@ -6,11 +6,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_codec::{ShortStr, connection};
+use leveret_codec::{Secret, ShortStr, WriteQueue, connection};
 use tokio::time::sleep;
 
 use super::dial::{Dialer, Dialled};
 use super::driver::drive;
+use super::now;
 use super::shared::Shared;
 use super::state::State;
 use super::wire::Wire;
@@ -37,6 +38,7 @@ impl Supervisor {
                 () = drive(&self.shared, wire) => {}
                 never = self.keep_credentials_fresh(refresh_after) => match never {},
             }
+            self.drop_unwritten();
             next = tokio::select! {
                 biased;
                 _ = self.shared.until(State::poll_ended) => None,
@@ -51,12 +53,19 @@ impl Supervisor {
             sleep(self.shared.with(|state| state.plan_reconnect(failure.take()))?).await;
             match self.dialer.dial().await {
                 Ok(Dialled { wire, machine, peer, refresh_after }) => {
-                    let taken = self.shared.with(|state| state.handle_reconnect(machine, peer));
+                    let mut link = (machine, peer);
+                    let taken = self.shared.with(|state| state.handle_reconnect(&mut link));
                     return taken.then_some((wire, refresh_after));
                 }
-                Err(cause) => failure = Some(cause),
+                Err(cause) => failure = Some(self.shared.keep(cause)),
             }
         }
+    }
+
+    /// Drops the bodies that a dead machine had yet to write, once the lock is free.
+    fn drop_unwritten(&self) {
+        let mut unwritten = WriteQueue::new();
+        self.shared.with(|state| state.take_output(&mut unwritten, now()));
     }
 
     async fn keep_credentials_fresh(&self, mut period: Option<Duration>) -> Infallible {
@@ -77,7 +86,8 @@ impl Supervisor {
     async fn refresh_credentials(&self) -> Result<Option<Duration>> {
         let Some(credentials) = self.dialer.provide_credentials().await? else { return Ok(None) };
         let update = connection::UpdateSecret {
-            new_secret: credentials.password,
+            // A copy, since the state drops it under the lock.
+            new_secret: Secret::new(credentials.password.expose().to_vec()),
             reason: ShortStr::from_static("scheduled refresh"),
         };
         self.shared.with(|state| state.update_secret(update))?;
@@ -94,5 +104,6 @@ impl Drop for Supervisor {
             false => "the runtime that drove it has shut down",
         });
         self.shared.with(|state| state.end(Error::link(cause)));
+        self.drop_unwritten();
     }
 }

@@ -28,6 +28,8 @@ pub enum Reason {
     QueueIsStream,
     /// The queue delivers to one consumer at a time, and so to no `get`.
     SingleActiveConsumer,
+    /// The queue has an exclusive consumer, or has a consumer and so cannot have an exclusive one.
+    InExclusiveUse,
 }
 
 /// By code, how the broker's explanation begins. The first match counts. Only the beginning is
@@ -45,6 +47,14 @@ const WORDINGS: &[(ReplyCode, &[(&str, Reason)])] = &[
             // LavinMQ
             ("Queue '", Reason::NoQueue),
             ("Exchange '", Reason::NoExchange),
+        ],
+    ),
+    (
+        ReplyCode::ACCESS_REFUSED,
+        &[
+            ("queue '", Reason::InExclusiveUse),
+            // LavinMQ
+            ("Queue '", Reason::InExclusiveUse),
         ],
     ),
     (

@@ -114,7 +114,9 @@ impl Machine {
         consumer: impl Into<Option<ConsumerId>>,
     ) -> bool {
         let consumer = consumer.into();
-        self.settle_with(receipt.channel, |channel, _| channel.ack_through(receipt.tag, consumer))
+        self.settle_with(receipt.channel, |channel, outbox| {
+            channel.ack_through(receipt.tag, consumer, outbox)
+        })
     }
 
     /// Whether this delivery can still be settled.

@@ -1,17 +1,22 @@
 //! Publisher confirms, and working out which publish a return belongs to.
 //!
 //! A return has no sequence number, and its headers may have been rewritten. All that is certain
-//! is that it comes before its message's ack, with the same exchange, routing key and body.
+//! is that it comes before its message's ack, with the same exchange, routing key and body. Some
+//! brokers nack first and return straight afterwards, so a nack takes effect after a moment.
 
 use std::collections::{HashMap, VecDeque, hash_map};
 use std::mem;
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use leveret_codec::{Message, Method, basic, channel};
 
+use super::returns::{Fingerprint, Routes, Suspects, Twins};
 use super::{Debt, Event, Outbox, Owed, Token};
-use crate::{Error, PublishError, Reply, Route, Violation};
+use crate::{Error, PublishError, Reason, Reply, Route, Violation};
+
+/// How long a nack waits for a return to begin.
+pub(super) const NACK_DELAY: Duration = Duration::from_millis(10);
 
 /// A channel's publishes from the oldest unresolved one on, indexed by sequence number.
 #[derive(Debug)]
@@ -31,52 +36,45 @@ pub(super) struct Confirms {
     twins: HashMap<Fingerprint, Twins>,
     /// A return that matched nothing casts doubt on every mandatory publish below this number.
     stray_return: Option<(u64, Reply)>,
+    /// The nacks that are yet to take effect, and when each is due.
+    nacks: VecDeque<(u64, Instant)>,
 }
 
 #[derive(Debug)]
 enum Entry {
-    /// Only a mandatory message can be returned, so only its body is kept.
-    Sent(Option<Token>, Option<Bytes>),
-    /// Acked, but it or one of its twins was returned.
+    /// Only a mandatory message can be returned, so only that is kept.
+    Sent(Option<Token>, Option<Message>),
+    /// Nacked, and its return may follow.
+    Nacked(Option<Token>, Message),
+    /// Judged, but it or one of its twins was returned.
     Held(Option<Token>),
     Resolved,
-}
-
-/// Each route, with the sequence number from which it was used. Neighbours mostly share one, and a
-/// comparison costs less than a clone.
-#[derive(Debug, Default)]
-struct Routes(VecDeque<(u64, Route)>);
-
-/// What a return shows of its message.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Fingerprint {
-    pub(super) route: Route,
-    pub(super) body: Bytes,
-}
-
-/// The publishes that have one fingerprint.
-#[derive(Debug, Default)]
-struct Twins {
-    awaiting_verdict: usize,
-    suspects: Option<Suspects>,
-}
-
-/// The twins that were in flight when one came back. Once all have a verdict, counting their
-/// returns shows whether every one came back, or only some that cannot be named.
-#[derive(Debug)]
-struct Suspects {
-    /// Their sequence numbers are below this.
-    below: u64,
-    awaiting_verdict: usize,
-    held: Vec<u64>,
-    returns: usize,
-    reply: Reply,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Verdict {
     Ack,
     Nack,
+}
+
+/// What a channel's end says of the publishes that it cuts off.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Blame {
+    OnePublish,
+    NoPublish,
+    Unknown,
+}
+
+impl Blame {
+    pub(super) fn of(close: &channel::Close, reply: &Reply) -> Self {
+        let publish = Method::from(basic::Publish::default()).spec();
+        match (close.class_id, close.method_id) {
+            _ if reply.reason() == Some(Reason::AckTimeout) => Self::NoPublish,
+            (0, _) => Self::OnePublish,
+            method if method == (publish.class_id(), publish.method_id()) => Self::OnePublish,
+            _ => Self::NoPublish,
+        }
+    }
 }
 
 impl Confirms {
@@ -91,6 +89,7 @@ impl Confirms {
             indexed: 1,
             twins: HashMap::new(),
             stray_return: None,
+            nacks: VecDeque::new(),
         }
     }
 
@@ -109,7 +108,7 @@ impl Confirms {
         &mut self,
         token: Option<Token>,
         route: &Route,
-        returnable: Option<&Bytes>,
+        returnable: Option<&Message>,
         end: u64,
     ) {
         self.ends.push_back(end);
@@ -130,15 +129,97 @@ impl Confirms {
             return Err(Violation::UnknownConfirm(tag));
         }
         let start = if multiple { self.judged } else { last };
-        for sequence in start.max(self.first)..last + 1 {
-            self.judge(sequence, verdict, outbox);
+        if let Some(index) = last.checked_sub(self.first) {
+            outbox.note_read(self.ends[index as usize]);
+        }
+        let sequences = start.max(self.first)..last + 1;
+        match verdict {
+            Verdict::Ack => {
+                self.judge_nacked(|_| true, outbox);
+                sequences.for_each(|sequence| self.judge(sequence, verdict, outbox));
+            }
+            Verdict::Nack => sequences.for_each(|sequence| self.delay_nack(sequence, outbox)),
         }
         if multiple {
             self.judged = self.judged.max(last + 1);
         }
-        if let Some(index) = last.checked_sub(self.first) {
-            outbox.note_read(self.ends[index as usize]);
+        self.advance(outbox);
+        Ok(())
+    }
+
+    /// Lets the nacks that are due take effect.
+    pub(super) fn handle_timeout(&mut self, now: Instant, outbox: &mut Outbox) {
+        self.judge_nacked(|due| due <= now, outbox);
+        self.advance(outbox);
+    }
+
+    /// Takes a return. It has no fingerprint if its body was too large to keep.
+    pub(super) fn handle_return(&mut self, fingerprint: Option<&Fingerprint>, reply: Reply) {
+        for sequence in self.indexed.max(self.first)..self.window().end {
+            if let Some(message) = self.ring[(sequence - self.first) as usize].message() {
+                let fingerprint = self.routes.fingerprint(sequence, message);
+                self.twins.entry(fingerprint).or_default().awaiting_verdict += 1;
+            }
         }
+        self.indexed = self.window().end;
+        match fingerprint.and_then(|fingerprint| self.twins.get_mut(fingerprint)) {
+            Some(twins) => {
+                let (acked, nacked, returns) = twins
+                    .suspects
+                    .take()
+                    .map(|so_far| (so_far.acked, so_far.nacked, so_far.returns))
+                    .unwrap_or_default();
+                twins.suspects = Some(Suspects {
+                    below: self.indexed,
+                    awaiting_verdict: twins.awaiting_verdict,
+                    acked,
+                    nacked,
+                    returns: returns + 1,
+                    reply,
+                });
+            }
+            None => self.stray_return = Some((self.indexed, reply)),
+        }
+    }
+
+    /// Leaves every unresolved publish in doubt.
+    pub(super) fn abandon(mut self, cause: &Error, blame: Blame, outbox: &mut Outbox) {
+        self.judge_nacked(|_| true, outbox);
+        let suspects = cause.reply().map(|reply| (reply, self.suspects_of(reply, blame)));
+        for (index, entry) in self.ring.into_iter().enumerate() {
+            if let Some(token) = entry.token() {
+                let cause = match &suspects {
+                    Some((reply, suspects)) if !suspects[index] => {
+                        Error::Bystander((*reply).clone())
+                    }
+                    _ => cause.clone(),
+                };
+                outbox.emit(Event::Resolved(token, Err(PublishError::InDoubt(cause))));
+            }
+            if let Entry::Sent(_, Some(message)) = entry {
+                outbox.released.push(message);
+            }
+        }
+        outbox.released.extend(self.twins.into_keys().map(|twin| Message::new(twin.body)));
+    }
+
+    /// Which of the ring's publishes may be the one that the broker has refused.
+    fn suspects_of(&self, reply: &Reply, blame: Blame) -> Vec<bool> {
+        let fits = |(entry, sequence): (&Entry, u64)| {
+            matches!(entry, Entry::Sent(..))
+                && reply.may_be_about(self.routes.get(sequence), entry.message())
+        };
+        let mut suspects: Vec<_> = self.ring.iter().zip(self.window()).map(fits).collect();
+        match blame {
+            // If the reply seems to fit none, it has been misread.
+            Blame::OnePublish if suspects.contains(&true) => {}
+            Blame::OnePublish | Blame::Unknown => suspects.fill(true),
+            Blame::NoPublish => suspects.fill(false),
+        }
+        suspects
+    }
+
+    fn advance(&mut self, outbox: &mut Outbox) {
         while matches!(self.ring.front(), Some(Entry::Resolved)) {
             self.ring.pop_front();
             self.first += 1;
@@ -149,58 +230,44 @@ impl Confirms {
         }
         self.routes.forget_before(self.first);
         outbox.emit(Event::Writable);
-        Ok(())
     }
 
-    /// Takes a return. It has no fingerprint if its body was too large to keep.
-    pub(super) fn handle_return(&mut self, fingerprint: Option<&Fingerprint>, reply: Reply) {
-        for sequence in self.indexed.max(self.first)..self.window().end {
-            if let Entry::Sent(_, Some(body)) = &self.ring[(sequence - self.first) as usize] {
-                let fingerprint = self.routes.fingerprint(sequence, body.clone());
-                self.twins.entry(fingerprint).or_default().awaiting_verdict += 1;
-            }
-        }
-        self.indexed = self.window().end;
-        match fingerprint.and_then(|fingerprint| self.twins.get_mut(fingerprint)) {
-            Some(twins) => {
-                let (held, returns) = twins
-                    .suspects
-                    .take()
-                    .map(|so_far| (so_far.held, so_far.returns))
-                    .unwrap_or_default();
-                twins.suspects = Some(Suspects {
-                    below: self.indexed,
-                    awaiting_verdict: twins.awaiting_verdict,
-                    held,
-                    returns: returns + 1,
-                    reply,
-                });
-            }
-            None => self.stray_return = Some((self.indexed, reply)),
-        }
+    fn delay_nack(&mut self, sequence: u64, outbox: &mut Outbox) {
+        let entry = &mut self.ring[(sequence - self.first) as usize];
+        let Entry::Sent(token, message) = entry else { return };
+        let Some(message) = message.take() else {
+            return self.judge(sequence, Verdict::Nack, outbox);
+        };
+        *entry = Entry::Nacked(*token, message);
+        self.nacks.push_back((sequence, outbox.now + NACK_DELAY));
     }
 
-    /// Leaves every unresolved publish in doubt.
-    pub(super) fn abandon(self, cause: &Error, outbox: &mut Outbox) {
-        for token in self.ring.iter().filter_map(Entry::token) {
-            outbox.emit(Event::Resolved(token, Err(PublishError::InDoubt(cause.clone()))));
+    #[inline]
+    fn judge_nacked(&mut self, is_due: impl Fn(Instant) -> bool, outbox: &mut Outbox) {
+        while let Some((sequence, _)) = self.nacks.pop_front_if(|(_, due)| is_due(*due)) {
+            let entry = &mut self.ring[(sequence - self.first) as usize];
+            if let Entry::Nacked(token, message) = entry {
+                *entry = Entry::Sent(*token, Some(mem::take(message)));
+                self.judge(sequence, Verdict::Nack, outbox);
+            }
         }
     }
 
     #[inline]
     fn judge(&mut self, sequence: u64, verdict: Verdict, outbox: &mut Outbox) {
         let entry = &mut self.ring[(sequence - self.first) as usize];
-        let Entry::Sent(token, body) = entry else { return };
-        let (token, body) = (*token, body.take());
+        let Entry::Sent(token, message) = entry else { return };
+        let (token, message) = (*token, message.take());
         let outcome = match (verdict, &self.stray_return) {
             (Verdict::Nack, _) => Err(PublishError::Nacked),
-            (Verdict::Ack, Some((below, reply))) if sequence < *below && body.is_some() => {
+            (Verdict::Ack, Some((below, reply))) if sequence < *below && message.is_some() => {
                 Err(ambiguous(reply.clone()))
             }
             (Verdict::Ack, _) => Ok(()),
         };
-        let indexed = body.filter(|_| sequence < self.indexed);
-        let indexed = indexed.map(|body| self.routes.fingerprint(sequence, body));
+        let indexed = message.as_ref().filter(|_| sequence < self.indexed);
+        let indexed = indexed.map(|message| self.routes.fingerprint(sequence, message));
+        outbox.released.extend(message);
         let Some(hash_map::Entry::Occupied(mut slot)) = indexed.map(|key| self.twins.entry(key))
         else {
             return self.resolve(sequence, outcome, outbox);
@@ -210,7 +277,7 @@ impl Confirms {
         let is_held = twins.take_verdict(sequence, verdict);
         let all_judged = twins.suspects.take_if(|suspects| suspects.awaiting_verdict == 0);
         if twins.awaiting_verdict == 0 {
-            slot.remove();
+            outbox.released.push(Message::new(slot.remove_entry().0.body));
         }
         if is_held {
             *entry = Entry::Held(token);
@@ -218,17 +285,20 @@ impl Confirms {
             self.resolve(sequence, outcome, outbox);
         }
         if let Some(suspects) = all_judged {
-            self.release(suspects, outbox);
+            self.release(suspects, self.routes.get(sequence).clone(), outbox);
         }
     }
 
-    fn release(&mut self, suspects: Suspects, outbox: &mut Outbox) {
-        let Suspects { held, returns, reply, .. } = suspects;
-        let all_returned = returns >= held.len();
-        let failure =
-            if all_returned { PublishError::Returned { reply } } else { ambiguous(reply) };
-        for sequence in held {
-            self.resolve(sequence, Err(failure.clone()), outbox);
+    fn release(&mut self, suspects: Suspects, route: Route, outbox: &mut Outbox) {
+        let Suspects { acked, nacked, returns, reply, .. } = suspects;
+        let returned = PublishError::Returned { reply: reply.clone(), route };
+        let of_acked = if returns >= acked.len() { returned.clone() } else { ambiguous(reply) };
+        let of_nacked =
+            if returns >= acked.len() + nacked.len() { returned } else { PublishError::Nacked };
+        for (sequences, failure) in [(acked, of_acked), (nacked, of_nacked)] {
+            for sequence in sequences {
+                self.resolve(sequence, Err(failure.clone()), outbox);
+            }
         }
     }
 
@@ -241,47 +311,19 @@ impl Confirms {
     }
 }
 
-impl Routes {
-    #[inline]
-    fn note(&mut self, sequence: u64, route: &Route) {
-        if self.0.back().is_none_or(|(_, latest)| latest != route) {
-            self.0.push_back((sequence, route.clone()));
-        }
-    }
-
-    fn forget_before(&mut self, sequence: u64) {
-        while self.0.get(1).is_some_and(|&(from, _)| from <= sequence) {
-            self.0.pop_front();
-        }
-    }
-
-    fn fingerprint(&self, sequence: u64, body: Bytes) -> Fingerprint {
-        let run = self.0.partition_point(|&(from, _)| from <= sequence) - 1;
-        Fingerprint { route: self.0[run].1.clone(), body }
-    }
-}
-
-impl Twins {
-    /// Whether the publish must be held, because it may be one that came back.
-    fn take_verdict(&mut self, sequence: u64, verdict: Verdict) -> bool {
-        self.awaiting_verdict -= 1;
-        let Some(suspects) = self.suspects.as_mut().filter(|suspects| sequence < suspects.below)
-        else {
-            return false;
-        };
-        suspects.awaiting_verdict -= 1;
-        let is_acked = matches!(verdict, Verdict::Ack);
-        suspects.held.extend(is_acked.then_some(sequence));
-        is_acked
-    }
-}
-
 impl Entry {
     #[inline]
     fn token(&self) -> Option<Token> {
         match *self {
-            Self::Sent(token, _) | Self::Held(token) => token,
+            Self::Sent(token, _) | Self::Nacked(token, _) | Self::Held(token) => token,
             Self::Resolved => None,
+        }
+    }
+
+    fn message(&self) -> Option<&Message> {
+        match self {
+            Self::Sent(_, Some(message)) | Self::Nacked(_, message) => Some(message),
+            _ => None,
         }
     }
 }

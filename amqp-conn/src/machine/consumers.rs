@@ -9,6 +9,8 @@ use super::{ConsumerId, Event, Outbox};
 pub(super) struct Consumers {
     by_tag: BTreeMap<ShortStr, Consumer>,
     tags: BTreeMap<ConsumerId, ShortStr>,
+    /// The tags that the broker has cancelled, and may still know.
+    pub(super) revoked: Vec<ShortStr>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +46,15 @@ impl Consumers {
         outbox.emit(Event::Subscribed(id, tag));
     }
 
+    /// Takes a cancel from the broker that awaits no reply.
+    pub(super) fn revoke(&mut self, tag: &ShortStr, outbox: &mut Outbox) {
+        let was_running = self.by_tag.contains_key(tag);
+        self.unsubscribe(tag, outbox);
+        self.revoked.extend(was_running.then(|| tag.detached()));
+    }
+
     pub(super) fn unsubscribe(&mut self, tag: &ShortStr, outbox: &mut Outbox) {
+        self.revoked.retain(|revoked| revoked != tag);
         if let Some(consumer) = self.by_tag.remove(tag) {
             self.tags.remove(&consumer.id);
             outbox.emit(Event::Unsubscribed(consumer.id));

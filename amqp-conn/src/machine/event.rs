@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use leveret_codec::{Method, ShortStr};
 
-use crate::{Envelope, Error, PublishError, Reply};
+use crate::{Envelope, Error, PublishError};
 
 /// One life of one channel. A number is reused, but never with the same generation.
 ///
@@ -91,6 +91,8 @@ pub struct Totals {
     pub answered: u64,
     /// The bytes of messages that have come, whole or in part.
     pub bytes_received: u64,
+    /// All the bytes that have come, in frames of any type.
+    pub bytes_read: u64,
     /// How many messages have begun to come.
     pub messages_received: u64,
 }
@@ -139,7 +141,7 @@ pub enum Event {
     /// A publish has ended.
     Resolved(Token, Result<(), PublishError>),
     /// A message has come back on a channel that is not in confirm mode.
-    Returned(ChannelId, Reply),
+    Returned(ChannelId, PublishError),
     /// A channel may be able to publish more: confirms have come, or a pause has ended.
     Writable,
     /// The broker has stopped reading.

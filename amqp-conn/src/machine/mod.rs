@@ -13,6 +13,7 @@ mod event;
 mod handshake;
 mod heartbeat;
 mod outbox;
+mod returns;
 #[cfg(test)]
 mod tests;
 mod unsettled;
@@ -21,12 +22,13 @@ use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use leveret_codec::{
-    FieldTable, Frame, FrameDecoder, Method, ReplyCode, ShortStr, WriteQueue, connection,
+    FieldTable, Frame, FrameDecoder, Message, Method, ReplyCode, ShortStr, WriteQueue, connection,
 };
 use slab::Slab;
 
 use self::calls::Calls;
 use self::channel::Channel;
+use self::confirms::Blame;
 pub use self::event::{
     Answer, CallId, ChannelId, ConsumerId, Debt, Disposition, Event, Owed, Receipt, Token, Totals,
 };
@@ -106,7 +108,10 @@ impl Machine {
     pub fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
         self.heartbeat.received(now);
         self.outbox.now = now;
-        self.outbox.totals.bytes_received += input.len().saturating_sub(self.unread) as u64;
+        self.outbox.released.clear();
+        let count = input.len().saturating_sub(self.unread) as u64;
+        self.outbox.totals.bytes_read += count;
+        self.outbox.totals.bytes_received += count;
         if let Phase::Handshake(handshake) = &mut self.phase {
             handshake.note_greeting(input);
         }
@@ -139,6 +144,11 @@ impl Machine {
         }
         if self.heartbeat.take_due(now) {
             self.outbox.send_heartbeat();
+        }
+        while let Some((_, id)) = self.outbox.nacks_due.pop_front_if(|(due, _)| *due <= now) {
+            if let Some(channel) = find(&mut self.channels, id) {
+                channel.handle_timeout(now, &mut self.outbox);
+            }
         }
     }
 
@@ -179,7 +189,15 @@ impl Machine {
             Phase::Draining(deadline) | Phase::Closing(deadline) => Some(deadline.at),
             Phase::Handshake(_) | Phase::Open => None,
         };
-        closing.into_iter().chain(self.heartbeat.deadline()).min()
+        let nack = self.outbox.nacks_due.front().map(|(due, _)| *due);
+        closing.into_iter().chain(self.heartbeat.deadline()).chain(nack).min()
+    }
+
+    /// The published messages that it has finished with, for an owner that must choose where they
+    /// are dropped. Otherwise the next input drops them.
+    #[inline]
+    pub fn released(&mut self) -> &mut Vec<Message> {
+        &mut self.outbox.released
     }
 
     /// Closes in order: each channel gets its replies and confirms and closes, and then the
@@ -364,8 +382,9 @@ impl Machine {
     }
 
     fn close_if_drained(&mut self) {
+        // Channels close in order, so the search from the back is short.
         if let Phase::Draining(deadline) = self.phase
-            && self.channels.iter().all(|(_, channel)| channel.is_disowned())
+            && self.channels.iter().rev().all(|(_, channel)| channel.is_disowned())
         {
             self.send_close(ReplyCode::REPLY_SUCCESS, "");
             self.phase = Phase::Closing(deadline);
@@ -404,7 +423,7 @@ impl Machine {
         self.outbox.emit(Event::Closed(cause.clone()));
         self.calls.fail_all(&cause, &mut self.outbox);
         for mut channel in self.channels.drain() {
-            channel.end(cause.clone(), &mut self.outbox);
+            channel.end(cause.clone(), Blame::Unknown, &mut self.outbox);
         }
         self.acking.clear();
         self.blocked = None;

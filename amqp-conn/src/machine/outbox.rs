@@ -3,9 +3,9 @@ use std::time::Instant;
 use std::{fmt, mem};
 
 use leveret_codec::limits::MIN_FRAME_BYTES;
-use leveret_codec::{AnyMethod, EncodeError, Frame, Method, PROTOCOL_HEADER, WriteQueue};
+use leveret_codec::{AnyMethod, EncodeError, Frame, Message, Method, PROTOCOL_HEADER, WriteQueue};
 
-use super::{Event, Totals};
+use super::{ChannelId, Event, Totals};
 use crate::Violation;
 
 /// How many bytes of replies and acks may wait for a broker that goes on sending and does not read.
@@ -19,6 +19,10 @@ pub(super) struct Outbox {
     method_bytes: usize,
     pub(super) frame_max: u32,
     pub(super) events: VecDeque<Event>,
+    /// Published messages that are no longer needed. Dropping one may run its owner's code.
+    pub(super) released: Vec<Message>,
+    /// When each channel that has had a nack is to let it take effect, in order.
+    pub(super) nacks_due: VecDeque<(Instant, ChannelId)>,
     pub(super) totals: Totals,
     /// When the latest input came.
     pub(super) now: Instant,
@@ -38,6 +42,8 @@ impl Outbox {
             frames,
             frame_max: MIN_FRAME_BYTES,
             events: VecDeque::new(),
+            released: Vec::new(),
+            nacks_due: VecDeque::new(),
             totals: Totals::default(),
             now,
             last_answer: None,

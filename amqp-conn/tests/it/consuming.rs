@@ -237,3 +237,56 @@ async fn an_oversized_message_ends_its_consumer_and_stays_in_the_queue() {
     assert_eq!(bodies, ["after"]);
     assert_is!(ending, Some(Error::MessageTooLarge { .. }));
 }
+
+/// RabbitMQ 4.3 keeps a consumer that it has cancelled for a late ack, and the ack revives it.
+#[tokio::test(start_paused = true)]
+async fn a_tag_that_the_broker_has_cancelled_is_cancelled_before_a_successor_or_a_late_ack() {
+    for resumes in [true, false] {
+        let (connection, mut peer) = Peer::connected().await;
+        let mut consumer =
+            peer.serve(connection.consumer(JOBS).resume(resumes).open()).await.unwrap();
+        peer.deliver(1, 1, &message("slow")).await;
+        let late = receive(&mut consumer).await;
+        peer.cancel(1).await;
+        peer.heard.clear();
+        peer.serve(sleep(seconds(1))).await;
+        late.ack();
+        peer.serve(quiesce()).await;
+
+        use Method::{BasicAck, BasicCancel, BasicConsume};
+        match &peer.heard[..] {
+            [.., BasicCancel(old), BasicConsume(_), BasicAck(_)] if resumes => {
+                assert_eq!(old.consumer_tag, "tag")
+            }
+            [BasicCancel(old), BasicAck(_)] if !resumes => assert_eq!(old.consumer_tag, "tag"),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_that_does_not_resume_ends_with_the_cause_of_any_loss() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    let open = async || connection.consumer(JOBS).resume(false).open().await.unwrap();
+    let time_out = || rig.close_channels(ReplyCode::PRECONDITION_FAILED, "timed out");
+
+    let mut consumer = open().await;
+    rig.bounce(&connection).await;
+    assert_is!(consumer.recv().await, Err(Error::Io(_)));
+    let mut consumer = open().await;
+    time_out();
+    assert_is!(consumer.recv().await, Err(Error::ChannelClosed(_)));
+    let mut consumer = open().await;
+    rig.cancel_consumers(JOBS);
+    assert_is!(consumer.recv().await, Err(Error::Cancelled { .. }));
+    consumer.close().await.unwrap();
+
+    let consumer = open().await;
+    consumer.cancel().await.unwrap();
+    time_out();
+    sleep(seconds(1)).await;
+    assert_is!(consumer.close().await, Err(Error::ChannelClosed(_)));
+    assert_eq!(rig.counts().await, (0, 0, 0));
+    assert_is!(connection.status(), Status::Ready);
+}

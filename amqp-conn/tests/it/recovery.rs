@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use leveret_codec::{Method, connection};
 use leveret_conn::{
-    Binding, Connection, Error, Event, Exchange, PublishError, Queue, Recovery, ReplyCode, Status,
+    Binding, Error, Event, Exchange, PublishError, Queue, Recovery, ReplyCode, Status,
 };
 use tokio::time::{Instant, sleep};
 
@@ -16,15 +16,9 @@ fn delays(events: &[Event]) -> Vec<Duration> {
     events.iter().filter_map(delay).collect()
 }
 
-async fn scripted() -> (Script, Connection, Peer) {
-    let (mut script, builder) = Script::new();
-    let (connection, peer) = script.connect(builder.heartbeat(Duration::ZERO)).await;
-    (script, connection, peer)
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_receipt_from_before_a_reconnect_writes_nothing() {
-    let (mut script, connection, mut peer) = scripted().await;
+    let (mut script, connection, mut peer) = Script::connected().await;
     let mut consumer = peer.serve(consumer(&connection)).await;
     for tag in 1..=3 {
         peer.deliver(1, tag, &message("old")).await;
@@ -94,7 +88,7 @@ async fn each_step_that_fails_is_retried_and_ready_means_all_is_back() {
     ];
     let faults = [Some(ReplyCode::NOT_FOUND), Some(ReplyCode::RESOURCE_LOCKED), None];
     for (step, fault) in STEPS.into_iter().flat_map(|step| faults.map(|fault| (step, fault))) {
-        let (mut script, connection, mut peer) = scripted().await;
+        let (mut script, connection, mut peer) = Script::connected().await;
         let set_up = async {
             connection.declare_exchange(Exchange::fanout("news")).await.unwrap();
             connection.declare_queue(Queue::new(JOBS)).await.unwrap();
@@ -131,7 +125,7 @@ async fn each_step_that_fails_is_retried_and_ready_means_all_is_back() {
 
 #[tokio::test(start_paused = true)]
 async fn a_step_that_is_never_answered_costs_that_connection() {
-    let (mut script, connection, mut peer) = scripted().await;
+    let (mut script, connection, mut peer) = Script::connected().await;
     let _consumer = peer.serve(consumer(&connection)).await;
     peer.close_channel(1, ReplyCode::PRECONDITION_FAILED).await;
     peer.serve_until("basic.consume").await;
@@ -144,7 +138,7 @@ async fn a_step_that_is_never_answered_costs_that_connection() {
 
 #[tokio::test(start_paused = true)]
 async fn a_channel_with_many_consumers_recovers_over_a_slow_link() {
-    let (mut script, connection, mut peer) = scripted().await;
+    let (mut script, connection, mut peer) = Script::connected().await;
     let channel = peer.serve(connection.channel()).await.unwrap();
     let mut consumers = Vec::new();
     for number in 0..50 {
@@ -163,7 +157,7 @@ async fn a_channel_with_many_consumers_recovers_over_a_slow_link() {
 
 #[tokio::test(start_paused = true)]
 async fn a_shared_prefetch_comes_back_after_each_consumers_own() {
-    let (mut script, connection, mut peer) = scripted().await;
+    let (mut script, connection, mut peer) = Script::connected().await;
     let channel = peer.serve(connection.channel()).await.unwrap();
     peer.serve(channel.set_shared_prefetch(9)).await.unwrap();
     let _consumer = peer.serve(channel.consumer(JOBS).open()).await.unwrap();
@@ -176,7 +170,7 @@ async fn a_shared_prefetch_comes_back_after_each_consumers_own() {
 
 #[tokio::test(start_paused = true)]
 async fn a_broker_that_closes_the_connection_is_answered_and_dialled_again() {
-    let (mut script, connection, mut peer) = scripted().await;
+    let (mut script, connection, mut peer) = Script::connected().await;
     let mut events = connection.events();
     let close =
         connection::Close { reply_code: ReplyCode::CONNECTION_FORCED, ..Default::default() };

@@ -163,6 +163,10 @@ impl World {
         self.flush(Fate::Enqueued);
         self.broker.confirm_all();
         self.flush(Fate::Enqueued);
+        // A nack takes effect after a moment.
+        self.owner.wait(Duration::from_millis(100));
+        self.observe();
+        self.flush(Fate::Enqueued);
         if !self.broker.has_lied && self.owner.machine.cause_of_death().is_none() {
             assert!(self.owner.is_idle(), "something waits for ever");
             self.broker.assert_all_arrived(|number| {

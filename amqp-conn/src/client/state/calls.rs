@@ -5,8 +5,9 @@ use std::task::{Poll, ready};
 
 use leveret_codec::{Method, connection, tx};
 
-use super::State;
+use super::failures::Failure;
 use super::lanes::{LaneId, Mode};
+use super::{State, now};
 use crate::machine::{Answer, CallId, Disposition};
 use crate::{Error, PublishError, Result};
 
@@ -92,7 +93,7 @@ impl State {
                 self.machine.settle(receipt, Disposition::HandBack);
             }
             Poll::Ready(Err(cause)) if at_stake > 0 => {
-                self.add_failures(id, at_stake, PublishError::InDoubt(cause));
+                self.add_failures(id, Failure::new(at_stake, PublishError::InDoubt(cause)));
             }
             _ => {}
         }
@@ -124,8 +125,11 @@ impl State {
         let Some(mut call) = self.lane(id).call.take() else { return };
         match &answer {
             Ok(Answer::Method(reply)) => self.remember(id, &call.method, reply),
+            Ok(Answer::Fetched(..)) => self.topology.record_use(&call.method, now()),
+            // A refusal is a reply, and has removed nothing.
+            Err(Error::ChannelClosed(_)) => {}
             Err(cause) if cause.is_transient() => self.assume_removed(&call.method),
-            _ => {}
+            Err(_) => {}
         }
         call.reports_next_loss = matches!((&call.method, &answer), (Method::TxCommit(_), Err(_)));
         call.answer = Some(answer);
@@ -158,7 +162,8 @@ impl State {
             Method::BasicRecover(_) => self.drop_stale_deliveries(id),
             Method::QueueDelete(delete) => self.handle_deleted(&delete.queue),
             _ => {
-                self.topology.record_stream(method);
+                self.topology.record_use(method, now());
+                self.topology.record_settings(method, reply, now());
                 if self.recovery.is_some_and(|recovery| recovery.restores_topology) {
                     self.topology.record(method, reply);
                 }

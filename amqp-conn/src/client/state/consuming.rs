@@ -1,10 +1,11 @@
 //! Starting, stopping and restarting consumers.
 
+use std::collections::BTreeMap;
 use std::mem;
-use std::task::{Poll, ready};
+use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
-use leveret_codec::{ReplyCode, ShortStr, basic, queue};
+use leveret_codec::{ShortStr, basic, queue};
 
 use super::inbox::{Inbox, Stage, Subscription};
 use super::lanes::{LaneId, Link};
@@ -40,8 +41,20 @@ impl State {
     }
 
     #[inline]
-    pub(in crate::client) fn inbox(&mut self, id: ConsumerId) -> &mut Inbox {
-        self.inboxes.get_mut(&id).expect("an inbox outlives its handle and its subscription")
+    pub(super) fn inbox(&mut self, id: ConsumerId) -> &mut Inbox {
+        find(&mut self.inboxes, id)
+    }
+
+    /// Hands over up to `limit` deliveries, and says how many. Nothing and no error is the end.
+    #[inline]
+    pub(in crate::client) fn poll_take(
+        &mut self,
+        id: ConsumerId,
+        limit: usize,
+        waker: &Waker,
+        add: impl FnMut(Envelope, Option<Receipt>),
+    ) -> Poll<Result<usize>> {
+        find(&mut self.inboxes, id).poll_take(limit, waker, &mut self.wakers, add)
     }
 
     pub(in crate::client) fn consumer_tag(&mut self, id: ConsumerId) -> ShortStr {
@@ -68,7 +81,8 @@ impl State {
             return;
         }
         let (lane, was) = (inbox.lane, mem::replace(&mut inbox.stage, Stage::Stopping));
-        match self.lane(lane).channel().filter(|_| was != Stage::Suspended) {
+        let is_subscribed = was != Stage::Suspended && !inbox.is_held;
+        match self.lane(lane).channel().filter(|_| is_subscribed) {
             // It fails only if the channel is ending, which stops the consumer too.
             Some(channel) => drop(self.machine.cancel(channel, id)),
             None => self.finish_inbox(id, None),
@@ -88,10 +102,19 @@ impl State {
         ids.filter(|id| self.inboxes[id].stage != Stage::Stopped).collect()
     }
 
+    pub(super) fn inboxes_where(&self, wanted: impl Fn(&Inbox) -> bool) -> Vec<ConsumerId> {
+        self.inboxes.iter().filter(|(_, inbox)| wanted(inbox)).map(|(id, _)| *id).collect()
+    }
+
     pub(super) fn subscribe(&mut self, id: ConsumerId, channel: ChannelId) {
-        let inbox = self.inbox(id);
+        let inbox = find(&mut self.inboxes, id);
+        inbox.is_held = inbox.stage == Stage::Restarting
+            && self.topology.is_failing(&inbox.subscription.consume.queue);
+        if inbox.is_held {
+            return;
+        }
         let (lane, prefetch_count) = (inbox.lane, inbox.subscription.prefetch);
-        let is_probing = inbox.stage == Stage::Probing;
+        let is_probing = inbox.stage == Stage::Probing && inbox.may_inspect;
         let started = inbox.to_consume().and_then(|mut consume| {
             consume.queue = self.topology.current_name(&consume.queue);
             if is_probing {
@@ -120,7 +143,11 @@ impl State {
         envelope: Envelope,
         receipt: Option<Receipt>,
     ) {
-        if !self.inbox(id).push(envelope, receipt) {
+        if envelope.redelivered() {
+            self.check_delivery_limit(id, &envelope);
+        }
+        let bytes_read = self.machine.totals().bytes_read;
+        if !find(&mut self.inboxes, id).push(envelope, receipt, bytes_read, &mut self.wakers) {
             self.stop_inbox(id);
         }
     }
@@ -193,6 +220,25 @@ impl State {
         }
     }
 
+    /// Ends the consumer that the broker has refused for lack of a permission, if one was starting.
+    pub(super) fn handle_denied(&mut self, lane: LaneId, was_opening: bool, cause: &Error) {
+        // They are started in order, so the first that is not active is the one that failed.
+        let is_next = |id: &ConsumerId| {
+            let Inbox { stage, is_held, .. } = self.inboxes[id];
+            !is_held && !matches!(stage, Stage::Active | Stage::Suspended)
+        };
+        let Some(id) = self.consumers(lane).into_iter().find(is_next) else { return };
+        let inbox = self.inbox(id);
+        match inbox.stage {
+            // Otherwise it may have been a publish or a call that was refused.
+            _ if !was_opening && !inbox.subscription.owns_channel => {}
+            // Describing a queue may take a permission that consuming does not.
+            Stage::Probing if inbox.may_inspect => inbox.may_inspect = false,
+            Stage::Probing | Stage::Restarting => self.finish_inbox(id, Some(cause.clone())),
+            _ => {}
+        }
+    }
+
     /// Readies a lane's consumers for its next channel. The answer is true if the lane was one
     /// consumer's own, and that has stopped.
     pub(super) fn interrupt_inboxes(&mut self, lane: LaneId, cause: &Error) -> bool {
@@ -200,9 +246,10 @@ impl State {
         let is_owned = first.is_some_and(|id| self.inbox(id).subscription.owns_channel);
         for id in self.consumers(lane) {
             let resumes = self.inbox(id).subscription.resumes;
-            match self.inbox(id).stage {
+            let stage = self.inbox(id).stage;
+            match stage {
                 _ if !resumes => self.finish_inbox(id, Some(cause.clone())),
-                Stage::Probing if cause.code() == Some(ReplyCode::NOT_FOUND) => {
+                Stage::Probing if cause.is_missing() && !self.inbox(id).is_held => {
                     let inbox = self.inbox(id);
                     let (queue, cause) =
                         (inbox.subscription.consume.queue.clone(), cancelled(inbox));
@@ -241,10 +288,10 @@ impl State {
     }
 
     fn finish_inbox(&mut self, id: ConsumerId, failure: Option<Error>) {
-        let inbox = self.inbox(id);
-        inbox.stop(failure);
+        let inbox = find(&mut self.inboxes, id);
+        inbox.stop(failure, &mut self.wakers);
         let (queue, has_consumed) = (inbox.subscription.consume.queue.clone(), inbox.tag.is_some());
-        self.topology.remove_consumer(&queue, has_consumed);
+        self.topology.remove_consumer(&queue, has_consumed, now());
         self.changed = true;
         self.clear_up_if_stopped(id);
     }
@@ -270,6 +317,11 @@ impl State {
             }
         }
     }
+}
+
+#[inline]
+fn find(inboxes: &mut BTreeMap<ConsumerId, Inbox>, id: ConsumerId) -> &mut Inbox {
+    inboxes.get_mut(&id).expect("an inbox outlives its handle and its subscription")
 }
 
 fn cancelled(inbox: &Inbox) -> Error {

@@ -5,11 +5,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::State;
 use super::calls::Call;
-use super::lanes::{Lane, LaneId, Mode};
+use super::lanes::{Lane, LaneId, Link, Mode};
 use super::tickets::Unheard;
 use crate::client::events::Notice;
 use crate::machine::ChannelId;
-use crate::{Error, PublishError, Reply, Result};
+use crate::{Error, PublishError, Result};
+
+/// Messages that have failed, and why one of them did.
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub(super) count: u64,
+    pub(super) cause: PublishError,
+    /// False if a flush or a close has timed out over them, which is warning enough.
+    pub(super) is_news: bool,
+}
 
 /// A running count of the failures that no confirm has reported, in constant space.
 #[derive(Debug, Default)]
@@ -19,6 +28,16 @@ pub(super) struct Failures {
     cause: Option<PublishError>,
     /// How many of them somebody has heard of.
     heard: u64,
+    /// Whether any of the others [is news](Failure::is_news).
+    has_news: bool,
+    /// Whether the close has timed out, after which none is.
+    close_is_overdue: bool,
+}
+
+impl Failure {
+    pub(super) fn new(count: u64, cause: PublishError) -> Self {
+        Self { count, cause, is_news: true }
+    }
 }
 
 impl Failures {
@@ -30,10 +49,12 @@ impl Failures {
         self.heard
     }
 
-    pub(super) fn add(&mut self, count: u64, cause: PublishError) {
-        if self.count == self.heard {
+    pub(super) fn add(&mut self, Failure { count, cause, is_news }: Failure) {
+        let is_first = self.count == self.heard;
+        if is_first || self.cause.as_ref().is_some_and(PublishError::is_bystander) {
             self.cause = Some(cause);
         }
+        self.has_news = self.has_news && !is_first || is_news && !self.close_is_overdue;
         self.count += count;
     }
 
@@ -45,9 +66,10 @@ impl Failures {
         cause.map_or(Ok(()), |cause| Err(Error::undelivered(count, cause.clone())))
     }
 
-    pub(super) fn take_unheard(&mut self) -> Option<(u64, PublishError)> {
+    pub(super) fn take_unheard(&mut self) -> Option<Failure> {
         let count = self.count - mem::replace(&mut self.heard, self.count);
-        self.cause.clone().filter(|_| count > 0).map(|cause| (count, cause))
+        let cause = self.cause.clone().filter(|_| count > 0)?;
+        Some(Failure { count, cause, is_news: self.has_news })
     }
 }
 
@@ -69,32 +91,40 @@ impl State {
         failures.report(heard)
     }
 
+    /// Takes note that a flush or a close has failed for all that was sent on the lane so far.
+    pub(in crate::client) fn note_overdue(&mut self, id: LaneId) {
+        self.tickets.note_overdue(id);
+        let lane = self.lane(id);
+        lane.failures.has_news = false;
+        lane.failures.close_is_overdue |= matches!(lane.link, Link::Closing(_));
+    }
+
     pub(in crate::client) fn report_all_failures(&mut self) -> Result<()> {
         self.count_unawaited(|_| true);
-        for (count, cause) in
-            self.lanes.values_mut().filter_map(|lane| lane.failures.take_unheard())
-        {
-            self.stray_failures.add(count, cause);
+        for failure in self.lanes.values_mut().filter_map(|lane| lane.failures.take_unheard()) {
+            self.stray_failures.add(failure);
         }
         self.stray_failures.report(None)
     }
 
-    pub(super) fn handle_returned(&mut self, channel: ChannelId, reply: Reply) {
+    pub(super) fn handle_returned(&mut self, channel: ChannelId, returned: PublishError) {
         let Some(&id) = self.lane_of.get(&channel) else { return };
         let lane = self.lane(id);
         if lane.mode == Mode::Plain {
             lane.unvouched = lane.unvouched.saturating_sub(1);
         }
-        lane.failures.add(1, PublishError::Returned { reply });
+        lane.failures.add(Failure::new(1, returned));
     }
 
-    pub(super) fn add_failures(&mut self, id: LaneId, count: u64, cause: PublishError) {
+    pub(super) fn add_failures(&mut self, id: LaneId, failure: Failure) {
         match self.lanes.get_mut(&id) {
-            Some(lane) => lane.failures.add(count, cause),
+            Some(lane) => lane.failures.add(failure),
             None => {
-                let failure = Error::undelivered(count, cause.clone());
-                self.announcer.unlogged.push(Notice::Unheard(failure));
-                self.stray_failures.add(count, cause);
+                if failure.is_news {
+                    let error = Error::undelivered(failure.count, failure.cause.clone());
+                    self.announcer.unlogged.push(Notice::Unheard(error));
+                }
+                self.stray_failures.add(failure);
             }
         }
     }
@@ -108,8 +138,8 @@ impl State {
 
     #[inline]
     pub(super) fn add_unheard(&mut self, unheard: Unheard) {
-        if let Some((lane, count, cause)) = unheard {
-            self.add_failures(lane, count, cause);
+        if let Some((lane, failure)) = unheard {
+            self.add_failures(lane, failure);
         }
     }
 }
@@ -129,7 +159,7 @@ impl Lane {
         } else if let count @ 1.. = mem::take(&mut self.unvouched)
             && !matches!(cause, Error::Closed)
         {
-            self.failures.add(count, PublishError::InDoubt(cause.clone()));
+            self.failures.add(Failure::new(count, PublishError::InDoubt(cause.clone())));
         }
     }
 
@@ -137,7 +167,7 @@ impl Lane {
     pub(super) fn note_end(&mut self) {
         if let count @ 1.. = mem::take(&mut self.unvouched) {
             let cause = Error::invalid("its transaction was never committed");
-            self.failures.add(count, PublishError::NotSent(cause));
+            self.failures.add(Failure::new(count, PublishError::NotSent(cause)));
         }
     }
 }

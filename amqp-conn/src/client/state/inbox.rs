@@ -1,12 +1,15 @@
 //! One consumer's deliveries, from their arrival until they are handed over.
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
+use leveret_codec::limits::READ_BLOCK_BYTES;
 use leveret_codec::{ShortStr, basic};
 
 use super::LaneId;
+use super::deferred::register;
 use super::stream::{STREAM_OFFSET, StreamPosition};
+use super::warnings::Throttle;
 use crate::client::connection::orderly;
 use crate::{Envelope, Error, Receipt, Result};
 
@@ -24,8 +27,12 @@ pub(in crate::client) struct Subscription {
 impl Subscription {
     /// The prefetch, if the broker keeps to it. RabbitMQ 3 does not for a stream.
     pub(super) fn prefetch_limit(&self) -> Option<u64> {
-        let is_stream = self.consume.arguments.get(STREAM_OFFSET).is_some();
-        (self.prefetch > 0 && !self.consume.no_ack && !is_stream).then_some(self.prefetch.into())
+        let is_kept = self.prefetch > 0 && !self.consume.no_ack && !self.reads_stream();
+        is_kept.then_some(self.prefetch.into())
+    }
+
+    pub(super) fn reads_stream(&self) -> bool {
+        self.consume.arguments.get(STREAM_OFFSET).is_some()
     }
 }
 
@@ -34,6 +41,10 @@ pub(in crate::client) struct Inbox {
     pub(super) lane: LaneId,
     pub(super) subscription: Subscription,
     pub(super) stage: Stage,
+    /// Whether its channel was opened without it, because a declaration for its queue is failing.
+    pub(super) is_held: bool,
+    /// False once the broker has refused to describe its queue.
+    pub(super) may_inspect: bool,
     pub(super) tag: Option<ShortStr>,
     /// Why it is stopping or has stopped, unless it was asked to.
     pub(super) failure: Option<Error>,
@@ -43,11 +54,24 @@ pub(in crate::client) struct Inbox {
     pub(super) has_handle: bool,
     /// How many no-ack messages there was no handle to receive.
     pub(super) discarded: u64,
+    pub(super) near_limit: Throttle,
 
     deliveries: VecDeque<(Envelope, Option<Receipt>)>,
     bytes: usize,
+    pinned: Pinned,
     stream: Option<StreamPosition>,
     waker: Option<Waker>,
+}
+
+/// A delivery is a slice of a read block, and keeps in memory all else that came in that block.
+#[derive(Debug, Default)]
+struct Pinned {
+    /// At most this much of other traffic is kept so.
+    bytes: usize,
+    /// How many of the newest deliveries are slices.
+    slices: usize,
+    /// How much the connection had read at the newest.
+    bytes_read: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,23 +96,28 @@ impl Inbox {
             stream: StreamPosition::of(&subscription.consume),
             subscription,
             stage: Stage::Starting,
+            is_held: false,
+            may_inspect: true,
             tag: None,
             failure: None,
             leftovers: Vec::new(),
             has_handle: true,
             discarded: 0,
             deliveries: VecDeque::new(),
+            near_limit: Throttle::default(),
             bytes: 0,
+            pinned: Pinned::default(),
             waker: None,
         }
     }
 
     /// Hands over up to `limit` deliveries, and says how many. Nothing and no error is the end.
     #[inline]
-    pub(in crate::client) fn poll_take(
+    pub(super) fn poll_take(
         &mut self,
         limit: usize,
-        cx: &Context<'_>,
+        waker: &Waker,
+        wakers: &mut Vec<Waker>,
         mut add: impl FnMut(Envelope, Option<Receipt>),
     ) -> Poll<Result<usize>> {
         let count = self.deliveries.len().min(limit);
@@ -96,7 +125,7 @@ impl Inbox {
             if self.stage == Stage::Stopped {
                 return Poll::Ready(self.failure.clone().map_or(Ok(()), orderly).map(|()| 0));
             }
-            self.waker = Some(cx.waker().clone());
+            register(&mut self.waker, waker, wakers);
             return Poll::Pending;
         }
         for _ in 0..count {
@@ -109,7 +138,13 @@ impl Inbox {
 
     /// Takes a delivery. The answer is false if the consumer has just overflowed.
     #[inline]
-    pub(super) fn push(&mut self, envelope: Envelope, receipt: Option<Receipt>) -> bool {
+    pub(super) fn push(
+        &mut self,
+        envelope: Envelope,
+        receipt: Option<Receipt>,
+        bytes_read: u64,
+        wakers: &mut Vec<Waker>,
+    ) -> bool {
         let is_wanted = match self.failure {
             None => true,
             // Acking through a later delivery would take the oversized one along.
@@ -128,13 +163,34 @@ impl Inbox {
             self.turn_away(receipt);
             return false;
         }
-        self.bytes += weight(&envelope);
+        let weight = weight(&envelope);
+        self.limit_pinned(weight, bytes_read);
+        self.bytes += weight;
         if let Some(stream) = &mut self.stream {
             stream.pass(envelope.properties());
         }
         self.deliveries.push_back((envelope, receipt));
-        self.wake();
+        wakers.extend(self.waker.take());
         true
+    }
+
+    /// Makes room for one more slice, by copying the others if they keep too much else in memory.
+    #[inline]
+    fn limit_pinned(&mut self, weight: usize, bytes_read: u64) {
+        let mut pinned =
+            std::mem::replace(&mut self.pinned, Pinned { bytes: 0, slices: 1, bytes_read });
+        if self.deliveries.is_empty() {
+            return;
+        }
+        let since = bytes_read.wrapping_sub(pinned.bytes_read).min(READ_BLOCK_BYTES as u64);
+        pinned.bytes = (pinned.bytes + since as usize).saturating_sub(weight);
+        if pinned.bytes > self.subscription.byte_cap / 4 {
+            let slices = self.deliveries.iter_mut().rev().take(pinned.slices);
+            slices.for_each(|(envelope, _)| envelope.detach());
+        } else {
+            (self.pinned.bytes, self.pinned.slices) =
+                (pinned.bytes, pinned.slices.saturating_add(1));
+        }
     }
 
     pub(super) fn turn_away(&mut self, receipt: Option<Receipt>) {
@@ -164,10 +220,10 @@ impl Inbox {
         self.bytes = self.deliveries.iter().map(|(envelope, _)| weight(envelope)).sum();
     }
 
-    pub(super) fn stop(&mut self, failure: Option<Error>) {
-        self.stage = Stage::Stopped;
+    pub(super) fn stop(&mut self, failure: Option<Error>, wakers: &mut Vec<Waker>) {
+        (self.stage, self.is_held) = (Stage::Stopped, false);
         self.failure = self.failure.take().or(failure);
-        self.wake();
+        wakers.extend(self.waker.take());
     }
 
     pub(super) fn wants_deliveries(&self) -> bool {
@@ -181,13 +237,6 @@ impl Inbox {
             stream.resume(&mut consume)?;
         }
         Ok(consume)
-    }
-
-    #[inline]
-    fn wake(&mut self) {
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
     }
 }
 

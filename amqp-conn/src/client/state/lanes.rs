@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use leveret_codec::{Method, ReplyCode, basic, channel, confirm, tx};
+use leveret_codec::{Method, basic, channel, confirm, tx};
 
 use super::calls::Call;
 use super::deadline::{Awaited, Deadline};
 use super::failures::Failures;
 use super::publishing::Overdue;
 use super::restore::Outage;
+use super::warnings::Throttle;
 use super::{Phase, State, now};
 use crate::machine::{CallId, ChannelId, ConsumerId, deadline};
 use crate::{Error, Event, Result};
@@ -56,6 +57,8 @@ pub(super) struct Lane {
     pub(super) call: Option<Call>,
 
     pub(super) failures: Failures,
+    /// Deliveries that were dropped unsettled.
+    pub(super) dropped: Throttle,
     /// Messages sent outside confirm mode, and not yet committed.
     pub(super) unvouched: u64,
     /// The loss that cut the current transaction short.
@@ -98,6 +101,7 @@ impl Lane {
             inboxes: BTreeSet::new(),
             call: None,
             failures: Failures::default(),
+            dropped: Throttle::default(),
             unvouched: 0,
             broken_transaction: None,
             overdue: None,
@@ -253,11 +257,12 @@ impl State {
     }
 
     pub(super) fn handle_due_lanes(&mut self, now: Instant) {
-        for id in self.lanes_where(|_, lane| lane.due.is_some()) {
+        let due: Vec<_> =
+            self.schedule.extract_if(..=(now, LaneId(usize::MAX)), |_| true).collect();
+        for (at, id) in due {
             let Some(lane) = self.lanes.get_mut(&id) else { continue };
-            match (lane.due.take(), &lane.link) {
+            match (lane.due.take_if(|due| *due == at), &lane.link) {
                 (None, _) => {}
-                (Some(due), _) if now < due => self.schedule(id, due - now, now),
                 (_, Link::Down) => self.open_lane(id),
                 (_, &Link::Up(channel)) if id.is_users() => self.probe(id, channel),
                 // A blocked connection is not read, and a new one would fare no better.
@@ -267,7 +272,7 @@ impl State {
         }
     }
 
-    fn limit_reopening(&mut self, id: LaneId, now: Instant) {
+    pub(super) fn limit_reopening(&mut self, id: LaneId, now: Instant) {
         let deadline = Deadline::new(Awaited::Reply(id), self.timeout.into(), now);
         self.schedule(id, deadline.next_check(now) - now, now);
         self.lane(id).reopening = Some(deadline);
@@ -287,15 +292,15 @@ impl State {
     pub(super) fn schedule(&mut self, id: LaneId, delay: Duration, now: Instant) {
         let due = deadline(now, delay);
         self.lane(id).due = Some(due);
-        if self.next_due.is_none_or(|next| due < next) {
-            self.next_due = Some(due);
+        self.schedule.insert((due, id));
+        if self.schedule.first() == Some(&(due, id)) {
             self.wake_driver();
         }
     }
 
     fn may_open(&self, id: LaneId) -> bool {
         let its_turn = match id {
-            LaneId::REPLAY => self.topology.is_replaying(),
+            LaneId::REPLAY => self.topology.has_steps(),
             // The user may need it to remove whatever keeps failing.
             LaneId::ADMIN if self.lanes[&LaneId::REPLAY].outage.is_some() => true,
             _ => !self.topology.is_replaying(),
@@ -350,12 +355,16 @@ impl State {
         match (id, &was) {
             _ if !may_reopen => return self.end_lane(id, cause),
             (LaneId::REPLAY, Link::Closing(_)) => return self.open_lane(id),
+            (LaneId::REPLAY, Link::Up(_)) if connected => return self.handle_replay_refused(cause),
             (_, Link::Closing(_)) => return self.end_lane(id, cause),
             (LaneId::ADMIN, _) => return,
             _ => {}
         }
-        if connected && !was_in_use && cause.code() == Some(ReplyCode::NOT_FOUND) {
+        if connected && id.is_users() && !was_in_use && cause.is_missing() {
             self.declare_what_is_missing(id);
+        }
+        if cause.is_denied() {
+            self.handle_denied(id, !was_in_use, &cause);
         }
         let owner_has_stopped = self.interrupt_inboxes(id, &cause);
         if was_in_use && !owner_has_stopped {
@@ -383,8 +392,9 @@ impl State {
         if !lane.has_handles && matches!(lane.link, Link::Closed(_)) {
             let unheard = lane.failures.take_unheard();
             self.lanes.remove(&id);
-            if let Some((count, cause)) = unheard {
-                self.add_failures(id, count, cause);
+            self.troubled.remove(&id);
+            if let Some(failure) = unheard {
+                self.add_failures(id, failure);
             }
         }
     }

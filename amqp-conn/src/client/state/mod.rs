@@ -6,18 +6,21 @@
 mod calls;
 mod consuming;
 mod deadline;
+mod deferred;
 mod failures;
 mod inbox;
 mod lanes;
 mod publishing;
+mod redeclare;
 mod restore;
 mod stream;
 mod tickets;
 mod topology;
 mod traffic;
+mod warnings;
 mod watchdog;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -26,6 +29,7 @@ use bytes::BytesMut;
 use leveret_codec::WriteQueue;
 
 pub(super) use self::deadline::{Awaited, Deadline, Limits};
+pub(super) use self::deferred::Deferred;
 use self::failures::Failures;
 use self::inbox::Inbox;
 pub(super) use self::inbox::Subscription;
@@ -34,12 +38,12 @@ pub(super) use self::lanes::{LaneId, Mode};
 pub(super) use self::publishing::Terms;
 use self::restore::Outage;
 pub(super) use self::stream::STREAM_OFFSET;
-pub(super) use self::tickets::Failed;
 use self::tickets::Tickets;
+pub(super) use self::tickets::{Failed, main_cause};
 use self::topology::Topology;
 use self::traffic::{Prefetch, Traffic};
 use self::watchdog::Watchdog;
-use super::events::{Announcer, Notice};
+use super::events::Announcer;
 use super::now;
 use crate::machine::{self, ChannelId, ConsumerId, Machine};
 use crate::{Error, Event, Events, Peer, Recovery, Status};
@@ -56,19 +60,26 @@ pub(super) struct State {
     timeout: Duration,
     outage: Option<Outage>,
     topology: Topology,
+    /// Present while declarations fail, with the time of their next attempt.
+    replay_outage: Option<Outage>,
+    replay_due: Option<Instant>,
     is_updating_secret: bool,
     close_deadline: Option<Deadline>,
 
     lanes: BTreeMap<LaneId, Lane>,
     lane_of: HashMap<ChannelId, LaneId>,
+    /// Every lane that is being brought back, and some that no longer are.
+    troubled: BTreeSet<LaneId>,
+    /// The lane that was last seen to hold up the end of an outage.
+    straggler: LaneId,
     inboxes: BTreeMap<ConsumerId, Inbox>,
     last_id: usize,
     tickets: Tickets,
     /// Those of lanes that are gone.
     stray_failures: Failures,
 
-    /// No lane has anything due before this.
-    next_due: Option<Instant>,
+    /// Every lane's `due`, and some that have since been changed.
+    schedule: BTreeSet<(Instant, LaneId)>,
     watchdog: Watchdog,
     traffic: Traffic,
     /// Present while the driver is not known to have work.
@@ -76,6 +87,7 @@ pub(super) struct State {
     /// It has left output behind, and will be back for that when the socket has room.
     driver_is_writing: bool,
     changed: bool,
+    wakers: Vec<Waker>,
     announcer: Announcer,
 }
 
@@ -108,25 +120,30 @@ impl State {
             timeout,
             outage: None,
             topology: Topology::default(),
+            replay_outage: None,
+            replay_due: None,
             is_updating_secret: false,
             close_deadline: None,
             lanes: [LaneId::ADMIN, LaneId::REPLAY].map(|id| (id, Lane::new(Mode::Plain))).into(),
             lane_of: HashMap::new(),
+            troubled: BTreeSet::new(),
+            straggler: LaneId::ADMIN,
             inboxes: BTreeMap::new(),
             last_id: LaneId::LAST_RESERVED,
             tickets: Tickets::default(),
             stray_failures: Failures::default(),
-            next_due: None,
+            schedule: BTreeSet::new(),
             watchdog: Watchdog::new(timeout, now()),
             traffic: Traffic::new(Prefetch::default(), now()),
             driver: None,
             driver_is_writing: false,
             changed: false,
+            wakers: Vec::new(),
             announcer: Announcer::new(recovery.is_some()),
         }
     }
 
-    /// Follows up whatever was just done. The answer is whether waiters should try again.
+    /// Follows up whatever was just done. The answer is whether any work has been deferred.
     #[inline]
     pub(super) fn propagate(&mut self) -> bool {
         if self.machine.has_events() {
@@ -135,11 +152,19 @@ impl State {
         if self.machine.has_output() && !self.driver_is_writing {
             self.wake_driver();
         }
-        mem::take(&mut self.changed) || !self.announcer.unlogged.is_empty()
+        self.changed
+            || !self.wakers.is_empty()
+            || !self.machine.released().is_empty()
+            || self.announcer.has_news()
     }
 
-    pub(super) fn take_notices(&mut self) -> Vec<Notice> {
-        mem::take(&mut self.announcer.unlogged)
+    /// Swaps the deferred work with `done`, whose memory is used again.
+    pub(super) fn take_deferred(&mut self, done: &mut Deferred) {
+        done.has_changed = mem::take(&mut self.changed) || !self.announcer.unlogged.is_empty();
+        done.readers = self.announcer.take_readers();
+        mem::swap(&mut done.wakers, &mut self.wakers);
+        mem::swap(&mut done.messages, self.machine.released());
+        mem::swap(&mut done.notices, &mut self.announcer.unlogged);
     }
 
     pub(super) fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
@@ -170,9 +195,10 @@ impl State {
             self.watch_debts(now);
             self.dispatch_events();
         }
-        if self.next_due.take_if(|due| *due <= now).is_some() {
-            self.handle_due_lanes(now);
+        if self.replay_due.take_if(|due| *due <= now).is_some() {
+            self.retry_replay();
         }
+        self.handle_due_lanes(now);
     }
 
     /// Gives the driver its output, and has it woken when there is more.
@@ -192,9 +218,13 @@ impl State {
         let more_output = self.machine.has_output();
         self.driver = Some(waker.clone());
         self.driver_is_writing = more_output;
-        let others = self.machine.poll_timeout().into_iter().chain(self.next_due);
-        let others = others.chain(self.close_deadline.as_ref().map(|close| close.next_check(now)));
-        let deadline = others.fold(self.watchdog.next_round, Instant::min);
+        let others = [
+            self.machine.poll_timeout(),
+            self.schedule.first().map(|(due, _)| *due),
+            self.replay_due,
+            self.close_deadline.as_ref().map(|close| close.next_check(now)),
+        ];
+        let deadline = others.into_iter().flatten().fold(self.watchdog.next_round, Instant::min);
         Turn::Continue { deadline, more_output }
     }
 
@@ -241,16 +271,23 @@ impl State {
         }
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&mut self) -> Status {
         if let Phase::Ended(cause) = &self.phase {
             return Status::Closed(cause.clone());
         }
         if let Some(reason) = self.machine.blocked() {
             return Status::Blocked(reason.clone());
         }
-        let outage = self.outage.as_ref().map(|outage| &outage.cause);
-        let trouble = outage.or_else(|| self.lanes.values().find_map(Lane::trouble));
-        trouble.cloned().map_or(Status::Ready, Status::Recovering)
+        if let Some(outage) = self.outage.as_ref().or(self.replay_outage.as_ref()) {
+            return Status::Recovering(outage.cause.clone());
+        }
+        while let Some(id) = self.troubled.first() {
+            match self.lanes.get(id).and_then(Lane::trouble) {
+                Some(cause) => return Status::Recovering(cause.clone()),
+                None => self.troubled.pop_first(),
+            };
+        }
+        Status::Ready
     }
 
     /// The error for a wait on `lane` that has lasted too long.
@@ -307,7 +344,7 @@ impl State {
             Undeliverable(consumer, cause, receipt) => {
                 self.handle_undeliverable(consumer, cause, receipt);
             }
-            Returned(channel, reply) => self.handle_returned(channel, reply),
+            Returned(channel, returned) => self.handle_returned(channel, returned),
             Blocked(reason) => self.announcer.announce(Event::Blocked { reason }),
             Unblocked => {
                 self.watchdog.reset();

@@ -142,7 +142,7 @@ impl State {
         limits: Limits,
         waker: &Waker,
     ) -> Poll<Failed> {
-        if let Some(failed) = self.tickets.poll(key, waker) {
+        if let Some(failed) = self.tickets.poll(key, waker, &mut self.wakers) {
             return Poll::Ready(failed);
         }
         let (lane, serial) = (self.tickets.get(key).lane, self.tickets.get(key).serial);
@@ -173,12 +173,16 @@ impl State {
             let overdue = Overdue { through: earlier, waited: after, ended_at: now() };
             lane.overdue = lane.overdue.max(Some(overdue));
         }
-        self.tickets.give_up(key, &PublishError::InDoubt(self.timed_out(id, "a confirm", after)))
+        self.give_up_ticket(key, self.timed_out(id, "a confirm", after))
+    }
+
+    pub(in crate::client) fn give_up_ticket(&mut self, key: usize, cause: Error) -> Failed {
+        self.tickets.give_up(key, &PublishError::InDoubt(cause), &mut self.wakers)
     }
 
     #[inline]
     pub(in crate::client) fn abandon_ticket(&mut self, ticket: usize) {
-        let unheard = self.tickets.abandon(ticket);
+        let unheard = self.tickets.abandon(ticket, &mut self.wakers);
         self.add_unheard(unheard);
     }
 
@@ -196,7 +200,7 @@ impl State {
 
     #[inline]
     pub(super) fn handle_resolved(&mut self, token: Token, outcome: Result<(), PublishError>) {
-        let unheard = self.tickets.resolve(token.batch, token.index, outcome);
+        let unheard = self.tickets.resolve(token.batch, token.index, outcome, &mut self.wakers);
         self.add_unheard(unheard);
     }
 

@@ -1,28 +1,29 @@
 //! Recovery: first the connection, then its topology, and then its lanes.
 
+use std::mem;
 use std::time::Duration;
 
-use leveret_codec::{Method, ShortStr};
+use leveret_codec::ShortStr;
 
-use super::inbox::{Inbox, Stage};
-use super::lanes::{LaneId, Link};
+use super::inbox::Stage;
+use super::lanes::{Lane, LaneId};
 use super::traffic::Traffic;
 use super::{Phase, State, now};
 use crate::client::recovery::Attempts;
-use crate::machine::{Answer, Machine};
-use crate::{Error, Event, Peer, Recovery, Result};
+use crate::machine::Machine;
+use crate::{Error, Event, Peer, Recovery};
 
 /// A loss that is yet to be repaired.
 #[derive(Clone, Debug)]
 pub(super) struct Outage {
     /// The latest failure.
     pub(super) cause: Error,
-    attempts: Attempts,
+    pub(super) attempts: Attempts,
 }
 
 impl Outage {
     /// Starts an outage, or notes the latest failure of the one that is under way.
-    fn note<'a>(slot: &'a mut Option<Self>, cause: &Error) -> &'a mut Self {
+    pub(super) fn note<'a>(slot: &'a mut Option<Self>, cause: &Error) -> &'a mut Self {
         let attempts = slot.take().map_or_else(|| Attempts::new(now()), |outage| outage.attempts);
         slot.insert(Self { cause: cause.clone(), attempts })
     }
@@ -39,6 +40,7 @@ impl State {
         }
         self.phase = Phase::Disconnected;
         self.lanes.values_mut().for_each(|lane| lane.due = None);
+        (self.replay_outage, self.replay_due) = (None, None);
         Outage::note(&mut self.outage, &cause);
     }
 
@@ -60,15 +62,21 @@ impl State {
         delay
     }
 
-    /// Takes a new machine, unless the connection has been closed meanwhile.
-    pub(in crate::client) fn handle_reconnect(&mut self, machine: Machine, peer: Peer) -> bool {
+    /// Swaps the machine and its peer for new ones, unless the connection has been closed meanwhile.
+    pub(in crate::client) fn handle_reconnect(
+        &mut self,
+        (machine, peer): &mut (Machine, Peer),
+    ) -> bool {
         if !matches!(self.phase, Phase::Disconnected) {
             return false;
         }
-        (self.machine, self.peer, self.phase) = (machine, peer, Phase::Connected);
+        mem::swap(&mut self.machine, machine);
+        mem::swap(&mut self.peer, peer);
+        self.phase = Phase::Connected;
         self.traffic = Traffic::new(self.traffic.prefetch, now());
         self.changed = true;
         self.lane(LaneId::REPLAY).outage = None;
+        self.topology.forget_expired(now());
         self.topology.replay_all();
         for inbox in self.inboxes.values().filter(|inbox| inbox.stage == Stage::Probing) {
             self.topology.postpone(&inbox.subscription.consume.queue);
@@ -82,51 +90,6 @@ impl State {
         self.topology.current_name(queue)
     }
 
-    /// Answers a 404 in recovery. The broker deletes an auto-delete queue along with its last
-    /// consumer's channel, even if that is on the lost connection and the queue was just declared.
-    pub(super) fn declare_what_is_missing(&mut self, id: LaneId) {
-        if id == LaneId::REPLAY {
-            return self.topology.rewind_replay();
-        }
-        // They are started in order, so the first that is not active is the one that failed.
-        for consumer in self.consumers(id) {
-            let Inbox { stage, subscription, .. } = &self.inboxes[&consumer];
-            if matches!(stage, Stage::Active | Stage::Restarting) {
-                self.topology.replay_if_auto_delete(&subscription.consume.queue);
-            }
-            if *stage == Stage::Restarting {
-                break;
-            }
-        }
-        self.open_lane(LaneId::REPLAY);
-    }
-
-    pub(super) fn replay_next(&mut self) {
-        let Link::Up(channel) = self.lane(LaneId::REPLAY).link else { return };
-        let Some(method) = self.topology.next_step() else {
-            self.close_lane(LaneId::REPLAY);
-            return self.reopen_lanes();
-        };
-        // If the channel is gone, its end is the next event.
-        if let Err(cause @ Error::Encode(_)) =
-            self.machine.call(channel, method, Some(LaneId::REPLAY.call()))
-        {
-            self.handle_disconnect(cause);
-        }
-    }
-
-    pub(super) fn handle_replayed(&mut self, answer: Result<Answer>) {
-        let Ok(Answer::Method(reply)) = answer else { return };
-        let name = match reply {
-            Method::QueueDeclareOk(declared) => Some(declared.queue.detached()),
-            _ => None,
-        };
-        if let Some((original, current)) = self.topology.finish_step(name) {
-            self.announcer.announce(Event::QueueRenamed { original, current });
-        }
-        self.replay_next();
-    }
-
     /// Plans the next attempt for a lane that has failed while its connection lives.
     pub(super) fn retry_lane(
         &mut self,
@@ -135,14 +98,13 @@ impl State {
         recovery: &Recovery,
         was_up: bool,
     ) {
+        self.troubled.insert(id);
         let outage = Outage::note(&mut self.lane(id).outage, &cause);
         if was_up {
             return self.open_lane(id);
         }
         let delay = outage.attempts.fail(recovery, now());
-        if let Some(outage) = &mut self.outage {
-            outage.cause = cause.clone();
-        }
+        self.note_setback(&cause);
         match delay {
             Some(delay) => {
                 self.announcer.announce(Event::Retrying { cause, delay });
@@ -153,19 +115,33 @@ impl State {
         }
     }
 
+    /// Makes this the cause of the connection's outage, if there is one.
+    pub(super) fn note_setback(&mut self, cause: &Error) {
+        if let Some(outage) = &mut self.outage {
+            outage.cause = cause.clone();
+        }
+    }
+
     pub(super) fn announce_if_recovered(&mut self) {
-        // Lanes come up in order, so the search from the back is short.
-        let lanes_are_up =
-            || !self.lanes.iter().rev().any(|(id, lane)| id.is_users() && lane.is_coming_up());
-        let is_declared = !self.topology.is_replaying();
-        if self.outage.is_some() && self.is_connected() && is_declared && lanes_are_up() {
-            self.outage = None;
-            self.announcer.announce(Event::Recovered);
+        let is_declared = !self.topology.has_steps() && self.replay_outage.is_none();
+        if self.outage.is_none() || !self.is_connected() || !is_declared {
+            return;
+        }
+        // The search goes on from where it stopped, so all the searches of an outage make one pass.
+        let mut lanes =
+            self.lanes.range(self.straggler..).chain(self.lanes.range(..self.straggler));
+        let is_straggler = |(id, lane): &(&LaneId, &Lane)| id.is_users() && lane.is_coming_up();
+        match lanes.find(is_straggler) {
+            Some((&id, _)) => self.straggler = id,
+            None => {
+                self.outage = None;
+                self.announcer.announce(Event::Recovered);
+            }
         }
     }
 
     /// Opens the lanes that are down, except those that are waiting out a delay.
-    fn reopen_lanes(&mut self) {
+    pub(super) fn reopen_lanes(&mut self) {
         for id in self.lanes_where(|id, lane| id.is_users() && lane.due.is_none()) {
             self.open_lane(id);
         }

@@ -6,6 +6,8 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::LaneId;
+use super::deferred::register;
+use super::failures::Failure;
 use crate::{PublishError, Result};
 
 /// The messages of one ticket that were not delivered, by index.
@@ -31,6 +33,8 @@ pub(super) struct Ticket {
     failed: Failed,
     counted: usize,
     holder: Holder,
+    /// Whether a flush or a close has timed out since it was issued.
+    was_overdue: bool,
 }
 
 #[derive(Debug)]
@@ -43,7 +47,7 @@ enum Holder {
 }
 
 /// Failures that must be added to a lane's.
-pub(super) type Unheard = Option<(LaneId, u64, PublishError)>;
+pub(super) type Unheard = Option<(LaneId, Failure)>;
 
 impl Tickets {
     #[inline]
@@ -57,6 +61,7 @@ impl Tickets {
             failed: Vec::new(),
             counted: 0,
             holder,
+            was_overdue: false,
         })
     }
 
@@ -94,55 +99,66 @@ impl Tickets {
         key: usize,
         index: usize,
         outcome: Result<(), PublishError>,
+        wakers: &mut Vec<Waker>,
     ) -> Unheard {
         let ticket = &mut self.slab[key];
         ticket.pending -= 1;
         ticket.mark_resolved(index);
         if let Holder::Present(waker) = &mut ticket.holder {
-            if ticket.pending == 0
-                && let Some(waker) = waker.take()
-            {
-                waker.wake();
-            }
+            wakers.extend(waker.take_if(|_| ticket.pending == 0));
             if let Err(cause) = outcome {
                 self.fail(key, index, cause);
             }
             return None;
         }
         let (lane, unheard) = (ticket.lane, matches!(ticket.holder, Holder::Gone));
+        let is_news = !ticket.was_overdue;
         if ticket.pending == 0 {
             self.slab.remove(key);
         }
-        outcome.err().filter(|_| unheard).map(|cause| (lane, 1, cause))
+        outcome.err().filter(|_| unheard).map(|cause| (lane, Failure { count: 1, cause, is_news }))
     }
 
     /// The outcome, if it is known in full. Otherwise the waker is woken when it is.
     #[inline]
-    pub(super) fn poll(&mut self, key: usize, waker: &Waker) -> Option<Failed> {
+    pub(super) fn poll(
+        &mut self,
+        key: usize,
+        waker: &Waker,
+        wakers: &mut Vec<Waker>,
+    ) -> Option<Failed> {
         let ticket = &mut self.slab[key];
         if ticket.pending == 0 {
-            return Some(self.leave(key, Holder::Told));
+            return Some(self.leave(key, Holder::Told, wakers));
         }
-        match &mut ticket.holder {
-            Holder::Present(Some(stored)) => stored.clone_from(waker),
-            holder => *holder = Holder::Present(Some(waker.clone())),
+        if let Holder::Present(stored) = &mut ticket.holder {
+            register(stored, waker, wakers);
         }
         None
     }
 
     /// The failures so far, and the pending messages with this `cause`. Later news is ignored.
-    pub(super) fn give_up(&mut self, key: usize, cause: &PublishError) -> Failed {
+    pub(super) fn give_up(
+        &mut self,
+        key: usize,
+        cause: &PublishError,
+        wakers: &mut Vec<Waker>,
+    ) -> Failed {
         let Ticket { pending, resolved, failed, .. } = &mut self.slab[key];
         let unresolved = (0..).filter(|&index| resolved.get(index) != Some(&true));
         failed.extend(unresolved.take(*pending).map(|index| (index, cause.clone())));
-        self.leave(key, Holder::Told)
+        self.leave(key, Holder::Told, wakers)
     }
 
     #[inline]
-    pub(super) fn abandon(&mut self, key: usize) -> Unheard {
+    pub(super) fn abandon(&mut self, key: usize, wakers: &mut Vec<Waker>) -> Unheard {
         let unheard = self.slab[key].take_uncounted();
-        self.leave(key, Holder::Gone);
+        self.leave(key, Holder::Gone, wakers);
         unheard
+    }
+
+    pub(super) fn note_overdue(&mut self, lane: LaneId) {
+        self.slab.iter_mut().for_each(|(_, ticket)| ticket.was_overdue |= ticket.lane == lane);
     }
 
     /// Takes the failures that nobody has awaited yet, of the lanes that are `wanted`.
@@ -153,9 +169,11 @@ impl Tickets {
     }
 
     #[inline]
-    fn leave(&mut self, key: usize, holder: Holder) -> Failed {
+    fn leave(&mut self, key: usize, holder: Holder, wakers: &mut Vec<Waker>) -> Failed {
         let ticket = &mut self.slab[key];
-        ticket.holder = holder;
+        if let Holder::Present(waker) = std::mem::replace(&mut ticket.holder, holder) {
+            wakers.extend(waker);
+        }
         let failed = std::mem::take(&mut ticket.failed);
         if ticket.pending == 0 {
             self.slab.remove(key);
@@ -178,6 +196,13 @@ impl Ticket {
     #[inline]
     fn take_uncounted(&mut self) -> Unheard {
         let uncounted = &self.failed[std::mem::replace(&mut self.counted, self.failed.len())..];
-        uncounted.first().map(|(_, cause)| (self.lane, uncounted.len() as u64, cause.clone()))
+        let (count, is_news) = (uncounted.len() as u64, !self.was_overdue);
+        main_cause(uncounted).map(|cause| (self.lane, Failure { count, cause, is_news }))
     }
+}
+
+/// The failure that is the likeliest to explain the others.
+#[inline]
+pub(in crate::client) fn main_cause(failed: &[(usize, PublishError)]) -> Option<PublishError> {
+    failed.iter().map(|(_, cause)| cause).min_by_key(|cause| cause.is_bystander()).cloned()
 }

@@ -99,6 +99,7 @@ impl State {
         let lane = self.lane(id);
         if let Link::Opening(_) | Link::Up(_) = lane.link {
             (lane.link, lane.due) = (Link::Failing(channel, cause.clone()), None);
+            self.troubled.insert(id);
         }
         self.machine.give_up_on(channel, cause);
     }

@@ -192,6 +192,7 @@ fn verdicts_and_returns_in_any_order_resolve_each_publish_once_and_truly() {
             }
         }
 
+        script.advance(SECOND);
         let mut resolved = Vec::new();
         for event in script.events() {
             let Event::Resolved(Token { index, .. }, outcome) = event else { continue };

@@ -23,8 +23,8 @@ fn broker_bytes() -> [Vec<u8>; 3] {
         wire(1, ack_up_to(2)),
         message(2, basic::GetOk { delivery_tag: 2, ..Default::default() }.into(), "got"),
         wire(0, connection::Blocked { reason: text("alarm") }),
-        wire(1, basic::Nack { delivery_tag: 3, multiple: true, requeue: false }),
         wire(2, close_channel(406)),
+        wire(1, basic::Nack { delivery_tag: 3, multiple: true, requeue: false }),
     ];
     [handshake.concat(), opening.concat(), work.concat()]
 }
@@ -54,6 +54,7 @@ fn play(length: usize, mut piece: impl FnMut() -> usize) -> [Vec<String>; 3] {
         let Some(after) = left.checked_sub(bytes.len()) else { break };
         left = after;
     }
+    script.advance(SECOND);
     let before = script.reported();
     script.machine.handle_disconnect(Error::link(io::Error::other("cut")));
     [before, script.reported(), script.written()]
@@ -73,8 +74,8 @@ fn the_input_may_be_split_anywhere() {
             "publish 2: returned",
             "call 2: got",
             "blocked: alarm",
-            "publish 3: nacked",
             "channel 2: 406",
+            "publish 3: nacked",
         ]
     );
     for size in 1..100 {

@@ -315,8 +315,8 @@ fn describe_event(event: &Event) -> Option<String> {
             }
             Err(other) => panic!("the machine never reports {other:?}"),
         },
-        Event::Returned(id, reply) => {
-            format!("channel {}: returned {}", { id.number }, reply.code())
+        Event::Returned(id, returned) => {
+            format!("channel {}: returned {}", { id.number }, returned.code().unwrap())
         }
         Event::Blocked(reason) => format!("blocked: {reason}"),
         Event::Unblocked => "unblocked".to_owned(),

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Buf, Bytes, BytesMut};
 use leveret_codec::{
-    Assembler, Frame, FrameDecoder, Message, Method, ReplyCode, ShortStr, WriteQueue, basic,
-    channel, confirm, connection, exchange, queue, tx,
+    AnyMethod, Assembler, Frame, FrameDecoder, Message, Method, ReplyCode, Route, ShortStr,
+    WriteQueue, basic, channel, confirm, connection, exchange, queue, tx,
 };
 use leveret_conn::{Connection, ConnectionBuilder};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -29,6 +29,13 @@ impl Script {
             async { sent.map(|()| client) }
         });
         (Self(receiver), builder)
+    }
+
+    /// A client with heartbeats off, its first peer, and the script for its later ones.
+    pub(crate) async fn connected() -> (Self, Connection, Peer) {
+        let (mut script, builder) = Self::new();
+        let (connection, peer) = script.connect(builder.heartbeat(Duration::ZERO)).await;
+        (script, connection, peer)
     }
 
     pub(crate) async fn connect(&mut self, builder: ConnectionBuilder) -> (Connection, Peer) {
@@ -164,7 +171,12 @@ impl Peer {
     }
 
     pub(crate) async fn close_channel(&mut self, channel: u16, reply_code: ReplyCode) {
-        self.send(channel, channel::Close { reply_code, ..Default::default() }).await;
+        self.refuse(channel, reply_code, "").await;
+    }
+
+    pub(crate) async fn refuse(&mut self, channel: u16, reply_code: ReplyCode, text: &str) {
+        let reply_text = ShortStr::truncated(text);
+        self.send(channel, channel::Close { reply_code, reply_text, ..Default::default() }).await;
     }
 
     pub(crate) async fn cancel(&mut self, channel: u16) {
@@ -174,12 +186,26 @@ impl Peer {
     pub(crate) async fn deliver(&mut self, channel: u16, delivery_tag: u64, message: &Message) {
         let deliver =
             basic::Deliver { consumer_tag: Self::TAG, delivery_tag, ..Default::default() };
-        let mut output = WriteQueue::new();
-        output.push_message(channel, &deliver, message, FRAME_MAX).unwrap();
-        self.write(output).await;
+        self.write(Self::frames(channel, &deliver, message)).await;
     }
 
-    pub(crate) async fn write(&mut self, mut bytes: impl bytes::Buf) {
+    pub(crate) fn returned(channel: u16, route: &Route, message: &Message) -> Bytes {
+        let returned = basic::Return {
+            reply_code: ReplyCode::NO_ROUTE,
+            exchange: route.exchange(),
+            routing_key: route.routing_key(),
+            ..Default::default()
+        };
+        Self::frames(channel, &returned, message)
+    }
+
+    pub(crate) fn frames(channel: u16, method: &impl AnyMethod, message: &Message) -> Bytes {
+        let mut output = WriteQueue::new();
+        output.push_message(channel, method, message, FRAME_MAX).unwrap();
+        output.copy_to_bytes(output.len())
+    }
+
+    pub(crate) async fn write(&mut self, mut bytes: impl Buf) {
         self.stream.write_all_buf(&mut bytes).await.unwrap();
     }
 }

@@ -7,7 +7,7 @@ use leveret_conn::{Connection, Error, Event, Events, Recovery, Status};
 use tokio::time::sleep;
 
 use crate::client::plan::{self, Plan};
-use crate::client::watch::{INSTANT, TIMEOUTS_PER_WAIT, finish, must};
+use crate::client::watch::{INSTANT, finish, longest_wait, must};
 use crate::client::workload::Workload;
 use crate::client::world::{self, plan};
 use crate::client::{faults, network};
@@ -87,7 +87,7 @@ async fn listen(mut events: Events) {
 async fn close_if_planned(connection: &Connection) {
     if plan().closes_early {
         sleep(up_to(plan().longest_pause * 10 + plan().longest_delay * 10)).await;
-        let _ = close(connection, plan().timeout * TIMEOUTS_PER_WAIT).await;
+        let _ = close(connection, longest_wait()).await;
         milestone("closed under faults");
     }
 }

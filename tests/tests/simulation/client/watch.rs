@@ -19,8 +19,12 @@ pub(crate) const INSTANT: Duration = Duration::from_millis(10);
 /// A future that has not been woken for this long must have a reason to wait, and must not be ready.
 const PROBE: Duration = Duration::from_millis(700);
 
-/// Progress puts a deadline off, but no workload has more than this many timeouts' worth of it.
-pub(crate) const TIMEOUTS_PER_WAIT: u32 = 6;
+/// Progress puts a deadline off: a few round trips, and the time that the client allows for all the
+/// messages that may be in transit.
+pub(crate) fn longest_wait() -> Duration {
+    let in_transit = 10 * (plan().window + usize::from(plan().prefetch)) * plan().longest_body;
+    plan().timeout * 6 + Duration::from_secs(in_transit as u64 / 16_000)
+}
 
 /// Awaits something that the client gives a deadline, unless it is dropped first.
 pub(crate) async fn attempt<T>(what: &str, work: impl Future<Output = T>) -> Option<T> {
@@ -34,7 +38,7 @@ pub(crate) async fn attempt_steps<T>(
     work: impl Future<Output = T>,
 ) -> Option<T> {
     if !(plan().drops_futures && world::is_stormy() && one_in(6)) {
-        let limit = plan().timeout * TIMEOUTS_PER_WAIT * steps as u32;
+        let limit = longest_wait() * steps as u32;
         return Some(finish(what, limit, work).await);
     }
     // Dropped when it has just been woken, it holds an outcome that it has not seen.

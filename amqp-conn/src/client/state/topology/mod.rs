@@ -2,14 +2,18 @@
 //!
 //! A queue that the broker names is known here by the first name that it had.
 
+mod expiry;
 mod replay;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use bytes::Bytes;
-use leveret_codec::{FieldTable, Method, ShortStr};
+use leveret_codec::{FieldTable, Method, ShortStr, basic, queue};
 
+use self::expiry::Expiries;
 use self::replay::Replay;
+use crate::dialect::DEFAULT_DELIVERY_LIMIT;
 
 #[derive(Debug, Default)]
 pub(super) struct Topology {
@@ -21,6 +25,8 @@ pub(super) struct Topology {
     /// How many of this connection's consumers each queue has.
     consumers: BTreeMap<ShortStr, usize>,
     streams: BTreeSet<ShortStr>,
+    delivery_limits: BTreeMap<ShortStr, i64>,
+    expiries: Expiries,
     replay: Replay,
 }
 
@@ -67,13 +73,39 @@ impl Topology {
         self.declared.insert(key, method);
     }
 
-    /// Takes note of a call that has succeeded, if it declares a stream.
-    pub(super) fn record_stream(&mut self, method: &Method) {
-        if let Method::QueueDeclare(declare) = method
-            && declare.arguments.get("x-queue-type") == Some("stream".into())
-        {
-            self.streams.insert(declare.queue.clone());
+    /// Takes note of a call that has succeeded, if it declares a queue with settings that matter.
+    pub(super) fn record_settings(&mut self, method: &Method, reply: &Method, now: Instant) {
+        let (
+            Method::QueueDeclare(declare @ queue::Declare { passive: false, .. }),
+            Method::QueueDeclareOk(declared),
+        ) = (method, reply)
+        else {
+            return;
+        };
+        let name = self.original_name(&declared.queue.detached());
+        self.expiries.add(&name, declare, now);
+        self.forget_expired(now);
+        if declare.arguments.get("x-queue-type") == Some("stream".into()) {
+            self.streams.insert(name.clone());
         }
+        if let Some(limit) = declare.arguments.get("x-delivery-limit").and_then(|n| n.as_i64()) {
+            self.delivery_limits.insert(name, limit);
+        }
+    }
+
+    /// Takes note of a call that has succeeded, if it puts off a queue's expiry.
+    pub(super) fn record_use(&mut self, method: &Method, now: Instant) {
+        if let Method::QueueDeclare(queue::Declare { queue, .. })
+        | Method::BasicGet(basic::Get { queue, .. }) = method
+        {
+            self.expiries.renew(&self.original_name(queue), now);
+        }
+    }
+
+    /// The delivery limit that a quorum queue is likely to have. A policy can set another.
+    pub(super) fn delivery_limit(&self, queue: &ShortStr) -> Option<u64> {
+        let declared = self.delivery_limits.get(queue);
+        declared.map_or(Some(DEFAULT_DELIVERY_LIMIT), |&limit| limit.try_into().ok())
     }
 
     pub(super) fn is_stream(&self, queue: &ShortStr) -> bool {
@@ -81,11 +113,7 @@ impl Topology {
     }
 
     pub(super) fn forget_queue(&mut self, name: &ShortStr) {
-        self.streams.remove(name);
-        if let Some(current) = self.current_names.remove(name) {
-            self.original_names.remove(&current);
-        }
-        self.forget(Key::Entity(Entity::Queue(name.clone())));
+        self.forget(Key::Entity(Entity::Queue(name.clone())), true);
     }
 
     pub(super) fn add_consumer(&mut self, queue: &ShortStr) {
@@ -93,13 +121,14 @@ impl Topology {
     }
 
     /// An auto-delete queue goes with its last consumer, and must not be brought back.
-    pub(super) fn remove_consumer(&mut self, queue: &ShortStr, has_consumed: bool) {
+    pub(super) fn remove_consumer(&mut self, queue: &ShortStr, has_consumed: bool, now: Instant) {
         let Some(count) = self.consumers.get_mut(queue) else { return };
         *count -= 1;
         if *count > 0 {
             return;
         }
         self.consumers.remove(queue);
+        self.expiries.renew(queue, now);
         if has_consumed && self.is_auto_delete(&Entity::Queue(queue.clone())) {
             self.forget_queue(queue);
         }
@@ -135,42 +164,45 @@ impl Topology {
 
     /// Takes note of a call, if it deletes an exchange or removes a binding.
     pub(super) fn record_removal(&mut self, method: &Method) {
-        match self.with_original_name(method) {
-            Method::ExchangeDelete(delete) => {
-                self.forget(Key::Entity(Entity::Exchange(delete.exchange)))
-            }
+        self.removed_by(method).into_iter().for_each(|key| self.forget(key, true));
+    }
+
+    /// Forgets what a method would remove, though the broker keeps it.
+    pub(super) fn forget_declaration(&mut self, removal: &Method) {
+        self.removed_by(removal).into_iter().for_each(|key| self.forget(key, false));
+    }
+
+    fn removed_by(&self, method: &Method) -> Option<Key> {
+        Some(match self.with_original_name(method) {
+            Method::QueueDelete(delete) => Key::Entity(Entity::Queue(delete.queue)),
+            Method::ExchangeDelete(delete) => Key::Entity(Entity::Exchange(delete.exchange)),
             Method::QueueUnbind(unbind) => {
                 let destination = Entity::Queue(unbind.queue);
-                self.forget(binding(
-                    destination,
-                    &unbind.exchange,
-                    &unbind.routing_key,
-                    &unbind.arguments,
-                ));
+                binding(destination, &unbind.exchange, &unbind.routing_key, &unbind.arguments)
             }
             Method::ExchangeUnbind(unbind) => {
                 let destination = Entity::Exchange(unbind.destination);
-                self.forget(binding(
-                    destination,
-                    &unbind.source,
-                    &unbind.routing_key,
-                    &unbind.arguments,
-                ));
+                binding(destination, &unbind.source, &unbind.routing_key, &unbind.arguments)
             }
-            _ => {}
-        }
+            _ => return None,
+        })
     }
 
-    /// Forgets something, and all that the broker deletes along with it.
-    fn forget(&mut self, key: Key) {
+    /// Forgets something with its bindings. If it `is_deleted`, so is an auto-delete exchange that
+    /// has lost its last binding.
+    fn forget(&mut self, key: Key, is_deleted: bool) {
         let mut gone = vec![key];
         while let Some(key) = gone.pop() {
             self.declared.remove(&key);
+            self.replay.forget(&key);
             match &key {
                 Key::Entity(entity) => {
                     gone.extend(self.bindings_to(entity).cloned());
-                    if let Entity::Exchange(name) = entity {
-                        gone.extend(self.bindings_by_source.remove(name).into_iter().flatten());
+                    match entity {
+                        Entity::Exchange(name) => {
+                            gone.extend(self.bindings_by_source.remove(name).into_iter().flatten());
+                        }
+                        Entity::Queue(name) => self.forget_settings(name),
                     }
                 }
                 Key::Binding { source, .. } => {
@@ -178,10 +210,20 @@ impl Topology {
                     if others.remove(&key) && others.is_empty() {
                         self.bindings_by_source.remove(source);
                         let source = Entity::Exchange(source.clone());
-                        gone.extend(self.is_auto_delete(&source).then_some(Key::Entity(source)));
+                        let goes_too = is_deleted && self.is_auto_delete(&source);
+                        gone.extend(goes_too.then_some(Key::Entity(source)));
                     }
                 }
             }
+        }
+    }
+
+    fn forget_settings(&mut self, queue: &ShortStr) {
+        self.streams.remove(queue);
+        self.delivery_limits.remove(queue);
+        self.expiries.remove(queue);
+        if let Some(current) = self.current_names.remove(queue) {
+            self.original_names.remove(&current);
         }
     }
 
@@ -194,12 +236,31 @@ impl Topology {
     }
 
     fn bindings_to<'a>(&'a self, entity: &'a Entity) -> impl Iterator<Item = &'a Key> {
+        let keys = self.declared.range(Key::first_binding_to(entity)..).map(|(key, _)| key);
+        keys.take_while(move |key| key.target() == entity)
+    }
+}
+
+impl Key {
+    fn first_binding_to(entity: &Entity) -> Self {
         let empty = ShortStr::default();
-        let first = binding(entity.clone(), &empty, &empty, &FieldTable::default());
-        let keys = self.declared.range(first..).map(|(key, _)| key);
-        keys.take_while(
-            move |key| matches!(key, Key::Binding { destination, .. } if destination == entity),
-        )
+        binding(entity.clone(), &empty, &empty, &FieldTable::default())
+    }
+
+    /// What it declares, or brings messages to.
+    fn target(&self) -> &Entity {
+        let (Self::Entity(entity) | Self::Binding { destination: entity, .. }) = self;
+        entity
+    }
+
+    /// What must exist for it to be declared.
+    fn ends(&self) -> Vec<Entity> {
+        match self {
+            Self::Entity(_) => Vec::new(),
+            Self::Binding { destination, source, .. } => {
+                vec![destination.clone(), Entity::Exchange(source.clone())]
+            }
+        }
     }
 }
 

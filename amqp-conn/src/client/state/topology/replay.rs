@@ -8,13 +8,30 @@ use super::{Entity, Key, Topology};
 
 #[derive(Debug, Default)]
 pub(super) struct Replay {
+    /// The steps that must be tried before any channel is reopened.
     due: BTreeSet<Key>,
+    /// The steps that have failed, or need one that has. Each stays until it succeeds.
+    failed: BTreeSet<Key>,
+    /// The steps of another attempt at those, which hold up no channel.
+    retrying: BTreeSet<Key>,
     /// The step that awaits its reply.
     step: Option<Key>,
     /// The steps that are done, and would do no harm if done again.
     done: BTreeSet<Key>,
     /// The queues that were left out.
     postponed: BTreeSet<ShortStr>,
+}
+
+impl Replay {
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.failed.remove(key);
+        self.done.remove(key);
+    }
+
+    fn unqueue(&mut self, key: &Key) {
+        self.due.remove(key);
+        self.retrying.remove(key);
+    }
 }
 
 impl Topology {
@@ -61,25 +78,90 @@ impl Topology {
         self.replay.due.extend(steps);
     }
 
-    pub(in crate::client::state) fn rewind_replay(&mut self) {
-        self.replay.due.append(&mut self.replay.done);
-    }
-
+    /// Whether channels must wait for the replay.
     pub(in crate::client::state) fn is_replaying(&self) -> bool {
         !self.replay.due.is_empty()
     }
 
+    pub(in crate::client::state) fn has_steps(&self) -> bool {
+        self.is_replaying() || !self.replay.retrying.is_empty()
+    }
+
+    pub(in crate::client::state) fn has_failed_steps(&self) -> bool {
+        !self.replay.failed.is_empty()
+    }
+
+    /// Whether the declaration of this queue, or of one of its bindings, has failed.
+    pub(in crate::client::state) fn is_failing(&self, queue: &ShortStr) -> bool {
+        let (failed, queue) = (&self.replay.failed, Entity::Queue(queue.clone()));
+        let binding = failed.range(Key::first_binding_to(&queue)..).next();
+        binding.is_some_and(|key| *key.target() == queue) || failed.contains(&Key::Entity(queue))
+    }
+
     /// The next method of the replay, which stays in it until it is finished.
     pub(in crate::client::state) fn next_step(&mut self) -> Option<Method> {
-        while let Some(key) = self.replay.due.first() {
-            if let Some(method) = self.declared.get(key) {
-                self.replay.step = Some(key.clone());
-                return Some(self.with_current_name(method));
+        while let Some(key) = self.replay.due.first().or(self.replay.retrying.first()).cloned() {
+            if let Some(method) = self.declared.get(&key) {
+                if !key.ends().into_iter().any(|end| self.replay.failed.contains(&Key::Entity(end)))
+                {
+                    self.replay.step = Some(key);
+                    return Some(self.with_current_name(method));
+                }
+                self.replay.failed.insert(key.clone());
             }
-            self.replay.due.pop_first();
+            self.replay.unqueue(&key);
         }
-        self.replay.done.clear();
+        if !self.has_failed_steps() {
+            self.replay.done.clear();
+        }
         None
+    }
+
+    /// Leaves the step that awaits its reply for a later attempt.
+    pub(in crate::client::state) fn fail_step(&mut self) {
+        let Some(step) = self.replay.step.take() else { return };
+        self.replay.unqueue(&step);
+        self.replay.failed.extend(self.declared.contains_key(&step).then_some(step));
+    }
+
+    /// Starts another attempt at the failed steps. A binding may have failed because one of its ends
+    /// has gone since it was declared, so those are declared again, with their other bindings.
+    pub(in crate::client::state) fn retry_failed(&mut self) {
+        let Replay { failed, retrying, done, .. } = &mut self.replay;
+        let ends: BTreeSet<_> = failed.iter().flat_map(Key::ends).collect();
+        let is_touched = |key: &Key| {
+            ends.contains(key.target()) || key.ends().iter().any(|end| ends.contains(end))
+        };
+        retrying.extend(done.extract_if(.., is_touched).chain(failed.iter().cloned()));
+    }
+
+    /// Forgets the step that awaits its reply, and gives the queues that depend on it.
+    pub(in crate::client::state) fn abandon_step(&mut self) -> BTreeSet<ShortStr> {
+        let step = self.replay.step.take();
+        self.abandon(step)
+    }
+
+    /// Forgets the failed steps, and gives the queues that depend on them.
+    pub(in crate::client::state) fn abandon_failed(&mut self) -> BTreeSet<ShortStr> {
+        let failed = std::mem::take(&mut self.replay.failed);
+        self.abandon(failed)
+    }
+
+    fn abandon(&mut self, steps: impl IntoIterator<Item = Key>) -> BTreeSet<ShortStr> {
+        let mut queues = BTreeSet::new();
+        for step in steps {
+            let bindings = match &step {
+                Key::Entity(Entity::Exchange(name)) => self.bindings_by_source.get(name),
+                _ => None,
+            };
+            for key in bindings.into_iter().flatten().chain([&step]) {
+                if let Entity::Queue(queue) = key.target() {
+                    queues.insert(queue.clone());
+                }
+            }
+            self.forget(step, false);
+        }
+        queues
     }
 
     /// Moves on, given the name in the reply. If a queue is renamed, gives its first and new names.
@@ -88,7 +170,8 @@ impl Topology {
         name: Option<ShortStr>,
     ) -> Option<(ShortStr, ShortStr)> {
         let step = self.replay.step.take()?;
-        self.replay.due.remove(&step);
+        self.replay.unqueue(&step);
+        self.replay.failed.remove(&step);
         let (original, current) = match (step, name) {
             (Key::Entity(Entity::Queue(original)), Some(name)) if name != original => {
                 (original, name)
