@@ -68,13 +68,14 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         let embedded = embedded.context("cannot start the embedded broker")?;
         (Connection::builder(embedded.url()), "the embedded broker".to_owned(), Some(embedded))
     };
-    let [out, back] = args.metrics.meters([SENT, RECEIVED])?;
     let queue = format!("leveret.roundtrip.{:016x}", fastrand::u64(..));
     let mut stop = signals::stop_then_exit()?;
     let admin = tokio::select! {
         admin = broker.clone().connect() => admin?,
         () = &mut stop => bail!("stopped before the broker was reached"),
     };
+    // Only now, since no meter shows the wait above, and /health would call it healthy.
+    let [out, back] = args.metrics.meters([SENT, RECEIVED])?;
     admin.declare_queue(Queue::classic(&queue).expires(QUEUE_EXPIRY)).await?;
     if args.broker.is_given() {
         stderr::print(format_args!("Going through queue {queue}"));

@@ -125,6 +125,21 @@ fn health_is_503_with_the_cause_while_the_broker_is_down_or_blocks() {
 }
 
 #[test]
+fn health_is_503_until_the_first_connection() {
+    let scene = Scene::embedded();
+    let proxy = Proxy::start(&scene.url);
+    proxy.refuse_for(Duration::from_secs(3600));
+    let flags = format!("-u {} --wait --metrics-listen 127.0.0.1:0", proxy.url());
+    let mut running = scene.start(&format!("publish -q q --declare {flags}"));
+    let metrics = Metrics::of(&running);
+    running.wait_for("trying again");
+    let (status, cause) = metrics.health();
+    assert!(status == 503 && cause.contains("not yet connected"), "{status} {cause}");
+    proxy.stop_refusing();
+    running.runs_until("it has connected", || metrics.health().0 == 200);
+}
+
+#[test]
 fn a_taken_metrics_port_fails_before_the_work() {
     let (scene, taken) = (Scene::embedded(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = taken.local_addr().unwrap();
