@@ -5,40 +5,22 @@ mod retry;
 mod sink;
 mod source;
 
-use leveret_conn::{
-    Connection, ConnectionBuilder, Error, Event, Queue, QueueInfo, ReplyCode, Status,
-};
+use leveret_conn::{Connection, ConnectionBuilder, Error, Queue, QueueInfo, ReplyCode, Status};
 
 pub use self::peek::{Peek, PeekReader};
 pub(crate) use self::retry::persist;
 pub use self::sink::{Fate, RabbitSink};
 pub(crate) use self::source::Gate;
 pub use self::source::{AckMode, Enumerator, RabbitReader, RabbitSource, Split};
-use crate::{Condition, Count, Meter};
+use crate::Meter;
+use crate::meter::ConnectionWatcher;
 
-/// Connects, and shows the connection's health on the meter for as long as it lasts.
-async fn connect(builder: ConnectionBuilder, meter: &Meter) -> Result<Connection, Error> {
-    let connection = builder.connect().await?;
-    let (mut events, meter) = (connection.events(), meter.clone());
-    tokio::spawn(async move {
-        let indicator = meter.indicator();
-        while let Some(event) = events.recv().await {
-            if let Event::Recovered { .. } = event {
-                meter.add(Count::Reconnects, 1);
-            }
-            indicator.show(match event {
-                Event::Blocked { reason, .. } => Condition::Blocked(reason.to_string()),
-                Event::Lost { cause, .. }
-                | Event::ChannelLost { cause, .. }
-                | Event::Retrying { cause, .. } => Condition::Retrying(cause.to_string()),
-                Event::Unblocked | Event::Recovered { .. } | Event::ChannelRecovered { .. } => {
-                    Condition::Flowing
-                }
-                _ => continue,
-            });
-        }
-    });
-    Ok(connection)
+/// Connects, and shows on the meter that the job waits for its broker until then.
+pub(crate) async fn first_connection(
+    builder: ConnectionBuilder,
+    meter: &Meter,
+) -> Result<Connection, Error> {
+    Ok(ConnectionWatcher::connect(builder, meter).await?.0)
 }
 
 /// Checks that a queue exists, and creates it if not, given a declaration. Asking first leaves an

@@ -179,7 +179,9 @@ impl ExchangeFederation {
     /// Checks the upstream before a buffer is made there.
     async fn check_upstream(&self, upstream: ConnectionBuilder) -> Result<Hop> {
         let name = self.source_name();
-        let ends = Ends::connect(upstream, self.downstream.clone(), name == self.exchange).await?;
+        let ends =
+            Ends::connect(upstream, self.downstream.clone(), name == self.exchange, &self.meter)
+                .await?;
         Buffer::check_exchange(&ends.upstream, name, &self.binding_keys, "binding_key").await?;
         ends.close().await;
         Ok(ends.hop)

@@ -15,8 +15,8 @@ pub use self::exchange::ExchangeFederation;
 pub use self::queue::QueueFederation;
 use super::site::Site;
 use super::trail;
-use crate::rabbit::has_ended;
-use crate::{Ending, Error, Record, Result};
+use crate::rabbit::{first_connection, has_ended};
+use crate::{Ending, Error, Meter, Record, Result};
 
 const TRAIL: &str = "x-received-from";
 
@@ -44,8 +44,10 @@ impl Ends {
         upstream: ConnectionBuilder,
         downstream: ConnectionBuilder,
         is_same_name: bool,
+        meter: &Meter,
     ) -> Result<Self> {
-        let (upstream, downstream) = (upstream.connect().await?, downstream.connect().await?);
+        let upstream = first_connection(upstream, meter).await?;
+        let downstream = first_connection(downstream, meter).await?;
         let url = upstream.peer().url().to_owned();
         let (from, to) = Site::pair(&upstream.peer(), &downstream.peer());
         if from == to && is_same_name {

@@ -92,12 +92,17 @@ impl QueueFederation {
 
     async fn link(self, upstream: ConnectionBuilder, stop: Stop) -> Result<()> {
         let name = self.upstream_queue.clone().unwrap_or_else(|| self.queue.clone());
-        let scout = async {
-            let ends = Ends::connect(upstream.clone(), self.downstream.clone(), name == self.queue)
-                .await?;
+        let check = async {
+            let ends = Ends::connect(
+                upstream.clone(),
+                self.downstream.clone(),
+                name == self.queue,
+                &self.meter,
+            )
+            .await?;
             Demand::open(ends, &name, &self.queue, &self.meter).await
         };
-        let Some(demand) = stop.or(scout).await?.map(Arc::new) else { return Ok(()) };
+        let Some(demand) = stop.or(check).await?.map(Arc::new) else { return Ok(()) };
         let hop = demand.ends.hop.clone();
 
         let gate = demand.gate(is_returning(hop.clone()));

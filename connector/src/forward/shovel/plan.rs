@@ -8,7 +8,7 @@ use leveret_conn::{Connection, FieldTable, Peer, QueueType};
 use super::{DeleteAfter, Intake, Outlet, Shovel};
 use crate::forward::site::Site;
 use crate::forward::{Buffer, forwarding_sink, own_queue_name, trail};
-use crate::rabbit::is_missing;
+use crate::rabbit::{first_connection, is_missing};
 use crate::{Batch, Error, OnError, Pipeline, RabbitSink, RabbitSource, Result};
 
 const TRAIL: &str = "x-shovelled";
@@ -17,7 +17,8 @@ const TIMESTAMP: &str = "x-shovelled-timestamp";
 impl Shovel {
     /// Looks at both brokers, and builds the job.
     pub(super) async fn plan(self) -> Result<Pipeline<RabbitSource, RabbitSink>> {
-        let (src, dest) = (self.src.clone().connect().await?, self.dest.clone().connect().await?);
+        let src = first_connection(self.src.clone(), &self.meter).await?;
+        let dest = first_connection(self.dest.clone(), &self.meter).await?;
         let (from, to) = (src.peer(), dest.peer());
         if from.url() == to.url() && self.delete_after == DeleteAfter::Never && self.feeds_itself()
         {

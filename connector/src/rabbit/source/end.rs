@@ -47,7 +47,8 @@ pub(super) async fn empty_queue(queue: &SplitContext, lost: Option<LostConnectio
         let rest = queue.until_at_rest().await;
         let changes = queue.changes();
         let counts = count(queue).await?;
-        let others = counts.as_ref().map(|counts| counts.consumers().saturating_sub(rest.consumers));
+        let others =
+            counts.as_ref().map(|counts| counts.consumers().saturating_sub(rest.consumers));
         // A count that leaves out this very consumer has not come from the queue.
         let looks_empty = match counts {
             Some(counts) => counts.ready() == 0 && counts.consumers() > 0,

@@ -14,7 +14,7 @@ use super::split::Start;
 use super::subscribe::prepare_queue;
 use super::warnings::{DeliveryLimit, warn_of_lost_acks, watch_consumer_timeout};
 use super::{RabbitSource, Split};
-use crate::rabbit::connect;
+use crate::meter::ConnectionWatcher;
 use crate::record::body_bytes;
 use crate::{
     Batch, Committer, Context, Count, Ending, Error, Meter, Origin, Reader, Record, Result, State,
@@ -33,6 +33,7 @@ pub struct RabbitReader {
     queues: JoinSet<Result<Ending>>,
     /// How the queues that have ended did so.
     outcome: Result<Ending>,
+    _watcher: ConnectionWatcher,
     _timeout_warnings: JoinSet<()>,
     delivery_limit: DeliveryLimit,
 }
@@ -44,7 +45,8 @@ impl RabbitReader {
         context: Context,
     ) -> Result<Self> {
         let meter = context.meter().clone();
-        let connection = connect(source.broker.clone(), &meter).await?;
+        let (connection, watcher) =
+            ConnectionWatcher::connect(source.broker.clone(), &meter).await?;
         let commits = if context.pipeline.is_some() { Meter::default() } else { meter.clone() };
         let ledger = SharedLedger::new(source.ack_mode, commits);
         let pipeline = context.pipeline.filter(|_| !source.peeks);
@@ -63,6 +65,7 @@ impl RabbitReader {
             queues: queues.into_iter().map(|queue| queue.run(stop.subscribe())).collect(),
             stop,
             outcome: Ok(Ending::Finished),
+            _watcher: watcher,
             _timeout_warnings: JoinSet::from_iter([timeout_warnings]),
             delivery_limit: DeliveryLimit::new(source.delivery_limit),
             shared,
