@@ -126,17 +126,27 @@ fn health_is_503_with_the_cause_while_the_broker_is_down_or_blocks() {
 
 #[test]
 fn health_is_503_until_the_first_connection() {
-    let scene = Scene::embedded();
+    let (scene, other) = (Scene::embedded(), Scene::embedded());
+    other.ok("queue declare q");
+    scene.ok("queue declare q");
     let proxy = Proxy::start(&scene.url);
-    proxy.refuse_for(Duration::from_secs(3600));
-    let flags = format!("-u {} --wait --metrics-listen 127.0.0.1:0", proxy.url());
-    let mut running = scene.start(&format!("publish -q q --declare {flags}"));
-    let metrics = Metrics::of(&running);
-    running.wait_for("trying again");
-    let (status, cause) = metrics.health();
-    assert!(status == 503 && cause.contains("not yet connected"), "{status} {cause}");
-    proxy.stop_refusing();
-    running.runs_until("it has connected", || metrics.health().0 == 200);
+    let (down, up) = (proxy.url(), &other.url);
+    for job in [
+        format!("publish -q q -u {down}"),
+        format!("consume -q q -u {down}"),
+        format!("shovel --src-queue q --dest-queue q --src-uri {up} --dest-uri {down}"),
+        format!("federate exchange amq.topic -u {up} --upstream {down}"),
+        format!("federate queue q -u {down} --upstream {up}"),
+    ] {
+        proxy.refuse_for(Duration::from_secs(3600));
+        let mut running = scene.start(&format!("{job} --wait --metrics-listen 127.0.0.1:0"));
+        let metrics = Metrics::of(&running);
+        running.wait_for("trying again");
+        let (status, cause) = metrics.health();
+        assert!(status == 503 && cause.contains("not yet connected"), "{job}: {status} {cause}");
+        proxy.stop_refusing();
+        running.runs_until("it has connected", || metrics.health().0 == 200);
+    }
 }
 
 #[test]
