@@ -155,6 +155,13 @@ fn describe_attempts(
     partial: u64,
     false_return: Option<FalseReturn>,
 ) -> String {
+    let cause = match cause {
+        // Its own text would name the route a second time.
+        PublishError::Returned { reply, .. } => {
+            format!("the broker could route it to no queue ({reply})")
+        }
+        other => other.to_string(),
+    };
     let mut text = match (fate, partial) {
         (Fate::InDoubt, _) => {
             format!("may or may not have been delivered; at the last attempt, {cause}")

@@ -96,3 +96,16 @@ async fn copies_that_a_fanouts_other_queue_may_have_are_named() {
     assert!(error.to_string().contains(&format!("may have {copies} copies")), "{error}");
     assert_eq!((counts(&meter), meter.get(Count::Partial)), ([0, 1, 0], copies));
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_a_batch_that_was_partly_sent_only_that_part_is_in_doubt() {
+    let rig = Rig::new().await;
+    let (mut writer, meter) = writer(rig.sink()).await;
+    rig.block("low on memory");
+    writer.write(vec![record([0; 10_000]); 1000]).await.unwrap();
+    assert_fails(writer.close().await, "low on memory");
+    rig.unblock();
+    let arrived = rig.bodies(OUT).await.len() as u64;
+    assert!((1..1000).contains(&arrived), "{arrived}");
+    assert_eq!(counts(&meter), [0, 0, arrived]);
+}

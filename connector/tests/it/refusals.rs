@@ -1,6 +1,6 @@
 //! A sink goes by the cause of a refusal, and not by its code.
 
-use leveret_codec::{Method, ReplyCode};
+use leveret_codec::{Frame, Method, ReplyCode, basic};
 use leveret_connector::conn::{Binding, Queue};
 use leveret_connector::{Condition, Context, Count, OnError, RabbitSink, Sink, Writer};
 use tokio::time::sleep;
@@ -85,4 +85,24 @@ async fn a_queue_whose_node_is_down_is_waited_for_on_opening() {
     });
     let sink = lenient(&relay).must_exist(true).declare(Queue::new(OUT).max_length(1));
     soon(sink.open(Context::default())).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_that_is_nacked_and_then_returned_is_unroutable() {
+    let relay = Relay::to(&Rig::new().await);
+    let mut delivery_tag = 0;
+    relay.filter(move |direction, frame, link| {
+        match &frame {
+            Frame::Method { channel, method: Method::BasicReturn(_) } => {
+                delivery_tag += 1;
+                let nack = basic::Nack { delivery_tag, ..Default::default() };
+                link.send_method(direction, *channel, nack);
+            }
+            Frame::Method { method: Method::BasicAck(_), .. } => return None,
+            _ => {}
+        }
+        Some(frame)
+    });
+    let meter = deliver(lenient(&relay).queue("nowhere"), records(0..5)).await.unwrap();
+    assert_eq!([Count::Unroutable, Count::Resent].map(|count| meter.get(count)), [5, 0]);
 }

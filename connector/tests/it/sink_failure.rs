@@ -71,3 +71,22 @@ async fn a_task_that_panics_fails_the_flush_and_says_so() {
     let record = Record::new(Message::new(Bytes::from_owner(PanicsOnDrop)));
     assert_fails(deliver(sink, vec![record]).await, "the sink died");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_the_sink_reports_is_not_logged_as_unheard() {
+    for is_dropped in [false, true] {
+        let (rig, logs) = (Rig::new().await, Logs::capture());
+        let (mut writer, _) = writer(rig.sink()).await;
+        rig.block("low on memory");
+        writer.write(records(0..1000)).await.unwrap();
+        sleep(seconds(1)).await;
+        match is_dropped {
+            true => drop(writer),
+            false => assert_fails(writer.close().await, "low on memory"),
+        }
+        sleep(seconds(100)).await;
+        rig.drop_connections();
+        sleep(seconds(1)).await;
+        assert!(!logs.text().contains("without a flush"), "{}", logs.text());
+    }
+}

@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use leveret_conn::{
-    BatchConfirm, Connection, Error, Message, PublishError, Publisher, PublisherBuilder, Route,
-    Status,
+    BatchConfirm, BatchOutcome, Connection, Error, Message, PublishError, Publisher,
+    PublisherBuilder, Route, Status,
 };
 
 use super::RabbitSink;
@@ -30,8 +30,8 @@ pub(super) struct InFlightBatch {
     messages: Vec<(Route, Message)>,
     histories: Vec<History>,
     pub(super) bytes: usize,
-    /// An error means that none was sent.
-    confirm: Result<BatchConfirm, Error>,
+    /// An error means that none was sent, and `None` that the outcome has been taken.
+    confirm: Result<Option<BatchConfirm>, Error>,
     /// How its messages stand on the meter.
     tally: Tally,
 }
@@ -68,7 +68,7 @@ impl BatchPublisher {
             tally.change_to(before, &self.meter);
         }
         let bytes = messages.iter().map(|(_, message)| weight(message)).sum();
-        InFlightBatch { messages, histories, bytes, confirm, tally }
+        InFlightBatch { messages, histories, bytes, confirm: confirm.map(Some), tally }
     }
 
     /// Waits for a batch's outcome, counts it, and gives the failures. Dropped while waiting, it
@@ -78,13 +78,29 @@ impl BatchPublisher {
         batch: &mut InFlightBatch,
         is_only_batch: bool,
     ) -> Vec<Failure> {
-        let causes: Vec<_> = match &mut batch.confirm {
-            Ok(confirm) => confirm.await.failures().map(|(at, why)| (at, why.clone())).collect(),
+        let causes = match &mut batch.confirm {
+            Ok(confirm) => causes(&confirm.as_mut().expect("a batch has one outcome").await),
             Err(why) => (0..batch.messages.len())
                 .map(|at| (at, PublishError::NotSent(why.clone())))
                 .collect(),
         };
-        let was_alone = is_only_batch && batch.len() == 1;
+        batch.confirm = Ok(None);
+        self.count(batch, causes, is_only_batch && batch.len() == 1)
+    }
+
+    /// Counts what is known of a batch, and waits for no more.
+    pub(super) fn give_up(&mut self, batch: &mut InFlightBatch) {
+        if let Some(outcome) = batch.give_up() {
+            self.count(batch, causes(&outcome), false);
+        }
+    }
+
+    fn count(
+        &mut self,
+        batch: &mut InFlightBatch,
+        causes: Vec<(usize, PublishError)>,
+        was_alone: bool,
+    ) -> Vec<Failure> {
         let fail = |(index, cause): (usize, PublishError)| {
             let ((route, message), history) =
                 (batch.messages[index].clone(), batch.histories[index]);
@@ -130,6 +146,21 @@ impl InFlightBatch {
     pub(super) fn len(&self) -> usize {
         self.messages.len()
     }
+
+    fn give_up(&mut self) -> Option<BatchOutcome> {
+        Some(self.confirm.as_mut().ok()?.take()?.give_up(Error::Closed))
+    }
+}
+
+/// Its messages are counted as in doubt, so the client need not warn that nobody heard of them.
+impl Drop for InFlightBatch {
+    fn drop(&mut self) {
+        self.give_up();
+    }
+}
+
+fn causes(outcome: &BatchOutcome) -> Vec<(usize, PublishError)> {
+    outcome.failures().map(|(index, cause)| (index, cause.clone())).collect()
 }
 
 pub(super) fn weight(message: &Message) -> usize {

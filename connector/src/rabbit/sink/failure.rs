@@ -107,7 +107,7 @@ impl Failure {
                 Some(reply) => format!("the broker refused it: {reply}"),
                 None => error.to_string(),
             },
-            None => format!("{} from {}", self.cause, self.outgoing.route),
+            None => self.cause.to_string(),
         };
         reason.extend(self.false_return().map(|why| format!(", but {why}")));
         BadRecord::new(self.outgoing.into_record(), reason)

@@ -75,14 +75,15 @@ impl Resender {
         &mut self,
         publisher: &mut BatchPublisher,
         mut failures: Vec<Failure>,
-        later: Vec<&mut InFlightBatch>,
+        mut later: Vec<&mut InFlightBatch>,
     ) -> Result<()> {
-        for batch in later {
+        for index in 0..later.len() {
             // Otherwise a broker that has stopped would cost each batch a timeout of its own.
             if let Some(late) = failures.iter().find(|it| it.waited() >= Some(self.timeout)) {
+                later.drain(index..).for_each(|batch| publisher.give_up(batch));
                 return Err(late.to_error());
             }
-            failures.extend(publisher.failures(batch, false).await);
+            failures.extend(publisher.failures(later[index], false).await);
         }
         let (countdown, mut unresolved) = (self.countdown(&failures), Unresolved::default());
         self.sort(failures, &mut unresolved)?;
