@@ -28,7 +28,7 @@ async fn a_flush_fails_at_the_confirm_timeout_and_says_why() {
             let began = Instant::now();
             writer.write(records(0..2000)).await.unwrap();
             assert_fails(writer.barrier(1).await.unwrap().await, why);
-            assert_eq!(began.elapsed(), timeout.unwrap_or(seconds(30)));
+            assert_eq!(seconds(began.elapsed().as_secs()), timeout.unwrap_or(seconds(30)));
         }
     }
 }

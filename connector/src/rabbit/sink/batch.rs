@@ -107,7 +107,11 @@ impl BatchPublisher {
             Failure::new(Outgoing { route, message, history }, cause, was_alone, &self.meter)
         };
         let failures: Vec<_> = causes.into_iter().map(fail).collect();
-        if failures.iter().any(|failure| failure.waited().is_some()) {
+        let ends_channel = |failure: &Failure| {
+            failure.waited().is_some()
+                || (failure.closed_channel() && self.connection.recovery().is_none())
+        };
+        if failures.iter().any(ends_channel) {
             self.publisher = None;
         }
         let failed = || failures.iter().map(|failure| &failure.outgoing);

@@ -67,6 +67,11 @@ impl Failure {
         }
     }
 
+    pub(super) fn closed_channel(&self) -> bool {
+        use leveret_conn::Error::{Bystander, ChannelClosed};
+        matches!(self.client_error(), Some(ChannelClosed(_) | Bystander(_)))
+    }
+
     /// Why it may have been delivered although it was returned.
     pub(super) fn false_return(&self) -> Option<FalseReturn> {
         let Outgoing { route, message, .. } = &self.outgoing;
