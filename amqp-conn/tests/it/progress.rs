@@ -117,7 +117,8 @@ async fn every_wait_outlasts_the_deliveries_ahead_of_its_answer() {
         let confirm = publisher.publish(&Route::queue("other").unwrap(), message("behind")).await;
         let (confirmed, found, cancelled) =
             tokio::join!(confirm.unwrap(), connection.inspect_queue(JOBS), consumer.cancel());
-        (confirmed.unwrap(), found.unwrap(), cancelled.unwrap());
+        confirmed.unwrap();
+        found.and(cancelled).unwrap();
         assert_is!(drain(&mut events).await[..], []);
     }
 }
@@ -235,4 +236,12 @@ async fn patience_has_its_own_limit_and_is_followed_by_a_whole_timeout() {
     let (lost, ()) = tokio::join!(send(&publisher, "second"), unblock);
     assert_is!(lost, Err(InDoubt(Error::Timeout { obstacle: None, .. })));
     assert!((7 * TIMEOUT..8 * TIMEOUT).contains(&start.elapsed()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deliveries_count_as_progress_on_a_link_too_slow_to_presume() {
+    let rig = Rig::new();
+    load(&rig, &bodies(20, 30_000)).await;
+    let connection = connect_slowly(&rig, 2000, BUFFERS[1]).await;
+    consumer(&connection).await.cancel().await.unwrap();
 }

@@ -67,18 +67,18 @@ fn a_body_is_dropped_outside_the_lock_whatever_its_fate() {
         let publisher = publisher(&connection).await;
         let publish = async |route, bytes| {
             let owner = Reentrant(connection.clone(), vec![0; bytes], dropped.clone());
-            publisher.publish(&route, Message::new(Bytes::from_owner(owner))).await.unwrap()
+            publisher.publish(&route, Message::new(Bytes::from_owner(owner))).await
         };
-        publish(jobs(), 1).await.await.unwrap();
-        let twins = (publish(nowhere(), 1).await, publish(nowhere(), 1).await);
+        publish(jobs(), 1).await.unwrap().await.unwrap();
+        let twins = (publish(nowhere(), 1).await.unwrap(), publish(nowhere(), 1).await.unwrap());
         assert_is!(tokio::join!(twins.0, twins.1), (Err(_), Err(_)));
         rig.nack_publishes(true);
-        publish(jobs(), 1).await.await.unwrap_err();
+        publish(jobs(), 1).await.unwrap().await.unwrap_err();
 
         // The first is cut off in the writing, and the others before it.
         rig.go_silent(true);
         for bytes in [4 << 20, 10_000, 1] {
-            publish(jobs(), bytes).await;
+            publish(jobs(), bytes).await.unwrap();
             quiesce().await;
         }
         rig.go_silent(false);

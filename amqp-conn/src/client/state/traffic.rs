@@ -11,6 +11,8 @@ use crate::machine::Totals;
 
 /// The slowest link that is allowed for.
 const BYTES_PER_SECOND: u64 = 16_000;
+/// Deliveries that a prefetch bounds cannot stretch a wait far, so they may come more slowly still.
+const PREFETCHED_BYTES_PER_SECOND: u64 = 1000;
 /// The most that the buffers on the way are taken to hold, in each direction.
 const MOST_BYTES_IN_TRANSIT: u64 = 32 << 20;
 /// How many deliveries a broker is taken to have ready for a consumer that has no prefetch.
@@ -57,6 +59,7 @@ struct Reading {
     /// Once both of these totals are passed, what comes was sent after the request was read.
     last_message_ahead: u64,
     last_byte_ahead: u64,
+    is_within_prefetch: bool,
 }
 
 impl Traffic {
@@ -148,6 +151,7 @@ impl Stopwatch {
             // A consumer that starts again after the broker's cancel has a second prefetch.
             last_message_ahead: messages_received + 2 * traffic.prefetch.peak + 1,
             last_byte_ahead: bytes_received + traffic.prefetch.bytes,
+            is_within_prefetch: true,
         });
 
         if !traffic.is_blocked && seconds_for(traffic.written.min(request) - arrived) > 0 {
@@ -157,12 +161,15 @@ impl Stopwatch {
         }
         reading.arrived = arrived;
 
-        let seconds = seconds_for(bytes_received.saturating_sub(reading.received));
+        let rate = match reading.is_within_prefetch {
+            true => PREFETCHED_BYTES_PER_SECOND,
+            false => BYTES_PER_SECOND,
+        };
+        let seconds = bytes_received.saturating_sub(reading.received) / rate;
         self.note_progress(traffic.received_at.min(self.since + Duration::from_secs(seconds)));
-        reading.received += seconds * BYTES_PER_SECOND;
-        if messages_received > reading.last_message_ahead
-            && bytes_received > reading.last_byte_ahead
-        {
+        reading.received += seconds * rate;
+        reading.is_within_prefetch = messages_received <= reading.last_message_ahead;
+        if !reading.is_within_prefetch && bytes_received > reading.last_byte_ahead {
             reading.received = u64::MAX;
         }
         self.reading = Some(reading);
