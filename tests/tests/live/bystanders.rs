@@ -25,10 +25,9 @@ fn a_declaration_that_fails_in_recovery_holds_up_only_its_own_consumer() {
         rig.fill(&healthy, ["unaffected"]).await?;
         assert_eq!(ack_next(&mut bystander, 1).await?, "unaffected");
 
-        rig.connection.delete_queue(&changed).await?;
-        rig.connection.declare_queue(Queue::new(&changed).max_length(10)).await?;
-        rig.fill(&changed, ["repaired"]).await?;
-        assert_eq!(ack_next(&mut dependent, 1).await?, "repaired");
+        connection.forget_queue(&changed)?;
+        rig.fill(&changed, ["resumed"]).await?;
+        assert_eq!(ack_next(&mut dependent, 1).await?, "resumed");
         Ok(())
     });
 }

@@ -37,7 +37,8 @@ fn a_stop_in_mid_flow_on_a_quorum_queue_redelivers_nothing() {
             assert_eq!(job.run_until(async { _ = under_way.await }).await?, Ending::Stopped);
 
             let moved = seen.numbers().len() as u32;
-            assert_eq!(sorted(seen.numbers()), all(0..moved));
+            rig.until_ready(&queue, 4000 - moved).await?;
+            assert_eq!(sorted(seen.numbers()), all(0..moved), "none is lost, but some went back");
             rig.assert_untouched(&queue, 4000 - moved).await?;
         }
         Ok(())
