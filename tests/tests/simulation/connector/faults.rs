@@ -165,6 +165,7 @@ impl Fault {
             Self::CancelConsumers | Self::CancelForAckTimeout | Self::QueueDown => {
                 let queue = if side == Side::Upstream { SOURCE } else { DESTINATION };
                 world::broker(side, |broker, now| broker.cancel_consumers(queue, now));
+                drop_dead_connections(side);
             }
             _ => {}
         }
@@ -215,6 +216,18 @@ pub(super) fn cut(side: Side, damage: Damage, spares_some: bool) {
                 cable.health.cut(damage);
             }
         }
+    });
+}
+
+/// A real broker's cancel requeues what the consumer held. A tap does that only on a link that works.
+fn drop_dead_connections(side: Side) {
+    let dead: Vec<_> = world::with(|world| {
+        let cables =
+            world.cables.iter().filter(|(id, cable)| id.0 == side && cable.health.damage.is_some());
+        cables.map(|(id, _)| id.1).collect()
+    });
+    world::broker(side, |broker, now| {
+        dead.into_iter().for_each(|id| broker.handle_disconnect(id, now))
     });
 }
 
