@@ -45,8 +45,6 @@ pub(crate) fn close() -> Journal {
 pub(crate) fn write(line: fmt::Arguments<'_>) {
     with(|journal| {
         if let (Some(trace), None) = (&mut journal.trace, &journal.violation) {
-            if std::env::var("LIVE").is_ok() {
-                println!("{:>8.3} {line}", journal.start.elapsed().as_secs_f64());
             writeln!(trace, "{:>8.3} {line}", journal.start.elapsed().as_secs_f64()).unwrap();
         }
     });

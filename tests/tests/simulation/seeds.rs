@@ -54,9 +54,6 @@ impl Simulation {
             let Journal { trace, milestones, violation, .. } = journal;
             print!("{}", trace.unwrap_or_default());
             if let Some(violation) = violation {
-                if env::var("SURVEY").is_ok() {
-                    println!("FAIL {seed} {}", violation.replace("\n", " "));
-                    continue;
                 self.fail(seed, &violation);
             }
             seen.extend(milestones);
