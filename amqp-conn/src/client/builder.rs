@@ -142,7 +142,7 @@ impl ConnectionBuilder {
         self
     }
 
-    /// One deadline for TCP, TLS and the handshake with one broker. The default is 10 s.
+    /// One deadline for TCP, TLS and the handshake with one address of a broker. The default is 10 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.dialer.connect_timeout = Some(timeout);
         self

@@ -1,6 +1,6 @@
 use leveret_codec::{FieldValue, ShortStr, basic};
 
-use super::state::{Mode, STREAM_OFFSET, Subscription};
+use super::state::{DeliveryLimit, Mode, STREAM_OFFSET, Subscription};
 use crate::topology::{Arguments, queue_name};
 use crate::{Channel, Consumer, Result, StreamOffset};
 
@@ -17,6 +17,7 @@ pub struct ConsumerBuilder {
     no_ack: bool,
     exclusive: bool,
     resumes: bool,
+    delivery_limit: DeliveryLimit,
     buffer_bytes: usize,
     arguments: Arguments,
 }
@@ -30,6 +31,7 @@ impl ConsumerBuilder {
             no_ack: queue == Consumer::DIRECT_REPLY_TO.as_bytes(),
             exclusive: false,
             resumes: true,
+            delivery_limit: DeliveryLimit::OfQueue,
             buffer_bytes: DEFAULT_BUFFER_BYTES,
             arguments: Arguments::default(),
             channel,
@@ -63,6 +65,12 @@ impl ConsumerBuilder {
     /// for each loss, and then open another.
     pub fn resume(self, resumes: bool) -> Self {
         Self { resumes, ..self }
+    }
+
+    /// The queue's limit on redeliveries, near which a warning is logged, or `None` for no warning.
+    /// The default is the limit that this connection declared, or else RabbitMQ 4's 20.
+    pub fn assumed_delivery_limit(self, limit: impl Into<Option<u32>>) -> Self {
+        Self { delivery_limit: DeliveryLimit::Assumed(limit.into()), ..self }
     }
 
     /// Consumers with a higher priority get the messages while they have room. The default is 0.
@@ -114,6 +122,7 @@ impl ConsumerBuilder {
             byte_cap: self.buffer_bytes,
             owns_channel,
             resumes: self.resumes,
+            delivery_limit: self.delivery_limit,
         };
         let channel = match owns_channel {
             true => self.channel.open_another(Mode::Plain).await?,

@@ -131,6 +131,51 @@ async fn until_empty_waits_for_what_its_own_lost_connection_holds() {
     assert!(logs.text().contains("for the broker to drop it"), "{}", logs.text());
 }
 
+/// Cuts the client's side when the broker first sends this, which the client never gets.
+fn cut_at(relay: &Relay, is_trigger: fn(&Method) -> bool) {
+    let mut cutter = Some(relay.clone());
+    relay.filter(move |_, frame, _| {
+        let is_due = matches!(&frame, Frame::Method { method, .. } if is_trigger(method));
+        let Some(relay) = cutter.take_if(|_| is_due) else { return Some(frame) };
+        tokio::spawn(async move { relay.cut_client_side() });
+        None
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_is_not_filled_with_later_messages_after_a_cut_of_its_first_consumer() {
+    let rig = Rig::holding(20).await;
+    let relay = Relay::to(&rig);
+    relay.limit_rate(Direction::ToClient, 1000);
+    cut_at(&relay, |method| matches!(method, Method::BasicConsumeOk(_)));
+    assert_eq!(run(source(&relay).limit(10)).await.unwrap(), numbers(0..10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn until_empty_waits_for_a_lost_connection_whose_consumer_was_cancelled() {
+    let rig = Rig::holding(1).await;
+    let relay = Relay::to(&rig);
+    relay.limit_rate(Direction::ToBroker, 100);
+    let (is_cancelling, mut cancel) = tokio::sync::watch::channel(false);
+    relay.filter(move |_, frame, _| {
+        if matches!(frame, Frame::Method { method: Method::BasicCancel(_), .. }) {
+            is_cancelling.send_replace(true);
+        }
+        Some(frame)
+    });
+    // A message overtakes the cancel, and neither it nor the reply gets to the client.
+    let overtake = async {
+        cancel.changed().await.unwrap();
+        relay.limit_rate(Direction::ToClient, 10);
+        rig.fill(JOBS, 1..2).await;
+        until(|| rig.queue(JOBS).unwrap().consumers() == 0).await;
+        relay.cut_client_side();
+        relay.limit_rate(Direction::ToClient, MBIT);
+    };
+    let taken = tokio::join!(run(source(&relay).until_empty(true)), overtake).0;
+    assert_eq!(taken.unwrap(), numbers(0..2));
+}
+
 #[tokio::test(start_paused = true)]
 async fn until_empty_fails_if_the_broker_never_drops_its_lost_connection() {
     let relay = Relay::to(&Rig::holding(3000).await);

@@ -206,4 +206,5 @@ async fn it_warns_each_time_a_message_comes_nearer_to_the_delivery_limit() {
         .lines()
         .filter_map(|line| line.split_once("redelivered ")?.1.split_once(" times; after 20"));
     assert_eq!(counts.map(|(count, _)| count).collect::<Vec<_>>(), ["15", "17"]);
+    assert_eq!(logs.matches("WARN").count(), 2, "{logs}");
 }

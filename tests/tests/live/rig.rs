@@ -172,10 +172,12 @@ impl Rig {
 
     /// Waits until exactly `count` messages are ready in `queue`.
     pub(crate) async fn until_ready(&self, queue: &str, count: u32) -> Outcome {
-        eventually(&format!("{count} ready messages"), async || {
-            Ok((self.connection.inspect_queue(queue).await?.ready() == count).then_some(()))
-        })
-        .await
+        let ready = async || self.connection.inspect_queue(queue).await.map(|found| found.ready());
+        let what = format!("{count} ready messages");
+        match eventually(&what, async || Ok((ready().await? == count).then_some(()))).await {
+            Err(error) => Err(format!("{error}; there are {}", ready().await?).into()),
+            reached => reached,
+        }
     }
 
     /// Waits until `queue` does not exist.

@@ -9,7 +9,7 @@ use leveret_codec::{ShortStr, basic};
 use super::LaneId;
 use super::deferred::register;
 use super::stream::{STREAM_OFFSET, StreamPosition};
-use super::warnings::Throttle;
+use super::warnings::{DeliveryLimit, Throttle};
 use crate::client::connection::orderly;
 use crate::{Envelope, Error, Receipt, Result};
 
@@ -22,6 +22,7 @@ pub(in crate::client) struct Subscription {
     pub(in crate::client) byte_cap: usize,
     pub(in crate::client) owns_channel: bool,
     pub(in crate::client) resumes: bool,
+    pub(in crate::client) delivery_limit: DeliveryLimit,
 }
 
 impl Subscription {

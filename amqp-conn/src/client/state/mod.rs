@@ -42,6 +42,7 @@ use self::tickets::Tickets;
 pub(super) use self::tickets::{Failed, main_cause};
 use self::topology::Topology;
 use self::traffic::{Prefetch, Traffic};
+pub(super) use self::warnings::DeliveryLimit;
 use self::watchdog::Watchdog;
 use super::events::Announcer;
 use super::now;

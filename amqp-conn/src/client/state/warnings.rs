@@ -10,6 +10,13 @@ use crate::{Envelope, Receipt};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 
+/// The limit near which a consumer warns.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::client) enum DeliveryLimit {
+    OfQueue,
+    Assumed(Option<u32>),
+}
+
 /// Lets a warning through at once, and then once in each interval.
 #[derive(Debug, Default)]
 pub(super) struct Throttle {
@@ -56,7 +63,11 @@ impl State {
     pub(super) fn check_delivery_limit(&mut self, id: ConsumerId, envelope: &Envelope) {
         let Some(earlier) = envelope.earlier_deliveries() else { return };
         let queue = self.inbox(id).subscription.consume.queue.clone();
-        let Some(limit) = self.topology.delivery_limit(&queue) else { return };
+        let limit = match self.inbox(id).subscription.delivery_limit {
+            DeliveryLimit::OfQueue => self.topology.delivery_limit(&queue),
+            DeliveryLimit::Assumed(limit) => limit.map(u64::from),
+        };
+        let Some(limit) = limit else { return };
         if earlier >= limit - limit.div_ceil(4) && self.inbox(id).near_limit.admit().is_some() {
             self.announcer.unlogged.push(Notice::NearLimit { queue, earlier, limit });
         }

@@ -1,10 +1,10 @@
 //! What the splits of one queue share with the policy that ends them.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use leveret_conn::{Connection, Error, QueueInfo, QueueType};
+use leveret_conn::{Connection, Error, QueueInfo, QueueType, Status};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -53,6 +53,8 @@ pub(super) struct SplitContext {
     busy: watch::Sender<usize>,
     /// Rises with each arrival and each loss.
     changes: AtomicU64,
+    /// How many cancels may have deliveries on their way ahead of the reply.
+    cancels_under_way: AtomicUsize,
 }
 
 /// What the splits of a queue are to do.
@@ -68,6 +70,12 @@ pub(super) struct Rest {
     pub(super) consumers: u32,
     /// Whether the broker may send more. Only under a host engine can every window stay full.
     pub(super) has_room: bool,
+}
+
+/// A window that a limit has granted. What is left of it goes back when this is dropped.
+pub(super) struct Reservation<'a> {
+    queue: &'a SplitContext,
+    pub(super) window: u16,
 }
 
 /// Counts a split as busy until it is dropped.
@@ -87,6 +95,7 @@ impl SplitContext {
             directive: watch::Sender::new(Directive::Pause),
             busy: watch::Sender::new(0),
             changes: AtomicU64::new(0),
+            cancels_under_way: AtomicUsize::new(0),
         }
     }
 
@@ -121,6 +130,30 @@ impl SplitContext {
     pub(super) async fn pause(&self) {
         self.direct(Directive::Pause);
         self.until_idle(|_| true).await;
+    }
+
+    /// Whether the broker has a message for a consumer that has room, as far as a count can tell.
+    pub(super) async fn has_ready_messages(&self) -> bool {
+        let counts = self.reader.connection.inspect_queue(self.name());
+        self.found.is_some() && counts.await.is_ok_and(|counts| counts.ready() > 0)
+    }
+
+    pub(super) fn note_cancel_sent(&self) {
+        self.cancels_under_way.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// A cancel that a loss has ended stays counted, for [`take_cut_cancels`](Self::take_cut_cancels).
+    pub(super) fn note_cancel_ended(&self) {
+        if matches!(self.reader.connection.status(), Status::Ready) {
+            let one_less = |count: usize| count.checked_sub(1);
+            let _ =
+                self.cancels_under_way.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less);
+        }
+    }
+
+    /// Whether the connection that has just been lost was in the middle of a cancel.
+    pub(super) fn take_cut_cancels(&self) -> bool {
+        self.cancels_under_way.swap(0, Ordering::Relaxed) > 0
     }
 
     pub(super) fn note_change(&self) {
@@ -189,6 +222,20 @@ impl SplitContext {
             rest.has_room |= acks.room() > 0;
         }
         (rest.consumers > 0).then_some(rest)
+    }
+}
+
+impl<'a> Reservation<'a> {
+    pub(super) fn of(queue: &'a SplitContext, wanted: u16) -> Self {
+        Self { window: queue.ledger().reserve_window(wanted), queue }
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if self.window > 0 {
+            self.queue.ledger().refund(self.window.into());
+        }
     }
 }
 

@@ -22,13 +22,17 @@ pub(super) struct LostConnection {
     dropped_by: Instant,
     /// Without heartbeats the broker may never notice.
     has_heartbeats: bool,
+    /// It was lost during a cancel, so it may hold messages and have no consumer.
+    is_uncounted: bool,
 }
 
 impl LostConnection {
-    pub(super) fn new(queue: &SplitContext) -> Self {
+    pub(super) fn new(queue: &SplitContext, earlier: Option<Self>) -> Self {
         let heartbeat = queue.reader.connection.peer().heartbeat();
         let dropped_by = Instant::now() + heartbeat.unwrap_or_default() * INTERVALS + MARGIN;
-        Self { dropped_by, has_heartbeats: heartbeat.is_some() }
+        let is_uncounted = queue.take_cut_cancels()
+            || earlier.is_some_and(|earlier| earlier.is_uncounted && !earlier.is_overdue());
+        Self { dropped_by, has_heartbeats: heartbeat.is_some(), is_uncounted }
     }
 
     /// Waits until it may be gone. The splits must be paused.
@@ -50,24 +54,29 @@ impl LostConnection {
 
     /// Whether it is gone, given the queue's other consumers. It fails if waiting cannot tell.
     pub(super) fn is_dropped(self, queue: &SplitContext, others: Option<u32>) -> Result<bool> {
-        match (self.may_remain(queue, others), self.is_overdue()) {
-            (false, _) => Ok(true),
-            (true, false) => Ok(false),
-            (true, true) if others.is_none() && self.has_heartbeats => Ok(true),
-            (true, true) => Err(Error::EndUnknown {
-                queue: queue.label.clone(),
-                why: "a connection that this job has lost may still hold some of its messages",
-            }),
+        let may_remain = self.may_remain(queue, others);
+        if !may_remain || !self.is_overdue() {
+            return Ok(!may_remain);
         }
+        if self.has_heartbeats && !is_counted(queue, others) {
+            return Ok(true);
+        }
+        let why = "a connection that this job has lost may still hold some of its messages";
+        Err(Error::EndUnknown { queue: queue.label.clone(), why })
     }
 
     fn may_remain(self, queue: &SplitContext, others: Option<u32>) -> bool {
-        others.is_none_or(|others| others > queue.others_at_start())
+        self.is_uncounted || others.is_none() || is_counted(queue, others)
     }
 
     fn is_overdue(self) -> bool {
         self.dropped_by <= Instant::now()
     }
+}
+
+/// Whether the queue has more consumers than can be explained without the lost connection's.
+fn is_counted(queue: &SplitContext, others: Option<u32>) -> bool {
+    others > Some(queue.others_at_start())
 }
 
 fn announce(queue: &SplitContext, dropped_by: Instant) -> Indicator {

@@ -28,6 +28,8 @@ pub(super) struct QueueTask {
     queue: Arc<SplitContext>,
     splits: Vec<(SplitTask, State)>,
     events: Events,
+    /// The latest, if any has been lost.
+    lost: Option<LostConnection>,
     /// For [`end::limit`].
     doubts_length: bool,
     /// For [`end::end_of_stream`].
@@ -93,7 +95,7 @@ impl QueueTask {
         splits: &[(usize, Split)],
         start: Option<Start>,
     ) -> Result<Self> {
-        let (source, events) = (&reader.source, reader.connection.events());
+        let (source, mut events) = (&reader.source, reader.connection.events());
         let mut queue = SplitContext::new(reader.clone(), index, queue);
         let is_stream = queue.queue_type == Some(QueueType::Stream);
         // A stream cannot be shared.
@@ -111,38 +113,44 @@ impl QueueTask {
         // window.
         let share = limit.map_or(u64::MAX, |limit| limit.div_ceil(splits.len().max(1) as u64));
         let counts_deliveries = queue.queue_type == Some(QueueType::Quorum) && !source.peeks;
-        let mut tasks = Vec::new();
+        let (mut tasks, mut lost) = (Vec::new(), None);
         for (index, split) in splits {
             let prefetch =
                 if doubts_length { u64::MAX } else { share }.clamp(1, split.prefetch.into());
             let window =
                 Window::new(prefetch as u16, counts_deliveries.then_some(source.delivery_limit));
             let task = SplitTask::new(Arc::clone(&queue), *index, split.clone(), window);
-            let first = match source.gate {
-                Some(_) => None,
-                None => persist(&reader.connection, || task.subscribe()).await?,
-            };
+            let mut first = None;
+            // After a loss, the policies say when to subscribe.
+            if source.gate.is_none() && lost.is_none() {
+                tokio::select! {
+                    biased;
+                    made = persist(&reader.connection, || task.subscribe()) => first = made?,
+                    loss = next_loss(&mut events, &queue) => {
+                        lost = Some(loss.map(|()| LostConnection::new(&queue, None))?);
+                    }
+                }
+            }
             tasks.push((task, first.map_or(State::Idle(Instant::now()), State::Consuming)));
         }
         queue.stream.iter().zip(anchored).for_each(|(cursor, anchored)| cursor.anchor(anchored));
-        if source.gate.is_none() {
+        if source.gate.is_none() && lost.is_none() {
             queue.direct(Directive::Consume);
         }
-        Ok(Self { queue, splits: tasks, events, doubts_length, stream_end })
+        Ok(Self { queue, splits: tasks, events, lost, doubts_length, stream_end })
     }
 
     /// Runs the policies until one finds the end. The loss of the connection starts them again.
     async fn find_end(&mut self) -> Result<()> {
-        let Self { queue, events, doubts_length, stream_end, .. } = self;
-        let mut lost = None;
+        let Self { queue, events, lost, doubts_length, stream_end, .. } = self;
         loop {
             tokio::select! {
                 biased;
                 event = next_loss(events, queue) => event?,
-                found = apply_policies(queue, lost, doubts_length, stream_end) => return found,
+                found = apply_policies(queue, *lost, doubts_length, stream_end) => return found,
             }
             queue.note_change();
-            lost = Some(LostConnection::new(queue));
+            *lost = Some(LostConnection::new(queue, *lost));
         }
     }
 }

@@ -75,6 +75,8 @@ pub(super) async fn consume(
 ) -> Result<Consumer, Error> {
     let consumer = queue.reader.connection.consumer(queue.name());
     let consumer = consumer.tag(&split.consumer_tag).prefetch(window).resume(false);
+    // The reader warns itself, each time that a message comes nearer.
+    let consumer = consumer.assumed_delivery_limit(None);
     match &queue.stream {
         Some(cursor) => consumer.stream_offset(cursor.start().to_offset()).open().await,
         // Even the default is spelt out, so that a stream gives itself away by refusing it.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_codec::Escaped;
-use leveret_conn::{Consumer, Error as BrokerError, Reason};
+use leveret_conn::{Consumer, Error as BrokerError, QueueType, Reason};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Split;
 use super::acks::{Phase, SubscriptionAcks};
-use super::context::{Busy, Directive, QUIET, SplitContext};
+use super::context::{Busy, Directive, QUIET, Reservation, SplitContext};
 use super::ledger::{Deliveries, Ledger, SubscriptionId};
 use super::subscribe::{consume, declare_again};
 use super::warnings::{warn_of_lost_acks, warn_of_spent_delivery};
@@ -93,20 +93,17 @@ impl SplitTask {
     /// Makes one attempt. There is no subscription if the limit leaves it nothing to ask for.
     pub(super) async fn subscribe(&self) -> Result<Option<Subscription>, BrokerError> {
         let (queue, asked) = (&self.queue, self.window.size());
-        let window = queue.ledger().reserve_window(asked);
-        if window == 0 {
+        let mut reserved = Reservation::of(queue, asked);
+        if reserved.window == 0 {
             return Ok(None);
         }
         let busy = queue.become_busy();
-        let start = async {
-            let marker = match &queue.reader.source.gate {
-                Some(gate) => Some(gate.mark(&queue.reader.connection).await?),
-                None => None,
-            };
-            Ok((marker, consume(queue, &self.split, window).await?))
+        let marker = match &queue.reader.source.gate {
+            Some(gate) => Some(gate.mark(&queue.reader.connection).await?),
+            None => None,
         };
-        let (marker, consumer) =
-            start.await.inspect_err(|_: &BrokerError| queue.ledger().refund(window.into()))?;
+        let consumer = consume(queue, &self.split, reserved.window).await?;
+        let window = std::mem::take(&mut reserved.window);
         let id = queue.ledger().open(queue.index, consumer.acker(), window, self.changed.clone());
         Ok(Some(Subscription { id, consumer, asked, marker, _busy: busy }))
     }
@@ -119,10 +116,17 @@ impl SplitTask {
             return Ok(State::Done);
         }
         if directive == Directive::Consume && is_due {
-            let mut directive = self.directive.clone();
+            let (mut directive, has_gate) =
+                (self.directive.clone(), self.queue.reader.source.gate.is_some());
             let attempt = tokio::select! {
                 biased;
-                () = finish(&mut directive) => return Ok(State::Done),
+                // After a loss it must not take later messages while the lost connection holds earlier
+                // ones. A gate shuts too often for that, as it can cost the messages a delivery.
+                _ = directive.wait_for(|&directive| match directive {
+                    Directive::Consume => false,
+                    Directive::Pause => !has_gate,
+                    Directive::Finish => true,
+                }) => return Ok(State::Idle(not_before)),
                 attempt = self.resubscribe() => attempt,
             };
             match attempt {
@@ -203,43 +207,63 @@ impl SplitTask {
     }
 
     async fn cancel(&mut self, mut subscription: Subscription) -> Result<State> {
-        self.queue.ledger().begin_cancel(subscription.id);
+        let (queue, id) = (Arc::clone(&self.queue), subscription.id);
+        queue.ledger().begin_cancel(id);
         let latest = Instant::now() + QUIET_PATIENCE;
-        let mut is_cancelled = false;
-        let failure = loop {
-            let quiet_at = self.quiet_at(&subscription).min(latest);
+        // Present once the cancel has been sent: whether deliveries may be ahead of its reply.
+        let mut had_room = None;
+        let loss = loop {
             let next = async {
-                self.until(subscription.id, Ledger::has_handed_out).await;
-                receive(&mut subscription.consumer, &self.queue).await
+                self.until(id, Ledger::has_handed_out).await;
+                receive(&mut subscription.consumer, &queue).await
             };
-            let received = match is_cancelled {
-                true => Ok(next.await),
-                false => timeout_at(quiet_at, next).await,
+            let received = tokio::select! {
+                biased;
+                received = next => Some(received),
+                _ = timeout_at(latest, self.until_quiet(id)), if had_room.is_none() => None,
             };
             match received {
-                Ok(Ok(Some(deliveries))) => self.enter(subscription.id, deliveries).await?,
-                Ok(Ok(None)) => break None,
-                Ok(Err(cause)) => break Some(cause),
-                Err(_) => match subscription.consumer.cancel().await {
-                    Ok(()) => is_cancelled = true,
-                    Err(cause) => break Some(cause),
-                },
+                Some(Ok(Some(deliveries))) => self.enter(id, deliveries).await?,
+                Some(ended) => break ended.err(),
+                None => {
+                    if *had_room.insert(self.has_room(id)) {
+                        queue.note_cancel_sent();
+                    }
+                    if let Err(cause) = subscription.consumer.cancel().await {
+                        break Some(cause);
+                    }
+                }
             }
         };
-        self.stall(subscription, failure)
+        if had_room == Some(true) {
+            queue.note_cancel_ended();
+        }
+        self.stall(subscription, loss)
     }
 
-    /// When deliveries will have gone quiet, unless another comes.
-    fn quiet_at(&self, subscription: &Subscription) -> Instant {
-        let ledger = self.queue.ledger();
-        match ledger.get(subscription.id) {
-            Some(acks)
-                if !ledger.has_reached_limit() && (acks.room() > 0 || self.is_finishing()) =>
-            {
-                acks.last_arrival.max(acks.last_ack) + QUIET
-            }
-            _ => Instant::now(),
+    /// Waits until few deliveries, if any, are in flight.
+    async fn until_quiet(&self, id: SubscriptionId) {
+        let queue = &self.queue;
+        let last_active = {
+            let ledger = queue.ledger();
+            let is_worth_waiting = |acks: &&SubscriptionAcks| {
+                !ledger.has_reached_limit() && (acks.room() > 0 || self.is_finishing())
+            };
+            let Some(acks) = ledger.get(id).filter(is_worth_waiting) else { return };
+            acks.last_arrival.max(acks.last_ack)
+        };
+        sleep_until(last_active + QUIET).await;
+        // A quorum queue that is busy can pause for longer, and its next delivery will end this.
+        if queue.queue_type == Some(QueueType::Quorum)
+            && self.has_room(id)
+            && queue.has_ready_messages().await
+        {
+            pending().await
         }
+    }
+
+    fn has_room(&self, id: SubscriptionId) -> bool {
+        self.queue.ledger().get(id).is_some_and(|acks| acks.room() > 0)
     }
 
     /// Enters deliveries in the ledger, before anything that waits or fails could drop them.
