@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use leveret_conn::{Connection, Error, QueueInfo, QueueType, Status};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::RabbitSource;
@@ -48,7 +48,9 @@ pub(super) struct SplitContext {
     pub(super) queue_type: Option<QueueType>,
     pub(super) stream: Option<Cursor>,
 
-    pub(super) directive: watch::Sender<Directive>,
+    directive: Mutex<Directive>,
+    /// A `watch` would wake the splits in a random order, which no simulation could replay.
+    directed: Notify,
     /// How many splits have a subscription, or are getting one.
     busy: watch::Sender<usize>,
     /// Rises with each arrival and each loss.
@@ -92,7 +94,8 @@ impl SplitContext {
             found: queue.found,
             queue_type: queue.queue_type,
             stream: None,
-            directive: watch::Sender::new(Directive::Pause),
+            directive: Mutex::new(Directive::Pause),
+            directed: Notify::new(),
             busy: watch::Sender::new(0),
             changes: AtomicU64::new(0),
             cancels_under_way: AtomicUsize::new(0),
@@ -112,8 +115,23 @@ impl SplitContext {
         self.reader.ledger.lock()
     }
 
+    pub(super) fn directive(&self) -> Directive {
+        *self.directive.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn direct(&self, directive: Directive) {
-        self.directive.send_if_modified(|was| std::mem::replace(was, directive) != directive);
+        *self.directive.lock().unwrap_or_else(PoisonError::into_inner) = directive;
+        self.directed.notify_waiters();
+    }
+
+    pub(super) async fn until_directed(&self, is_wanted: impl Fn(Directive) -> bool) {
+        loop {
+            let directed = self.directed.notified();
+            if is_wanted(self.directive()) {
+                return;
+            }
+            directed.await;
+        }
     }
 
     pub(super) fn become_busy(&self) -> Busy {

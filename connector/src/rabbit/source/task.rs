@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leveret_codec::Escaped;
 use leveret_conn::{Consumer, Error as BrokerError, QueueType, Reason};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Split;
@@ -33,7 +33,6 @@ pub(super) struct SplitTask {
     index: usize,
     split: Split,
     window: Window,
-    directive: watch::Receiver<Directive>,
     /// The ledger has news of its subscription.
     changed: Arc<Notify>,
     retry: Retry,
@@ -73,9 +72,8 @@ impl SplitTask {
         split: Split,
         window: Window,
     ) -> Self {
-        let directive = queue.directive.subscribe();
         let (changed, retry) = Default::default();
-        Self { queue, index, split, window, directive, changed, retry, cancel: None }
+        Self { queue, index, split, window, changed, retry, cancel: None }
     }
 
     pub(super) async fn run(mut self, mut state: State) -> Result<()> {
@@ -109,24 +107,23 @@ impl SplitTask {
     }
 
     async fn idle(&mut self, not_before: Instant) -> Result<State> {
-        let has_credit = Arc::clone(&self.queue.ledger().has_credit).notified_owned();
-        let (directive, is_due) =
-            (*self.directive.borrow_and_update(), not_before <= Instant::now());
+        let queue = Arc::clone(&self.queue);
+        let has_credit = Arc::clone(&queue.ledger().has_credit).notified_owned();
+        let (directive, is_due) = (queue.directive(), not_before <= Instant::now());
         if directive == Directive::Finish {
             return Ok(State::Done);
         }
         if directive == Directive::Consume && is_due {
-            let (mut directive, has_gate) =
-                (self.directive.clone(), self.queue.reader.source.gate.is_some());
+            // After a loss it must not take later messages while the lost connection holds earlier
+            // ones. A gate shuts too often for that, as giving up can cost messages a delivery.
+            let gives_up = |directive| match directive {
+                Directive::Consume => false,
+                Directive::Pause => queue.reader.source.gate.is_none(),
+                Directive::Finish => true,
+            };
             let attempt = tokio::select! {
                 biased;
-                // After a loss it must not take later messages while the lost connection holds earlier
-                // ones. A gate shuts too often for that, as it can cost the messages a delivery.
-                _ = directive.wait_for(|&directive| match directive {
-                    Directive::Consume => false,
-                    Directive::Pause => !has_gate,
-                    Directive::Finish => true,
-                }) => return Ok(State::Idle(not_before)),
+                () = queue.until_directed(gives_up) => return Ok(State::Idle(not_before)),
                 attempt = self.resubscribe() => attempt,
             };
             match attempt {
@@ -144,7 +141,7 @@ impl SplitTask {
         }
         tokio::select! {
             biased;
-            _ = self.directive.changed() => {}
+            () = queue.until_directed(|new| new != directive) => {}
             () = has_credit => {}
             () = sleep_until(not_before), if !is_due => {}
         }
@@ -164,7 +161,7 @@ impl SplitTask {
     }
 
     async fn consume(&mut self, mut subscription: Subscription) -> Result<State> {
-        while *self.directive.borrow_and_update() == Directive::Consume
+        while self.queue.directive() == Directive::Consume
             && let Some((has_room, ends_at)) = self.review(&subscription)
         {
             let consumer = &mut subscription.consumer;
@@ -172,7 +169,7 @@ impl SplitTask {
                 biased;
                 received = receive(consumer, &self.queue), if has_room => received,
                 () = self.changed.notified() => continue,
-                _ = self.directive.changed() => continue,
+                () = self.queue.until_directed(|new| new != Directive::Consume) => break,
                 () = until(ends_at) => break,
             };
             match received {
@@ -304,7 +301,6 @@ impl SplitTask {
             return Ok(State::Done);
         }
         queue.reader.pipeline.iter().for_each(PollInterrupt::interrupt);
-        let mut directive = self.directive.clone();
         let catch_up = async {
             self.until(id, |ledger, acks| queue.is_done_with(ledger, acks)).await;
             // The reply to the close shows that the acks have arrived.
@@ -317,7 +313,7 @@ impl SplitTask {
         };
         let closed = tokio::select! {
             biased;
-            () = finish(&mut directive) => return Ok(State::Done),
+            () = queue.until_directed(|new| new == Directive::Finish) => return Ok(State::Done),
             closed = catch_up => closed,
         };
         if let Err(cause) = closed {
@@ -384,7 +380,7 @@ impl SplitTask {
     }
 
     fn is_finishing(&self) -> bool {
-        *self.directive.borrow() == Directive::Finish
+        self.queue.directive() == Directive::Finish
     }
 }
 
@@ -403,8 +399,4 @@ async fn until(deadline: Option<Instant>) {
         Some(deadline) => sleep_until(deadline).await,
         None => pending().await,
     }
-}
-
-async fn finish(directive: &mut watch::Receiver<Directive>) {
-    let _ = directive.wait_for(|&directive| directive == Directive::Finish).await;
 }
