@@ -20,7 +20,9 @@ use crate::checkpoint_dir::CheckpointDir;
 use crate::context::PollInterrupt;
 use crate::disk::unblock;
 use crate::on_error::Diverter;
-use crate::{Batch, Context, Count, Error, Meter, OnError, Reader, Result, Sink, Source, Writer};
+use crate::{
+    Batch, Condition, Context, Count, Error, Meter, OnError, Reader, Result, Sink, Source, Writer,
+};
 
 /// How many checkpoints may wait behind the one that is being committed.
 const QUEUED_CHECKPOINTS: usize = 2;
@@ -213,12 +215,16 @@ impl<R: Reader, W: Writer> Job<R, W> {
 /// Ends when no record has moved for `patience`.
 async fn until_no_progress(meter: &Meter, patience: Duration) {
     const LOOKS: u32 = 30;
-    let progress = || [Count::RecordsOut, Count::Committed].map(|count| meter.get(count));
+    let progress =
+        || [Count::RecordsIn, Count::RecordsOut, Count::Committed].map(|count| meter.get(count));
+    // A batch counts only once it is confirmed. Until then the sink watches its progress, and shows
+    // a lack of it as a condition.
+    let is_sending = || meter.get(Count::InDoubt) > 0 && meter.condition() == Condition::Flowing;
     let (mut seen, mut idle_looks) = (progress(), 0);
     while idle_looks < LOOKS {
         sleep(patience / LOOKS).await;
         let before = mem::replace(&mut seen, progress());
-        idle_looks = if before == seen { idle_looks + 1 } else { 0 };
+        idle_looks = if before == seen && !is_sending() { idle_looks + 1 } else { 0 };
     }
 }
 

@@ -4,7 +4,8 @@ use leveret_broker::Broker;
 use leveret_codec::{Method, ReplyCode};
 use leveret_connector::conn::Queue;
 use leveret_connector::{
-    AckMode, Context, Count, Ending, Meter, Pipeline, QueueFederation, RabbitSource, Reader, Source,
+    AckMode, Context, Count, Ending, Meter, Pipeline, QueueFederation, RabbitSink, RabbitSource,
+    Reader, Source,
 };
 use tokio::time::{sleep, timeout};
 
@@ -64,6 +65,17 @@ async fn a_stop_waits_for_as_long_as_records_move() {
     let job = Pipeline::new(rig.source(), sink).meter(meter.clone());
     assert_eq!(job.run_until(sleep(seconds(1))).await.unwrap(), Ending::Stopped);
     assert_eq!((meter.get(Count::Committed), rig.counts().await), (100, (0, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_waits_for_a_batch_that_is_crossing_a_slow_link() {
+    let rig = Rig::new().await;
+    rig.put(JOBS, vec![record(vec![0; 9_000_000])]).await;
+    let relay = Relay::to(&rig);
+    relay.limit_rate(Direction::ToBroker, 125_000);
+    let job = Pipeline::new(rig.source(), RabbitSink::new(relay.builder()).queue(OUT));
+    assert_eq!(job.run_until(sleep(seconds(1))).await.unwrap(), Ending::Stopped);
+    assert_eq!((rig.counts().await, rig.messages(OUT).len()), ((0, 0), 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -134,6 +134,19 @@ impl SplitContext {
         }
     }
 
+    /// Waits until an attempt to subscribe should be given up. While the connection works, that
+    /// could cost messages a delivery. After a loss, going on could take later messages while the
+    /// lost connection holds earlier ones.
+    pub(super) async fn until_unwanted_and_down(&self) {
+        loop {
+            self.until_directed(|directive| directive != Directive::Consume).await;
+            if !matches!(self.reader.connection.status(), Status::Ready) {
+                return;
+            }
+            sleep(TICK).await;
+        }
+    }
+
     pub(super) fn become_busy(&self) -> Busy {
         self.busy.send_modify(|busy| *busy += 1);
         Busy(self.busy.clone())

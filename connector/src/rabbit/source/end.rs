@@ -31,6 +31,10 @@ const STANDBY_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) async fn limit(queue: &SplitContext, is_doubted: &mut bool) -> Result<()> {
     loop {
         queue.until_idle(Ledger::has_reached_limit).await;
+        queue.ledger().look_for_losses();
+        if !queue.ledger().has_reached_limit() {
+            continue;
+        }
         if !*is_doubted {
             return Ok(());
         }

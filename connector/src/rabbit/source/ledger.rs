@@ -104,6 +104,12 @@ impl Ledger {
         self.announce_credit();
     }
 
+    /// Finds the losses of released subscriptions, which no task watches any more.
+    pub(super) fn look_for_losses(&mut self) {
+        self.subscriptions.values_mut().for_each(|acks| forget_if_lost(acks, &mut self.limit));
+        self.announce_credit();
+    }
+
     pub(super) fn has_reached_limit(&self) -> bool {
         self.limit.as_ref().is_some_and(Limit::is_reached)
     }

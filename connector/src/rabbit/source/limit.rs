@@ -3,7 +3,7 @@
 use leveret_conn::Envelope;
 
 use super::acks::SubscriptionAcks;
-use super::repeats::InDoubt;
+use super::repeats::Repeats;
 
 /// Each ack lets the broker send one more message, so near the limit acks must wait for the cancel.
 #[derive(Debug)]
@@ -13,7 +13,7 @@ pub(super) struct Limit {
     /// How many more the broker may be allowed to send: by a new window, or by an ack.
     credit: u64,
     kind: LimitKind,
-    in_doubt: InDoubt,
+    repeats: Repeats,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub(super) enum LimitKind {
 
 impl Limit {
     pub(super) fn new(messages: u64, kind: LimitKind) -> Self {
-        Self { wanted: messages, credit: messages, kind, in_doubt: InDoubt::default() }
+        Self { wanted: messages, credit: messages, kind, repeats: Repeats::default() }
     }
 
     pub(super) fn is_reached(&self) -> bool {
@@ -61,24 +61,25 @@ impl Limit {
 
     /// Counts a delivery, and says whether it is within the limit.
     pub(super) fn admit(&mut self, envelope: &Envelope, acks: &mut SubscriptionAcks) -> bool {
-        if self.in_doubt.take(envelope) {
-            self.raise(1);
-        }
         if self.is_reached() {
             return false;
         }
         self.wanted -= 1;
-        acks.recent.add(envelope);
+        if self.repeats.arrive(envelope, &mut acks.recent) {
+            self.raise(1);
+        }
         true
     }
 
     /// Takes note of a lost subscription, whose last `unacked` messages are back in the queue.
     pub(super) fn note_loss(&mut self, acks: &mut SubscriptionAcks, unacked: usize) {
         if self.kind != LimitKind::OfStream {
-            // Those that an earlier call has put in doubt are raised for when they come again.
-            self.raise(unacked.min(acks.recent.len()) as u64);
+            // Those that an earlier call has expected again are made up for when they come.
+            let taken_back = unacked.min(acks.recent.len()) as u64;
             // A new message that is taken for a repeat leaves the job waiting for one too many.
-            self.in_doubt.add(&mut acks.recent, unacked, self.kind == LimitKind::AtMost);
+            let with_twins = self.kind == LimitKind::AtMost;
+            let repeated = self.repeats.expect(&mut acks.recent, unacked, with_twins);
+            self.raise(taken_back + repeated);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! An ack has no reply, so when a channel is lost nobody knows whether its last acks arrived. If one
 //! did not, its message comes again, and only its content tells it from one that is new.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
@@ -13,57 +13,82 @@ use leveret_conn::Envelope;
 const SAMPLE_BYTES: usize = 128;
 /// Enough messages to show whether a queue's are all alike, however small the window.
 const FEWEST_KEPT: usize = 32;
+/// More than the windows of any one reader are likely to hold.
+const MOST_REDELIVERIES_KEPT: usize = 1 << 20;
 
-/// The fingerprints of a subscription's latest deliveries. The broker never leaves more than a
-/// window unacked, so the acks of all earlier ones have arrived.
+/// A message's fingerprint, and which arrival it was.
+type Arrival = (u64, u64);
+
+/// A subscription's latest arrivals. The broker never leaves more than a window unacked, so the acks
+/// of all earlier ones have arrived.
 #[derive(Debug)]
 pub(super) struct Recent {
-    fingerprints: VecDeque<u64>,
+    arrivals: VecDeque<Arrival>,
     capacity: usize,
 }
 
-/// The messages whose acks may have been lost.
 #[derive(Debug, Default)]
-pub(super) struct InDoubt(HashMap<u64, usize>);
+pub(super) struct Repeats {
+    arrivals: u64,
+    /// How many messages with each fingerprint may come again, because their acks may be lost.
+    expected: HashMap<u64, usize>,
+    /// The redeliveries that counted as new. One split can get a repeat before another notices its
+    /// loss.
+    unexplained: BTreeSet<Arrival>,
+}
 
 impl Recent {
     pub(super) fn new(window: u16) -> Self {
-        Self { fingerprints: VecDeque::new(), capacity: FEWEST_KEPT.max(window.into()) }
+        Self { arrivals: VecDeque::new(), capacity: FEWEST_KEPT.max(window.into()) }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.fingerprints.len()
-    }
-
-    pub(super) fn add(&mut self, envelope: &Envelope) {
-        if self.fingerprints.len() == self.capacity {
-            self.fingerprints.pop_front();
-        }
-        self.fingerprints.push_back(fingerprint(envelope));
+        self.arrivals.len()
     }
 }
 
-impl InDoubt {
-    /// Adds a lost subscription's deliveries, but for the last `unacked`. A message that has a twin
-    /// cannot be told from a third like it, and is added only `with_twins`.
-    pub(super) fn add(&mut self, recent: &mut Recent, unacked: usize, with_twins: bool) {
-        let fingerprints = std::mem::take(&mut recent.fingerprints);
-        let mut alike = HashMap::<u64, usize>::new();
-        fingerprints.iter().for_each(|&print| *alike.entry(print).or_default() += 1);
-        for print in fingerprints.into_iter().rev().skip(unacked) {
-            if with_twins || alike[&print] == 1 {
-                *self.0.entry(print).or_default() += 1;
-            }
+impl Repeats {
+    /// Takes note of an arrival, and says whether it is a repeat that was expected.
+    pub(super) fn arrive(&mut self, envelope: &Envelope, recent: &mut Recent) -> bool {
+        self.arrivals += 1;
+        let arrival = (fingerprint(envelope), self.arrivals);
+        if recent.len() == recent.capacity {
+            recent.arrivals.pop_front();
         }
-    }
-
-    /// Whether this is one of them, come again. Each matches once.
-    pub(super) fn take(&mut self, envelope: &Envelope) -> bool {
+        recent.arrivals.push_back(arrival);
         if !envelope.redelivered() {
             return false;
         }
-        let left = self.0.get_mut(&fingerprint(envelope)).filter(|left| **left > 0);
-        left.map(|left| *left -= 1).is_some()
+        if let Some(left @ 1..) = self.expected.get_mut(&arrival.0) {
+            *left -= 1;
+            return true;
+        }
+        if self.unexplained.len() == MOST_REDELIVERIES_KEPT {
+            self.unexplained.clear();
+        }
+        self.unexplained.insert(arrival);
+        false
+    }
+
+    /// Expects a lost subscription's messages again, but for the last `unacked`, and says how many
+    /// have come already. A message that has a twin cannot be told from a third like it, and is
+    /// expected only `with_twins`.
+    pub(super) fn expect(&mut self, recent: &mut Recent, unacked: usize, with_twins: bool) -> u64 {
+        let arrivals = std::mem::take(&mut recent.arrivals);
+        let mut alike = HashMap::<u64, usize>::new();
+        arrivals.iter().for_each(|&(print, _)| *alike.entry(print).or_default() += 1);
+        let mut have_come = 0;
+        for (print, number) in arrivals.into_iter().rev().skip(unacked) {
+            if !with_twins && alike[&print] > 1 {
+                continue;
+            }
+            let later = (print, number + 1)..=(print, u64::MAX);
+            match self.unexplained.extract_if(later, |_| true).next() {
+                Some(_) => have_come += 1,
+                None => *self.expected.entry(print).or_default() += 1,
+            }
+        }
+        have_come
     }
 }
 

@@ -114,16 +114,9 @@ impl SplitTask {
             return Ok(State::Done);
         }
         if directive == Directive::Consume && is_due {
-            // After a loss it must not take later messages while the lost connection holds earlier
-            // ones. A gate shuts too often for that, as giving up can cost messages a delivery.
-            let gives_up = |directive| match directive {
-                Directive::Consume => false,
-                Directive::Pause => queue.reader.source.gate.is_none(),
-                Directive::Finish => true,
-            };
             let attempt = tokio::select! {
                 biased;
-                () = queue.until_directed(gives_up) => return Ok(State::Idle(not_before)),
+                () = queue.until_unwanted_and_down() => return Ok(State::Idle(not_before)),
                 attempt = self.resubscribe() => attempt,
             };
             match attempt {
