@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Notify;
 
@@ -14,21 +15,37 @@ pub struct Context {
     restored: Option<State>,
     pub(crate) side_files: Option<SideFiles>,
     /// Present under a pipeline, which counts its own commits. Under a host engine the reader must.
-    pub(crate) pipeline: Option<PollInterrupt>,
+    pub(crate) pipeline: Option<PipelineLink>,
 }
 
-/// Has a poll that is waiting come back empty. A pipeline cannot just drop the poll, since a reader
-/// that wraps another may hold records in it.
+/// Lets a pipeline and this crate's readers reach each other through any reader that wraps them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct PollInterrupt(Arc<Notify>);
+pub(crate) struct PipelineLink(Arc<Link>);
 
-impl PollInterrupt {
+#[derive(Debug, Default)]
+struct Link {
+    interrupt: Notify,
+    has_handed_out: AtomicBool,
+}
+
+impl PipelineLink {
+    /// Has a poll that is waiting come back empty. Dropping it could drop records that a wrapping
+    /// reader holds.
     pub(crate) fn interrupt(&self) {
-        self.0.notify_one();
+        self.0.interrupt.notify_one();
     }
 
     pub(crate) async fn interrupted(&self) {
-        self.0.notified().await;
+        self.0.interrupt.notified().await;
+    }
+
+    pub(crate) fn set_handed_out(&self, has_handed_out: bool) {
+        self.0.has_handed_out.store(has_handed_out, Ordering::Relaxed);
+    }
+
+    /// Whether the current poll has taken records, even if a wrapping reader holds or drops them.
+    pub(crate) fn has_handed_out(&self) -> bool {
+        self.0.has_handed_out.load(Ordering::Relaxed)
     }
 }
 

@@ -115,9 +115,9 @@ pub enum Error {
         /// What stands in the way.
         why: &'static str,
     },
-    /// The sink takes longer over one message than the broker waits for its ack.
+    /// The link or the sink takes longer over one message than the broker waits for its ack.
     #[error(
-        "the sink takes longer over one message than queue \"{}\" waits for its ack",
+        "the link or the sink takes longer over one message than queue \"{}\" waits for its ack",
         Escaped::new(queue)
     )]
     #[non_exhaustive]

@@ -19,6 +19,7 @@ mod returns;
 mod tests;
 mod unsettled;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
@@ -47,6 +48,8 @@ pub struct Machine {
     decoder: FrameDecoder,
     outbox: Outbox,
     heartbeat: Heartbeat,
+    /// By number, the broker's close of a channel that it has not opened since.
+    answered_closes: BTreeMap<u16, Reply>,
     /// Each is at its number less one.
     channels: Slab<Channel>,
     server_properties: FieldTable,
@@ -87,6 +90,7 @@ impl Machine {
             decoder,
             outbox: Outbox::new(now),
             heartbeat: Heartbeat::new(0, now),
+            answered_closes: BTreeMap::new(),
             channels: Slab::new(),
             server_properties: FieldTable::default(),
             channel_max: 0,
@@ -262,6 +266,9 @@ impl Machine {
             return Ok(());
         }
         self.outbox.check_backlog()?;
+        if self.is_repeated_close(&frame) {
+            return Ok(());
+        }
         let index = usize::from(number - 1);
         let channel = self.channels.get_mut(index).ok_or(Violation::UnknownChannel(number))?;
         channel.handle_frame(frame, &mut self.outbox)?;
@@ -270,6 +277,23 @@ impl Machine {
             self.close_if_drained();
         }
         Ok(())
+    }
+
+    /// RabbitMQ repeats its close for an ack timeout at each check, until our close-ok has reached
+    /// it. A second close-ok would cost the connection, and the number may be in use again.
+    #[inline]
+    fn is_repeated_close(&mut self, frame: &Frame) -> bool {
+        match frame {
+            Frame::Method { channel, method: Method::ChannelClose(close) } => {
+                let reply = Reply::new(close.reply_code, &close.reply_text);
+                self.answered_closes.insert(*channel, reply.clone()) == Some(reply)
+            }
+            Frame::Method { channel, method: Method::ChannelOpenOk(_) } => {
+                self.answered_closes.remove(channel);
+                false
+            }
+            _ => false,
+        }
     }
 
     fn handle_connection_frame(&mut self, frame: Frame, now: Instant) -> Result<()> {

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use self::commit::Commits;
 use self::pump::Pump;
 use crate::checkpoint_dir::CheckpointDir;
-use crate::context::PollInterrupt;
+use crate::context::PipelineLink;
 use crate::disk::unblock;
 use crate::on_error::Diverter;
 use crate::{
@@ -50,7 +50,7 @@ struct Settings {
     meter: Meter,
     interval: Duration,
     max_rate: Option<f64>,
-    interrupt: PollInterrupt,
+    link: PipelineLink,
     /// How long a poll may take after a request to stop.
     poll_patience: Duration,
 }
@@ -88,7 +88,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
                 meter: Meter::default(),
                 interval: Duration::from_secs(1),
                 max_rate: None,
-                interrupt: PollInterrupt::default(),
+                link: PipelineLink::default(),
                 poll_patience: POLL_PATIENCE,
             },
         }
@@ -115,7 +115,8 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
         Self { checkpoint_dir: Some(folder.into()), ..self }
     }
 
-    /// The longest that a record waits for a checkpoint to start. The default is a second.
+    /// How long a record waits for a checkpoint to start, at most. A poll of a reader from outside
+    /// this crate is left to finish first. The default is a second.
     pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
         self.settings.interval = interval;
         self
@@ -172,7 +173,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
             return Err(Error::option("max_rate", "it must be above 0"));
         }
         let mut for_source = Context::default().with_meter(settings.meter.clone());
-        for_source.pipeline = Some(settings.interrupt.clone());
+        for_source.pipeline = Some(settings.link.clone());
         let (mut for_sink, mut store) = (for_source.clone(), None);
         if let Some(folder) = checkpoint_dir {
             let (folder, restored) = unblock(move || CheckpointDir::open(&folder)).await?;

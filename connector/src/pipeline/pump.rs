@@ -62,8 +62,14 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
             let Some(polled) = self.poll(&mut batch, &mut stopping).await else {
                 // Records that the dropped poll had taken are in no batch, and must stay unsettled.
                 self.reader.withhold(Origin::new(self.last_position + 1));
-                break self.pass_on(batch).await?.map_or(Ok(Ending::Stopped), Err);
+                let uncovered = self.uncovered;
+                let refusal = self.pass_on(batch).await?;
+                self.uncovered = uncovered;
+                break refusal.map_or(Ok(Ending::Stopped), Err);
             };
+            if self.settings.link.has_handed_out() {
+                self.uncovered.get_or_insert_with(|| (0, Instant::now()));
+            }
             let count = batch.len();
             let last = batch.records.last().map(|record| record.origin.position());
             self.last_position = self.last_position.max(last.unwrap_or_default());
@@ -92,7 +98,7 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
     }
 
     /// Lets a poll finish, since a reader that wraps another may hold records within it. Only one
-    /// that outlasts a request to stop is dropped, and then there is no answer.
+    /// that outlasts a request to stop, and is not known to hold any, is dropped and has no answer.
     async fn poll(
         &mut self,
         batch: &mut Batch,
@@ -103,22 +109,26 @@ impl<'a, R: Reader, W: Writer> Pump<'a, R, W> {
             self.reader.stop();
         }
         let due_in = self.checkpoint_due_in();
-        let (interrupt, patience) = (&self.settings.interrupt, self.settings.poll_patience);
+        let (link, patience) = (&self.settings.link, self.settings.poll_patience);
+        link.set_handed_out(false);
         let checkpoint = async {
             if let Some(due_in) = due_in {
                 sleep(due_in).await;
-                interrupt.interrupt();
+                link.interrupt();
             }
             pending().await
         };
         let stop = async {
             if !was_stopping {
                 let _ = stopping.wait_for(|&stopping| stopping).await;
-                interrupt.interrupt();
+                link.interrupt();
             }
             sleep(patience).await;
-            interrupt.interrupt();
+            link.interrupt();
             sleep(SHORT_PAUSE).await;
+            if link.has_handed_out() {
+                pending().await
+            }
         };
         tokio::select! {
             biased;

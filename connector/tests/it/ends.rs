@@ -10,19 +10,19 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
 
-const MBIT: usize = 125_000;
+pub(crate) const MBIT: usize = 125_000;
 
-fn source(relay: &Relay) -> RabbitSource {
+pub(crate) fn source(relay: &Relay) -> RabbitSource {
     RabbitSource::new(relay.builder(), JOBS)
 }
 
-async fn run(source: impl Source) -> Result<Vec<String>> {
+pub(crate) async fn run(source: impl Source) -> Result<Vec<String>> {
     let shelf = Shelf::default();
     let job = Pipeline::new(source, shelf.clone()).run();
     timeout(seconds(3600), job).await.expect("it ends").map(|()| shelf.bodies())
 }
 
-async fn move_queue_length(from: ConnectionBuilder, rig: &Rig) -> Vec<String> {
+pub(crate) async fn move_queue_length(from: ConnectionBuilder, rig: &Rig) -> Vec<String> {
     let shovel = Shovel::from_queue(from, JOBS, rig.builder()).dest_queue(OUT).prefetch(100);
     let job = shovel.delete_after(DeleteAfter::QueueLength).run();
     timeout(seconds(3600), job).await.expect("it ends").unwrap();
@@ -30,7 +30,7 @@ async fn move_queue_length(from: ConnectionBuilder, rig: &Rig) -> Vec<String> {
 }
 
 /// Lets the client's first `kept` acks through and swallows the next, and then has `cut` called.
-fn lose_an_ack(relay: &Relay, kept: usize, cut: fn(&Relay)) {
+pub(crate) fn lose_an_ack(relay: &Relay, kept: usize, cut: fn(&Relay)) {
     let (mut acks, cutter) = (0, relay.clone());
     relay.filter(move |direction, frame, _| {
         let is_ack = matches!(frame, Frame::Method { method: Method::BasicAck(_), .. });
@@ -72,6 +72,28 @@ async fn repeats_do_not_count_towards_a_limit() {
             assert_eq!(rig.bodies(JOBS).await, numbers(1000..1200));
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_knows_the_repeats_of_a_broker_that_has_forgotten_many_windows_of_acks() {
+    let rig = Rig::holding(1000).await;
+    let relay = Relay::to(&rig);
+    // No ack reaches the queue before the cut, and no window holds the deliveries back.
+    relay.filter(|_, mut frame, _| {
+        match &mut frame {
+            Frame::Method { method: Method::BasicQos(qos), .. } => qos.prefetch_count = 500,
+            Frame::Method { method: Method::BasicAck(_), .. } => return None,
+            _ => {}
+        }
+        Some(frame)
+    });
+    let crash = async {
+        sleep(seconds(1)).await;
+        relay.clear_filters();
+        relay.cut();
+    };
+    let taken = tokio::join!(run(source(&relay).prefetch(10).limit(800)), crash).0;
+    assert_eq!(distinct(taken.unwrap()), numbers(0..800));
 }
 
 #[tokio::test(start_paused = true)]
@@ -122,74 +144,13 @@ async fn a_standby_reader_does_not_take_a_count_from_nobody_for_an_empty_queue()
 }
 
 #[tokio::test(start_paused = true)]
-async fn until_empty_waits_for_what_its_own_lost_connection_holds() {
-    let (rig, logs) = (Rig::holding(3000).await, Logs::capture());
-    let relay = Relay::to(&rig);
-    lose_an_ack(&relay, 3, Relay::cut_client_side);
-    assert_eq!(distinct(run(source(&relay).until_empty(true)).await.unwrap()), numbers(0..3000));
-    assert_eq!(rig.counts().await, (0, 0));
-    assert!(logs.text().contains("for the broker to drop it"), "{}", logs.text());
-}
-
-/// Cuts the client's side when the broker first sends this, which the client never gets.
-fn cut_at(relay: &Relay, is_trigger: fn(&Method) -> bool) {
-    let mut cutter = Some(relay.clone());
-    relay.filter(move |_, frame, _| {
-        let is_due = matches!(&frame, Frame::Method { method, .. } if is_trigger(method));
-        let Some(relay) = cutter.take_if(|_| is_due) else { return Some(frame) };
-        tokio::spawn(async move { relay.cut_client_side() });
-        None
-    });
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_limit_is_not_filled_with_later_messages_after_a_cut_of_its_first_consumer() {
-    let rig = Rig::holding(20).await;
-    let relay = Relay::to(&rig);
-    relay.limit_rate(Direction::ToClient, 1000);
-    cut_at(&relay, |method| matches!(method, Method::BasicConsumeOk(_)));
-    assert_eq!(run(source(&relay).limit(10)).await.unwrap(), numbers(0..10));
-}
-
-#[tokio::test(start_paused = true)]
-async fn until_empty_waits_for_a_lost_connection_whose_consumer_was_cancelled() {
-    let rig = Rig::holding(1).await;
-    let relay = Relay::to(&rig);
-    relay.limit_rate(Direction::ToBroker, 100);
-    let (is_cancelling, mut cancel) = tokio::sync::watch::channel(false);
-    relay.filter(move |_, frame, _| {
-        if matches!(frame, Frame::Method { method: Method::BasicCancel(_), .. }) {
-            is_cancelling.send_replace(true);
-        }
-        Some(frame)
-    });
-    // A message overtakes the cancel, and neither it nor the reply gets to the client.
-    let overtake = async {
-        cancel.changed().await.unwrap();
-        relay.limit_rate(Direction::ToClient, 10);
-        rig.fill(JOBS, 1..2).await;
-        until(|| rig.queue(JOBS).unwrap().consumers() == 0).await;
-        relay.cut_client_side();
-        relay.limit_rate(Direction::ToClient, MBIT);
-    };
-    let taken = tokio::join!(run(source(&relay).until_empty(true)), overtake).0;
-    assert_eq!(taken.unwrap(), numbers(0..2));
-}
-
-#[tokio::test(start_paused = true)]
-async fn until_empty_fails_if_the_broker_never_drops_its_lost_connection() {
-    let relay = Relay::to(&Rig::holding(3000).await);
-    lose_an_ack(&relay, 3, Relay::cut_client_side);
-    let source = RabbitSource::new(relay.builder().heartbeat(seconds(0)), JOBS);
-    assert_fails(run(source.until_empty(true)).await, "may still hold some of its messages");
-}
-
-#[tokio::test(start_paused = true)]
 async fn until_empty_says_that_other_consumers_may_hold_messages() {
     let (rig, logs) = (Rig::holding(10).await, Logs::capture());
     let _other = reader(rig.source().prefetch(4)).await;
     assert_eq!(run(rig.source().until_empty(true)).await.unwrap(), numbers(4..10));
-    assert!(logs.text().contains("its other consumers (1) may hold some"));
+    rig.fill(JOBS, 10..12).await;
+    assert_eq!(move_queue_length(rig.builder(), &rig).await, numbers(10..12));
+    assert_eq!(logs.text().matches("its other consumers (1) may hold some").count(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -248,4 +209,17 @@ async fn a_job_whose_queue_has_gone_with_it_says_so() {
     };
     assert_eq!(tokio::join!(run(rig.source().limit(1)), late).0.unwrap(), numbers(0..1));
     assert!(logs.text().contains("queue \"jobs\" is gone"), "{}", logs.text());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_length_of_nothing_ends_the_job_although_messages_keep_coming() {
+    let rig = Rig::new().await;
+    let trickle = async {
+        for number in 0..100 {
+            sleep(millis(50)).await;
+            rig.fill(JOBS, number..number + 1).await;
+        }
+    };
+    // One can arrive while it cancels.
+    assert!(tokio::join!(move_queue_length(rig.builder(), &rig), trickle).0.len() <= 1);
 }

@@ -4,8 +4,8 @@ use leveret_broker::Broker;
 use leveret_codec::{Method, ReplyCode};
 use leveret_connector::conn::Queue;
 use leveret_connector::{
-    AckMode, Context, Count, Ending, Meter, Pipeline, QueueFederation, RabbitSink, RabbitSource,
-    Reader, Source,
+    AckMode, Context, Count, Ending, Meter, Pipeline, QueueFederation, RabbitReader, RabbitSink,
+    RabbitSource, Reader, Result, Source,
 };
 use tokio::time::{sleep, timeout};
 
@@ -51,11 +51,47 @@ async fn a_poll_that_holds_records_is_left_to_finish() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_poll_that_outlasts_a_stop_is_dropped_and_its_records_stay() {
+async fn a_stop_lets_a_long_poll_finish_that_is_known_to_hold_records() {
     let (rig, shelf) = (Rig::holding(30).await, Shelf::default());
-    let job = Pipeline::new(Slow(rig.source().batch_size(10), seconds(1)), shelf.clone());
+    let source = Slow(rig.source().batch_size(10).prefetch(10), seconds(1));
+    let job = Pipeline::new(source, shelf.clone());
+    assert_eq!(job.run_until(sleep(seconds(5))).await.unwrap(), Ending::Stopped);
+    assert_eq!(shelf.bodies()[..10], numbers(0..10));
+    assert_eq!([shelf.bodies(), rig.bodies(JOBS).await].concat(), numbers(0..30));
+}
+
+/// A source that the pipeline knows nothing of, as one from another crate.
+struct Foreign(RabbitSource);
+
+impl Source for Foreign {
+    type Reader = RabbitReader;
+
+    async fn open(self, _: Context) -> Result<RabbitReader> {
+        self.0.open(Context::default()).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_poll_that_outlasts_a_stop_is_dropped_and_its_records_stay() {
+    let (rig, shelf, meter) = (Rig::holding(30).await, Shelf::default(), Meter::default());
+    let source = Slow(Foreign(rig.source().batch_size(10)), seconds(1));
+    let job = Pipeline::new(source, shelf.clone()).meter(meter.clone());
     assert_eq!(job.run_until(sleep(seconds(12))).await.unwrap(), Ending::Stopped);
     assert_eq!((shelf.bodies(), rig.bodies(JOBS).await), (numbers(0..14), numbers(10..30)));
+    assert_eq!(meter.get(Count::Committed), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_wraps_the_source_may_drop_its_last_records() {
+    for is_limited in [false, true] {
+        let (rig, shelf) = (Rig::holding(5).await, Shelf::default());
+        rig.put(JOBS, vec![record(""); 15]).await;
+        let source = rig.source().batch_size(5);
+        let source = if is_limited { source.limit(20) } else { source.until_empty(true) };
+        let job = Pipeline::new(Slow(source, millis(30)), shelf.clone());
+        timeout(seconds(60), job.run()).await.unwrap().unwrap();
+        assert_eq!((shelf.bodies(), rig.counts().await), (numbers(0..5), (0, 0)));
+    }
 }
 
 #[tokio::test(start_paused = true)]

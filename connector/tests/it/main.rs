@@ -10,6 +10,7 @@ mod files;
 mod fixtures;
 mod lines;
 mod losses;
+mod lost_connections;
 mod metrics;
 mod other_brokers;
 mod parallel;

@@ -201,3 +201,15 @@ async fn writes_wait_while_the_window_is_full() {
     writer.close().await.unwrap();
     assert_eq!(rig.messages(OUT).len(), taken);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_whose_queue_has_to_be_created_gets_a_warning() {
+    let (first, second, logs) = (Rig::new().await, Rig::new().await, Logs::capture());
+    let sink = |rig: &Rig| rig.sink_to("new").declare(Queue::new("new"));
+    let context = |state| leveret_connector::Context::default().durable(state);
+    let state = sink(&first).open(context(None)).await.unwrap().close().await.unwrap();
+    for (rig, warnings) in [(first, 0), (second, 1)] {
+        sink(&rig).open(context(Some(state.clone()))).await.unwrap();
+        assert_eq!(logs.text().matches("start with a new checkpoint").count(), warnings);
+    }
+}

@@ -173,11 +173,8 @@ impl Rig {
     /// Waits until exactly `count` messages are ready in `queue`.
     pub(crate) async fn until_ready(&self, queue: &str, count: u32) -> Outcome {
         let ready = async || self.connection.inspect_queue(queue).await.map(|found| found.ready());
-        let what = format!("{count} ready messages");
-        match eventually(&what, async || Ok((ready().await? == count).then_some(()))).await {
-            Err(error) => Err(format!("{error}; there are {}", ready().await?).into()),
-            reached => reached,
-        }
+        let what = format!("{count} ready messages, and not {} as at first", ready().await?);
+        eventually(&what, async || Ok((ready().await? == count).then_some(()))).await
     }
 
     /// Waits until `queue` does not exist.

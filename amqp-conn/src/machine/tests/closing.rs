@@ -29,6 +29,20 @@ fn a_refusal_fails_all_that_waits_on_its_channel_and_nothing_else() {
 }
 
 #[test]
+fn a_close_that_the_broker_repeats_is_answered_once_and_spares_the_next_channel() {
+    let (mut script, _) = Script::with_consumer();
+    script.send(1, close_channel(406));
+    script.send(1, close_channel(406));
+    let new = script.open_channel().unwrap();
+    script.send(1, close_channel(406));
+    script.send(1, channel::OpenOk::default());
+    assert_eq!(script.written(), ["1 channel.close-ok", "1 channel.open"]);
+    script.call(new, basic::Qos::default(), 1);
+    script.send(1, close_channel(406));
+    assert_eq!(script.written(), ["1 basic.qos", "1 channel.close-ok"]);
+}
+
+#[test]
 fn old_handles_write_nothing_on_a_number_that_is_reused() {
     let (mut script, old) = Script::with_consumer();
     let (acked, held) = (script.deliver(old, 1, 1), script.deliver(old, 1, 2));

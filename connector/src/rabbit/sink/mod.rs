@@ -9,13 +9,14 @@ mod task;
 
 use std::time::Duration;
 
+use leveret_codec::Escaped;
 use leveret_conn::{Connection, ConnectionBuilder, FieldValue, Queue};
 use serde::{Deserialize, Serialize};
 
 use self::address::Addresser;
 pub use self::outgoing::Fate;
 use self::task::SinkTask;
-use super::{check_exchange, ensure_queue};
+use super::{check_exchange, ensure_queue, is_missing};
 use crate::meter::ConnectionWatcher;
 use crate::{BackgroundWriter, Context, Error, OnError, Result, Sink, State};
 
@@ -196,6 +197,19 @@ impl RabbitSink {
         Addresser::new(self).map(drop)
     }
 
+    /// A checkpoint does not name its broker, which may have moved. So it may be another's.
+    async fn warn_if_queue_is_new(&self, connection: &Connection) {
+        if let Some(name) = self.declaration.as_ref().and_then(Queue::name)
+            && connection.inspect_queue(name).await.is_err_and(|refusal| is_missing(&refusal))
+        {
+            tracing::warn!(
+                "queue \"{}\" does not exist here, so it has none of what the checkpoint counts as \
+                 sent; to send that too, start with a new checkpoint",
+                Escaped::new(name)
+            );
+        }
+    }
+
     async fn check_destination(&self, connection: &Connection) -> Result<(), leveret_conn::Error> {
         if let Some(queue) = &self.declaration {
             ensure_queue(connection, queue.name().unwrap_or_default(), Some(queue)).await?;
@@ -223,6 +237,9 @@ impl Sink for RabbitSink {
         }
         let meter = context.meter().clone();
         let (connection, watcher) = ConnectionWatcher::connect(self.broker.clone(), &meter).await?;
+        if context.restored().is_some() {
+            self.warn_if_queue_is_new(&connection).await;
+        }
         self.check_destination(&connection).await?;
         let state = State::encode(KIND, &self.destination);
         let task = SinkTask::open(self, connection, state, meter).await?;

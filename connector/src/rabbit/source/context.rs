@@ -1,6 +1,6 @@
 //! What the splits of one queue share with the policy that ends them.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use super::ledger::{Ledger, SharedLedger};
 use super::stream::Cursor;
 use super::subscribe::PreparedQueue;
 use crate::Meter;
-use crate::context::PollInterrupt;
+use crate::context::PipelineLink;
+use crate::rabbit::is_missing;
 use crate::rabbit::retry::Retry;
 
 /// After a pause in deliveries this long, few if any are in flight. It proves nothing.
@@ -31,7 +32,7 @@ pub(super) struct ReaderContext {
     pub(super) meter: Meter,
     /// Present under a pipeline, which commits whenever a poll comes back empty, so that commits
     /// can be waited for. A host engine may not commit until it has heard of the end.
-    pub(super) pipeline: Option<PollInterrupt>,
+    pub(super) pipeline: Option<PipelineLink>,
 }
 
 #[derive(Debug)]
@@ -55,8 +56,7 @@ pub(super) struct SplitContext {
     busy: watch::Sender<usize>,
     /// Rises with each arrival and each loss.
     changes: AtomicU64,
-    /// How many cancels may have deliveries on their way ahead of the reply.
-    cancels_under_way: AtomicUsize,
+    was_declared_again: AtomicBool,
 }
 
 /// What the splits of a queue are to do.
@@ -98,7 +98,7 @@ impl SplitContext {
             directed: Notify::new(),
             busy: watch::Sender::new(0),
             changes: AtomicU64::new(0),
-            cancels_under_way: AtomicUsize::new(0),
+            was_declared_again: AtomicBool::new(false),
         }
     }
 
@@ -107,8 +107,21 @@ impl SplitContext {
         self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn rename(&self, name: Vec<u8>) {
+    pub(super) fn note_declared_again(&self, name: Vec<u8>) {
         *self.name.lock().unwrap_or_else(PoisonError::into_inner) = name;
+        self.was_declared_again.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn was_declared_again(&self) -> bool {
+        self.was_declared_again.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_stream(&self) -> bool {
+        self.queue_type == Some(QueueType::Stream)
+    }
+
+    pub(super) fn may_be_auto_delete(&self) -> bool {
+        matches!(self.queue_type, None | Some(QueueType::Classic))
     }
 
     pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -157,34 +170,18 @@ impl SplitContext {
         let _ = self.busy.subscribe().wait_for(|&busy| busy == 0 && holds(&self.ledger())).await;
     }
 
+    /// Waits until some split is consuming, and has had nothing yet.
+    pub(super) async fn until_freshly_subscribed(&self) {
+        let is_fresh =
+            |acks: &SubscriptionAcks| acks.phase == Phase::Consuming && acks.received == 0;
+        let has_fresh = |_: &usize| self.ledger().subscriptions_of(self.index).any(is_fresh);
+        let _ = self.busy.subscribe().wait_for(has_fresh).await;
+    }
+
     /// Has every split end its subscription, and waits for that.
     pub(super) async fn pause(&self) {
         self.direct(Directive::Pause);
         self.until_idle(|_| true).await;
-    }
-
-    /// Whether the broker has a message for a consumer that has room, as far as a count can tell.
-    pub(super) async fn has_ready_messages(&self) -> bool {
-        let counts = self.reader.connection.inspect_queue(self.name());
-        self.found.is_some() && counts.await.is_ok_and(|counts| counts.ready() > 0)
-    }
-
-    pub(super) fn note_cancel_sent(&self) {
-        self.cancels_under_way.fetch_add(1, Ordering::Relaxed);
-    }
-
-    /// A cancel that a loss has ended stays counted, for [`take_cut_cancels`](Self::take_cut_cancels).
-    pub(super) fn note_cancel_ended(&self) {
-        if matches!(self.reader.connection.status(), Status::Ready) {
-            let one_less = |count: usize| count.checked_sub(1);
-            let _ =
-                self.cancels_under_way.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less);
-        }
-    }
-
-    /// Whether the connection that has just been lost was in the middle of a cancel.
-    pub(super) fn take_cut_cancels(&self) -> bool {
-        self.cancels_under_way.swap(0, Ordering::Relaxed) > 0
     }
 
     pub(super) fn note_change(&self) {
@@ -214,10 +211,16 @@ impl SplitContext {
         }
     }
 
-    /// The queue's counts, asked for through any outage.
-    pub(super) async fn count(&self) -> Result<QueueInfo, Error> {
-        let connection = &self.reader.connection;
-        self.keep_trying(|| connection.inspect_queue(self.name())).await
+    /// The queue's counts, asked for through any outage. There are none if this login may not ask,
+    /// or if the queue is gone, which its splits will find too.
+    pub(super) async fn counts(&self) -> Result<Option<QueueInfo>, Error> {
+        if self.found.is_none() {
+            return Ok(None);
+        }
+        match self.keep_trying(|| self.reader.connection.inspect_queue(self.name())).await {
+            Err(refusal) if is_missing(&refusal) => Ok(None),
+            counted => counted.map(Some),
+        }
     }
 
     /// How many consumers the queue had before this reader's.
@@ -267,6 +270,12 @@ impl Drop for Reservation<'_> {
         if self.window > 0 {
             self.queue.ledger().refund(self.window.into());
         }
+    }
+}
+
+impl Busy {
+    pub(super) fn note_subscribed(&self) {
+        self.0.send_modify(|_| ());
     }
 }
 

@@ -11,75 +11,110 @@ use tokio::time::{Instant, sleep};
 
 use super::context::{Directive, SplitContext};
 use super::ledger::Ledger;
-use super::lost_connection::LostConnection;
+use super::lost_connection::{Hold, LostConnections, still_held};
 use super::stream::{Cursor, last_chunk};
 use super::warnings::warn_that_queue_is_gone;
-use crate::rabbit::is_missing;
 use crate::{Error, Result};
 
 /// The pause after a look that has not found the end.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+pub(super) const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 /// After this long without the offsets that it is known to have, a stream is asked again.
 const STREAM_PATIENCE: Duration = Duration::from_secs(30);
 /// How long a split that gets nothing waits to ask why.
 const STANDBY_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_STANDBY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Ends when the limit's last message has been dealt with.
 ///
 /// A queue without a leader counts 0 whatever it holds. So where the limit is a length that was
-/// counted as 0, it is 1 instead, and if that one message comes the queue is counted again.
+/// counted as 0, it is 1 instead, and if that one message is there the queue is counted again.
 pub(super) async fn limit(queue: &SplitContext, is_doubted: &mut bool) -> Result<()> {
     loop {
-        queue.until_idle(Ledger::has_reached_limit).await;
+        tokio::select! {
+            biased;
+            () = queue.until_idle(Ledger::has_reached_limit) => {}
+            confirmed = nothing_waiting(queue), if *is_doubted => return confirmed,
+        }
         queue.ledger().look_for_losses();
         if !queue.ledger().has_reached_limit() {
             continue;
         }
         if !*is_doubted {
+            if queue.reader.source.until_initial_length {
+                warn_of_other_consumers(queue, Some(queue.others_at_start()));
+            }
             return Ok(());
         }
-        let length = count(queue).await?.map_or(0, |counts| counts.ready());
+        let length = queue.counts().await?.map_or(0, |counts| counts.ready());
         *is_doubted = length == 0;
         queue.ledger().raise_limit(length.max(1).into());
     }
 }
 
+/// Ends when a new consumer has got nothing by the time that the queue has counted it.
+async fn nothing_waiting(queue: &SplitContext) -> Result<()> {
+    loop {
+        queue.until_freshly_subscribed().await;
+        let changes = queue.changes();
+        if queue.counts().await?.is_some_and(|counts| says_empty(&counts))
+            && changes == queue.changes()
+        {
+            return Ok(());
+        }
+        if changes == queue.changes() {
+            sleep(BETWEEN_LOOKS).await;
+        }
+    }
+}
+
 /// Ends when a consumer with room gets nothing up to the reply to its cancel, and the queue counts
 /// no message before that or after.
-pub(super) async fn empty_queue(queue: &SplitContext, lost: Option<LostConnection>) -> Result<()> {
+pub(super) async fn empty_queue(queue: &SplitContext, lost: &mut LostConnections) -> Result<()> {
     loop {
-        let rest = queue.until_at_rest().await;
-        let changes = queue.changes();
-        let counts = count(queue).await?;
-        let others =
-            counts.as_ref().map(|counts| counts.consumers().saturating_sub(rest.consumers));
-        // A count that leaves out this very consumer has not come from the queue.
-        let looks_empty = match counts {
-            Some(counts) => counts.ready() == 0 && counts.consumers() > 0,
-            None => queue.found.is_none() && rest.has_room,
-        };
-        if looks_empty
-            && changes == queue.changes()
-            && lost.map_or(Ok(true), |lost| lost.is_dropped(queue, others))?
-        {
-            // Whatever was still on its way to a consumer is now here, or back in the queue.
-            queue.pause().await;
-            let counts = count(queue).await?;
-            let is_gone = counts.is_none() && queue.found.is_some();
-            // A full window shows nothing, so the next look is through a new one.
-            let got_nothing = rest.has_room && changes == queue.changes();
-            if got_nothing && counts.is_none_or(|counts| counts.ready() == 0) {
-                warn_of_other_consumers(queue, others);
-                return Ok(());
-            }
-            if is_gone {
-                warn_that_queue_is_gone(queue);
-                return Ok(());
-            }
-            queue.direct(Directive::Consume);
+        queue.until_at_rest().await;
+        match lost.check(queue).await? {
+            Hold::Over if is_empty(queue).await? => break,
+            Hold::Overdue => return Err(still_held(queue)),
+            _ => sleep(BETWEEN_LOOKS).await,
         }
-        sleep(BETWEEN_LOOKS).await;
     }
+    if queue.was_declared_again() {
+        let why = "it was deleted while it was being read";
+        return Err(Error::EndUnknown { queue: queue.label.clone(), why });
+    }
+    Ok(())
+}
+
+/// If the answer is true, the splits are left paused.
+async fn is_empty(queue: &SplitContext) -> Result<bool> {
+    let rest = queue.until_at_rest().await;
+    let changes = queue.changes();
+    let before = queue.counts().await?;
+    let looks_empty = before.as_ref().map_or(queue.found.is_none() && rest.has_room, says_empty);
+    if !looks_empty || changes != queue.changes() {
+        return Ok(false);
+    }
+    // Whatever was still on its way to a consumer is then here, or back in the queue.
+    queue.pause().await;
+    let after = queue.counts().await?;
+    if after.is_none() && queue.found.is_some() {
+        warn_that_queue_is_gone(queue);
+        return Ok(true);
+    }
+    // A full window shows nothing, so the next look is through a new one.
+    let got_nothing = rest.has_room && changes == queue.changes();
+    if got_nothing && after.is_none_or(|counts| counts.ready() == 0) {
+        let others = before.map(|counts| counts.consumers().saturating_sub(rest.consumers));
+        warn_of_other_consumers(queue, others);
+        return Ok(true);
+    }
+    queue.direct(Directive::Consume);
+    Ok(false)
+}
+
+/// A count that leaves out the very consumer that asks has not come from the queue.
+fn says_empty(counts: &QueueInfo) -> bool {
+    counts.ready() == 0 && counts.consumers() > 0
 }
 
 /// Ends when the stream's last offset has come. `end` is the furthest that it has been seen to
@@ -126,9 +161,9 @@ pub(super) async fn explain_standby(queue: &SplitContext) -> Result<Infallible> 
     let mut patience = STANDBY_PATIENCE;
     while queue.changes() == 0 && queue.others_at_start() > 0 {
         sleep(patience).await;
-        patience = STREAM_PATIENCE.min(patience * 2);
+        patience = LONGEST_STANDBY_PATIENCE.min(patience * 2);
         queue.until_at_rest().await;
-        let Some(counts) = count(queue).await? else { break };
+        let Some(counts) = queue.counts().await? else { break };
         if counts.ready() > 0 && queue.changes() == 0 {
             let standby = Error::Standby { queue: queue.label.clone() };
             if queue.reader.source.peeks {
@@ -141,21 +176,11 @@ pub(super) async fn explain_standby(queue: &SplitContext) -> Result<Infallible> 
     pending().await
 }
 
-/// There are none if this login may not ask, or the queue is gone, which its splits will find too.
-async fn count(queue: &SplitContext) -> Result<Option<QueueInfo>> {
-    if queue.found.is_none() {
-        return Ok(None);
-    }
-    match queue.count().await {
-        Err(refusal) if is_missing(&refusal) => Ok(None),
-        counted => Ok(Some(counted?)),
-    }
-}
-
 fn warn_of_other_consumers(queue: &SplitContext, others: Option<u32>) {
     if let Some(others @ 1..) = others.filter(|_| !queue.reader.source.peeks) {
         tracing::warn!(
-            "queue \"{}\" has no ready message, but its other consumers ({others}) may hold some",
+            "the ready messages of queue \"{}\" are taken, but its other consumers ({others}) may \
+             hold some",
             Escaped::new(&queue.label)
         );
     }

@@ -198,8 +198,10 @@ impl Ledger {
         let Some(acks) = self.subscriptions.get_mut(&id) else { return };
         acks.phase = Phase::Released;
         forget_if_lost(acks, &mut self.limit);
-        if let Some(limit) = self.limit.as_mut().filter(|_| was_lost) {
-            limit.note_loss(acks, 0);
+        match &mut self.limit {
+            Some(limit) if was_lost => limit.note_loss(acks, 0),
+            Some(limit) if acks.held() == 0 => limit.note_close(acks),
+            _ => {}
         }
         if acks.held() == 0 {
             self.subscriptions.remove(&id);

@@ -3,7 +3,7 @@
 use leveret_conn::Envelope;
 
 use super::acks::SubscriptionAcks;
-use super::repeats::Repeats;
+use super::repeats::{Expect, Repeats};
 
 /// Each ack lets the broker send one more message, so near the limit acks must wait for the cancel.
 #[derive(Debug)]
@@ -18,10 +18,10 @@ pub(super) struct Limit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum LimitKind {
-    /// The job waits for that many.
-    Exactly,
-    /// The job also ends at an empty queue.
-    AtMost,
+    /// The job takes no more than that, and may wait for them.
+    Count,
+    /// It stands for what the queue held, so taking too many is better than too few.
+    Length,
     /// Reading past the limit costs nothing, and nothing comes twice.
     OfStream,
 }
@@ -76,10 +76,17 @@ impl Limit {
         if self.kind != LimitKind::OfStream {
             // Those that an earlier call has expected again are made up for when they come.
             let taken_back = unacked.min(acks.recent.len()) as u64;
-            // A new message that is taken for a repeat leaves the job waiting for one too many.
-            let with_twins = self.kind == LimitKind::AtMost;
-            let repeated = self.repeats.expect(&mut acks.recent, unacked, with_twins);
+            let which = if self.kind == LimitKind::Length { Expect::All } else { Expect::Distinct };
+            let repeated = self.repeats.expect(&mut acks.recent, unacked, which);
             self.raise(taken_back + repeated);
         }
+    }
+
+    /// Takes note of a subscription that has closed in order. Its acks may still have come too late:
+    /// RabbitMQ 4.3 tells of an ack timeout by a cancel, which says nothing if it crosses ours.
+    pub(super) fn note_close(&mut self, acks: &mut SubscriptionAcks) {
+        acks.recent.keep_latest(acks.window.into());
+        let repeated = self.repeats.expect(&mut acks.recent, 0, Expect::Identified);
+        self.raise(repeated);
     }
 }

@@ -10,6 +10,7 @@ mod gate;
 mod ledger;
 mod limit;
 mod lost_connection;
+mod policies;
 mod queue;
 mod reader;
 mod repeats;

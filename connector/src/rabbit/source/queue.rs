@@ -1,25 +1,22 @@
 //! One queue of a reader: opening its splits, and running them under its policies.
 
-use std::future::pending;
 use std::sync::Arc;
 
-use leveret_conn::{
-    ConnectionBuilder, Error as BrokerError, Event, Events, QueueType, Reason, Status,
-};
+use leveret_conn::{ConnectionBuilder, Error as BrokerError, QueueType, Reason, ReplyCode};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::Split;
 use super::context::{Directive, ReaderContext, SplitContext};
 use super::limit::{Limit, LimitKind};
-use super::lost_connection::LostConnection;
+use super::policies::Policies;
 use super::split::Start;
 use super::stream::{Cursor, last_chunk};
 use super::subscribe::PreparedQueue;
 use super::task::{SplitTask, State};
 use super::warnings::warn_if_queue_is_gone;
 use super::window::Window;
-use super::{Split, end};
 use crate::rabbit::persist;
 use crate::{Ending, Error, Result};
 
@@ -27,13 +24,7 @@ use crate::{Ending, Error, Result};
 pub(super) struct QueueTask {
     queue: Arc<SplitContext>,
     splits: Vec<(SplitTask, State)>,
-    events: Events,
-    /// The latest, if any has been lost.
-    lost: Option<LostConnection>,
-    /// For [`end::limit`].
-    doubts_length: bool,
-    /// For [`end::end_of_stream`].
-    stream_end: u64,
+    policies: Policies,
 }
 
 impl QueueTask {
@@ -73,16 +64,16 @@ impl QueueTask {
                 None => return Ok(Ending::Finished),
             },
             _ = stop.wait_for(|&stop| stop) => Ok(Ending::Stopped),
-            found = self.find_end() => found.map(|()| Ending::Finished),
+            found = self.policies.find_end(&queue) => found.map(|()| Ending::Finished),
         };
         queue.direct(Directive::Finish);
         while let Some(ended) = splits.join_next().await {
             outcome = outcome.and_then(|ending| ended.map_err(Error::other)?.map(|()| ending));
         }
 
-        let has_reached_limit = queue.ledger().has_reached_limit() && !self.doubts_length;
+        let has_reached_limit = self.policies.has_reached_limit(&queue);
         let ending = outcome?;
-        if (ending == Ending::Stopped || has_reached_limit) && may_be_auto_delete(&queue) {
+        if (ending == Ending::Stopped || has_reached_limit) && queue.may_be_auto_delete() {
             warn_if_queue_is_gone(&queue).await;
         }
         Ok(if has_reached_limit { Ending::Finished } else { ending })
@@ -95,9 +86,9 @@ impl QueueTask {
         splits: &[(usize, Split)],
         start: Option<Start>,
     ) -> Result<Self> {
-        let (source, mut events) = (&reader.source, reader.connection.events());
+        let source = &reader.source;
         let mut queue = SplitContext::new(reader.clone(), index, queue);
-        let is_stream = queue.queue_type == Some(QueueType::Stream);
+        let is_stream = queue.is_stream();
         // A stream cannot be shared.
         let splits: Vec<_> = splits.iter().filter(|(_, split)| split.leads || !is_stream).collect();
         let mut stream_end = 0;
@@ -109,95 +100,35 @@ impl QueueTask {
         let anchored = queue.stream.as_ref().map(|cursor| cursor.start().anchored());
         let queue = Arc::new(queue);
 
-        // All subscribe before any runs, so that one's acks cannot use up the credit for another's
-        // window.
         let share = limit.map_or(u64::MAX, |limit| limit.div_ceil(splits.len().max(1) as u64));
-        let counts_deliveries = queue.queue_type == Some(QueueType::Quorum) && !source.peeks;
-        let (mut tasks, mut lost) = (Vec::new(), None);
-        for (index, split) in splits {
+        // Widening a window takes a cancel, which would hand a single-active queue to another.
+        let is_cautious = queue.queue_type == Some(QueueType::Quorum)
+            && queue.others_at_start() == 0
+            && !source.peeks;
+        let new_task = |(index, split): &(usize, Split)| {
             let prefetch =
                 if doubts_length { u64::MAX } else { share }.clamp(1, split.prefetch.into());
-            let window =
-                Window::new(prefetch as u16, counts_deliveries.then_some(source.delivery_limit));
+            let window = Window::new(prefetch as u16, is_cautious.then_some(source.delivery_limit));
             let task = SplitTask::new(Arc::clone(&queue), *index, split.clone(), window);
-            let mut first = None;
-            // After a loss, the policies say when to subscribe.
-            if source.gate.is_none() && lost.is_none() {
-                tokio::select! {
-                    biased;
-                    made = persist(&reader.connection, || task.subscribe()) => first = made?,
-                    loss = next_loss(&mut events, &queue) => {
-                        lost = Some(loss.map(|()| LostConnection::new(&queue, None))?);
-                    }
+            (task, State::Idle(Instant::now()))
+        };
+        let mut splits: Vec<_> = splits.into_iter().map(new_task).collect();
+
+        // All subscribe before any runs, so that one's acks cannot use up the credit for another's
+        // window.
+        let subscribe = async {
+            for (task, state) in &mut splits {
+                if let Some(subscription) = persist(&reader.connection, || task.subscribe()).await?
+                {
+                    *state = State::Consuming(subscription);
                 }
             }
-            tasks.push((task, first.map_or(State::Idle(Instant::now()), State::Consuming)));
-        }
+            Ok(())
+        };
+        let mut policies = Policies::new(&queue, doubts_length, stream_end);
+        policies.start(&queue, subscribe).await?;
         queue.stream.iter().zip(anchored).for_each(|(cursor, anchored)| cursor.anchor(anchored));
-        if source.gate.is_none() && lost.is_none() {
-            queue.direct(Directive::Consume);
-        }
-        Ok(Self { queue, splits: tasks, events, lost, doubts_length, stream_end })
-    }
-
-    /// Runs the policies until one finds the end. The loss of the connection starts them again.
-    async fn find_end(&mut self) -> Result<()> {
-        let Self { queue, events, lost, doubts_length, stream_end, .. } = self;
-        loop {
-            tokio::select! {
-                biased;
-                event = next_loss(events, queue) => event?,
-                found = apply_policies(queue, *lost, doubts_length, stream_end) => return found,
-            }
-            queue.note_change();
-            *lost = Some(LostConnection::new(queue, *lost));
-        }
-    }
-}
-
-async fn apply_policies(
-    queue: &SplitContext,
-    lost: Option<LostConnection>,
-    doubts_length: &mut bool,
-    stream_end: &mut u64,
-) -> Result<()> {
-    let source = &queue.reader.source;
-    if let Some(gate) = &source.gate {
-        match gate.direct(queue).await {}
-    }
-    // The messages that it holds come first, and a limit must not be filled with later ones.
-    if let Some(lost) = lost.filter(|_| source.has_an_end() && queue.stream.is_none()) {
-        queue.pause().await;
-        if !queue.ledger().has_reached_limit() {
-            lost.until_dropped(queue).await?;
-        }
-    }
-    queue.direct(Directive::Consume);
-    let empty = async {
-        match &queue.stream {
-            _ if !source.until_empty => pending().await,
-            Some(cursor) => end::end_of_stream(queue, cursor, stream_end).await,
-            None => end::empty_queue(queue, lost).await,
-        }
-    };
-    tokio::select! {
-        biased;
-        reached = end::limit(queue, doubts_length) => reached,
-        empty = empty => empty,
-        standby = end::explain_standby(queue) => match standby? {},
-    }
-}
-
-/// Fails once the connection has ended, which idle splits would not notice.
-async fn next_loss(events: &mut Events, queue: &SplitContext) -> Result<(), BrokerError> {
-    while let Some(event) = events.recv().await {
-        if let Event::Lost { .. } | Event::Missed(_) = event {
-            return Ok(());
-        }
-    }
-    match queue.reader.connection.status() {
-        Status::Closed(cause) => Err(cause),
-        _ => Err(BrokerError::Closed),
+        Ok(Self { queue, splits, policies })
     }
 }
 
@@ -230,7 +161,7 @@ async fn refuses_get(broker: &ConnectionBuilder, queue: &[u8]) -> Result<bool, B
     let _ = connection.close().await;
     match fetched {
         Ok(_) | Err(BrokerError::MessageTooLarge { .. }) => Ok(false),
-        Err(refusal) if refusal.reply().is_some() && !refusal.is_transient() => Ok(true),
+        Err(refusal) if refusal.code() == Some(ReplyCode::NOT_IMPLEMENTED) => Ok(true),
         Err(failure) => Err(failure),
     }
 }
@@ -255,7 +186,7 @@ async fn place_cursor(queue: &SplitContext, start: Start) -> Result<(Option<Curs
 /// Sets the ledger's limit. Gives that, and whether it rests on a count of 0.
 async fn choose_limit(queue: &SplitContext) -> Result<(Option<u64>, bool)> {
     let ReaderContext { connection, source, .. } = &queue.reader;
-    let is_stream = queue.queue_type == Some(QueueType::Stream);
+    let is_stream = queue.is_stream();
     let (ready, name) = (queue.found.as_ref().map(|found| found.ready()), queue.name());
     let limit = match (source.until_initial_length && !is_stream, ready) {
         (false, _) => source.limit,
@@ -268,20 +199,16 @@ async fn choose_limit(queue: &SplitContext) -> Result<(Option<u64>, bool)> {
     if let (Some(limit @ 1..), Some(ready)) = (limit, ready)
         && limit < ready.into()
         && queue.others_at_start() == 0
-        && may_be_auto_delete(queue)
+        && queue.may_be_auto_delete()
         && persist(connection, || connection.is_auto_delete(&name)).await? == Some(true)
     {
         return Err(Error::AutoDelete { queue: queue.label.clone(), ready, limit });
     }
-    let kind = match (is_stream, source.until_empty) {
+    let kind = match (is_stream, source.until_initial_length) {
         (true, _) => LimitKind::OfStream,
-        (false, true) => LimitKind::AtMost,
-        (false, false) => LimitKind::Exactly,
+        (false, true) => LimitKind::Length,
+        (false, false) => LimitKind::Count,
     };
     queue.ledger().limit = limit.map(|limit| Limit::new(limit, kind));
     Ok((limit, source.until_initial_length && !is_stream && ready == Some(0)))
-}
-
-fn may_be_auto_delete(queue: &SplitContext) -> bool {
-    queue.found.is_some() && matches!(queue.queue_type, None | Some(QueueType::Classic))
 }

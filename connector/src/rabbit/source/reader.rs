@@ -102,6 +102,7 @@ impl RabbitReader {
             }));
         }
 
+        self.shared.pipeline.iter().for_each(|pipeline| pipeline.set_handed_out(true));
         let before = records.len();
         let numbered = deliveries.into_iter().zip(first..);
         records.extend(

@@ -1,7 +1,8 @@
 //! Telling a repeat from a new message, so that repeats do not count towards a limit.
 //!
 //! An ack has no reply, so when a channel is lost nobody knows whether its last acks arrived. If one
-//! did not, its message comes again, and only its content tells it from one that is new.
+//! did not, or the broker has crashed since, its message comes again, and only its content tells it
+//! from one that is new.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::BuildHasher;
@@ -11,16 +12,35 @@ use leveret_conn::Envelope;
 
 /// So many bytes at each end of a body stand for all of it.
 const SAMPLE_BYTES: usize = 128;
-/// Enough messages to show whether a queue's are all alike, however small the window.
-const FEWEST_KEPT: usize = 32;
+/// A classic queue that crashes forgets the acks that it has not stored, which may be those of many
+/// windows.
+const WINDOWS_KEPT: usize = 256;
+const FEWEST_KEPT: usize = 1 << 14;
+const MOST_KEPT: usize = 1 << 18;
 /// More than the windows of any one reader are likely to hold.
 const MOST_REDELIVERIES_KEPT: usize = 1 << 20;
 
-/// A message's fingerprint, and which arrival it was.
-type Arrival = (u64, u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Fingerprint {
+    hash: u64,
+    has_id: bool,
+}
 
-/// A subscription's latest arrivals. The broker never leaves more than a window unacked, so the acks
-/// of all earlier ones have arrived.
+/// A message, and which arrival it was.
+type Arrival = (Fingerprint, u64);
+
+/// Which of a subscription's messages to know again. A new message that is taken for a repeat leaves
+/// the job waiting for one too many.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Expect {
+    All,
+    /// Those that have no twin among the others, which could not be told from a third like it.
+    Distinct,
+    /// Those that are distinct and have a `message-id`.
+    Identified,
+}
+
+/// A subscription's latest arrivals.
 #[derive(Debug)]
 pub(super) struct Recent {
     arrivals: VecDeque<Arrival>,
@@ -31,7 +51,7 @@ pub(super) struct Recent {
 pub(super) struct Repeats {
     arrivals: u64,
     /// How many messages with each fingerprint may come again, because their acks may be lost.
-    expected: HashMap<u64, usize>,
+    expected: HashMap<Fingerprint, usize>,
     /// The redeliveries that counted as new. One split can get a repeat before another notices its
     /// loss.
     unexplained: BTreeSet<Arrival>,
@@ -39,7 +59,14 @@ pub(super) struct Repeats {
 
 impl Recent {
     pub(super) fn new(window: u16) -> Self {
-        Self { arrivals: VecDeque::new(), capacity: FEWEST_KEPT.max(window.into()) }
+        Self {
+            arrivals: VecDeque::new(),
+            capacity: (usize::from(window) * WINDOWS_KEPT).clamp(FEWEST_KEPT, MOST_KEPT),
+        }
+    }
+
+    pub(super) fn keep_latest(&mut self, count: usize) {
+        self.arrivals.drain(..self.len().saturating_sub(count));
     }
 
     pub(super) fn len(&self) -> usize {
@@ -70,16 +97,20 @@ impl Repeats {
         false
     }
 
-    /// Expects a lost subscription's messages again, but for the last `unacked`, and says how many
-    /// have come already. A message that has a twin cannot be told from a third like it, and is
-    /// expected only `with_twins`.
-    pub(super) fn expect(&mut self, recent: &mut Recent, unacked: usize, with_twins: bool) -> u64 {
+    /// Expects a subscription's messages again, but for the last `unacked`, and says how many have
+    /// come already.
+    pub(super) fn expect(&mut self, recent: &mut Recent, unacked: usize, which: Expect) -> u64 {
         let arrivals = std::mem::take(&mut recent.arrivals);
-        let mut alike = HashMap::<u64, usize>::new();
+        let mut alike = HashMap::<_, usize>::new();
         arrivals.iter().for_each(|&(print, _)| *alike.entry(print).or_default() += 1);
         let mut have_come = 0;
         for (print, number) in arrivals.into_iter().rev().skip(unacked) {
-            if !with_twins && alike[&print] > 1 {
+            let is_expected = match which {
+                Expect::All => true,
+                Expect::Distinct => alike[&print] == 1,
+                Expect::Identified => alike[&print] == 1 && print.has_id,
+            };
+            if !is_expected {
                 continue;
             }
             let later = (print, number + 1)..=(print, u64::MAX);
@@ -93,9 +124,11 @@ impl Repeats {
 }
 
 /// Headers are left out, since a quorum queue changes them with each delivery.
-fn fingerprint(envelope: &Envelope) -> u64 {
+fn fingerprint(envelope: &Envelope) -> Fingerprint {
     let body = envelope.body();
     let sample = body.len().min(SAMPLE_BYTES);
     let (head, tail) = (&body[..sample], &body[body.len() - sample..]);
-    FixedState::default().hash_one((body.len(), head, tail, envelope.properties().message_id()))
+    let id = envelope.properties().message_id();
+    let hash = FixedState::default().hash_one((body.len(), head, tail, &id));
+    Fingerprint { hash, has_id: id.is_some() }
 }

@@ -111,7 +111,7 @@ pub(super) async fn last_chunk(queue: &SplitContext) -> Result<Range<u64>> {
             return Ok(offsets);
         }
         // The count lags, so it can only show that the stream is not empty.
-        if queue.found.is_none() || queue.count().await?.ready() == 0 {
+        if queue.counts().await?.is_none_or(|counts| counts.ready() == 0) {
             return Ok(0..0);
         }
     }

@@ -60,11 +60,11 @@ pub(super) async fn prepare_queue(
 pub(super) async fn declare_again(queue: &SplitContext, cause: Error) -> Result<(), Error> {
     let (connection, source) = (&queue.reader.connection, &queue.reader.source);
     // A stream that is made again starts from offset 0, which its checkpoints would belie.
-    if !may_declare(source, &queue.label) || queue.stream.is_some() {
+    if !may_declare(source, &queue.label) || queue.is_stream() {
         return Err(cause);
     }
-    tracing::warn!("{cause}; declaring the queue again");
-    queue.rename(prepare_queue(connection, source, &queue.label).await?.name);
+    tracing::warn!("{cause}; any messages in it are gone, and it is declared again");
+    queue.note_declared_again(prepare_queue(connection, source, &queue.label).await?.name);
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use super::ledger::{Deliveries, Ledger, SubscriptionId};
 use super::subscribe::{consume, declare_again};
 use super::warnings::{warn_of_lost_acks, warn_of_spent_delivery};
 use super::window::Window;
-use crate::context::PollInterrupt;
+use crate::context::PipelineLink;
 use crate::rabbit::is_missing;
 use crate::rabbit::retry::Retry;
 use crate::{Error, Result};
@@ -47,7 +47,8 @@ pub(super) enum State {
     /// It holds back acks, lets deliveries go quiet and cancels. In any other order a quorum queue
     /// may redeliver.
     Cancelling(Subscription),
-    /// No more will come, after a cancel or this loss, and it waits for the job to catch up.
+    /// No more will come, after a cancel or this loss, and it waits for the job to catch up, which
+    /// mostly takes one checkpoint.
     /// Messages that a stalled job took meanwhile would only be taken back, each time nearer to a
     /// quorum queue's delivery limit.
     Stalled(Subscription, Option<BrokerError>),
@@ -103,6 +104,7 @@ impl SplitTask {
         let consumer = consume(queue, &self.split, reserved.window).await?;
         let window = std::mem::take(&mut reserved.window);
         let id = queue.ledger().open(queue.index, consumer.acker(), window, self.changed.clone());
+        busy.note_subscribed();
         Ok(Some(Subscription { id, consumer, asked, marker, _busy: busy }))
     }
 
@@ -163,7 +165,7 @@ impl SplitTask {
                 received = receive(consumer, &self.queue), if has_room => received,
                 () = self.changed.notified() => continue,
                 () = self.queue.until_directed(|new| new != Directive::Consume) => break,
-                () = until(ends_at) => break,
+                () = sleep_until_any(ends_at) => break,
             };
             match received {
                 Ok(Some(deliveries)) => self.enter(subscription.id, deliveries).await?,
@@ -200,34 +202,26 @@ impl SplitTask {
         let (queue, id) = (Arc::clone(&self.queue), subscription.id);
         queue.ledger().begin_cancel(id);
         let latest = Instant::now() + QUIET_PATIENCE;
-        // Present once the cancel has been sent: whether deliveries may be ahead of its reply.
-        let mut had_room = None;
+        let mut is_cancelled = false;
         let loss = loop {
             let next = async {
-                self.until(id, Ledger::has_handed_out).await;
+                self.until_ledger_shows(id, Ledger::has_handed_out).await;
                 receive(&mut subscription.consumer, &queue).await
             };
             let received = tokio::select! {
                 biased;
                 received = next => Some(received),
-                _ = timeout_at(latest, self.until_quiet(id)), if had_room.is_none() => None,
+                _ = timeout_at(latest, self.until_quiet(id)), if !is_cancelled => None,
             };
             match received {
                 Some(Ok(Some(deliveries))) => self.enter(id, deliveries).await?,
                 Some(ended) => break ended.err(),
-                None => {
-                    if *had_room.insert(self.has_room(id)) {
-                        queue.note_cancel_sent();
-                    }
-                    if let Err(cause) = subscription.consumer.cancel().await {
-                        break Some(cause);
-                    }
-                }
+                None => match subscription.consumer.cancel().await {
+                    Ok(()) => is_cancelled = true,
+                    Err(cause) => break Some(cause),
+                },
             }
         };
-        if had_room == Some(true) {
-            queue.note_cancel_ended();
-        }
         self.stall(subscription, loss)
     }
 
@@ -244,16 +238,14 @@ impl SplitTask {
         };
         sleep_until(last_active + QUIET).await;
         // A quorum queue that is busy can pause for longer, and its next delivery will end this.
+        let has_room = queue.ledger().get(id).is_some_and(|acks| acks.room() > 0);
         if queue.queue_type == Some(QueueType::Quorum)
-            && self.has_room(id)
-            && queue.has_ready_messages().await
+            && has_room
+            && let Ok(Some(counts)) = queue.counts().await
+            && counts.ready() > 0
         {
             pending().await
         }
-    }
-
-    fn has_room(&self, id: SubscriptionId) -> bool {
-        self.queue.ledger().get(id).is_some_and(|acks| acks.room() > 0)
     }
 
     /// Enters deliveries in the ledger, before anything that waits or fails could drop them.
@@ -293,9 +285,9 @@ impl SplitTask {
         if self.is_finishing() {
             return Ok(State::Done);
         }
-        queue.reader.pipeline.iter().for_each(PollInterrupt::interrupt);
+        queue.reader.pipeline.iter().for_each(PipelineLink::interrupt);
         let catch_up = async {
-            self.until(id, |ledger, acks| queue.is_done_with(ledger, acks)).await;
+            self.until_ledger_shows(id, |ledger, acks| queue.is_done_with(ledger, acks)).await;
             // The reply to the close shows that the acks have arrived.
             let holds_nothing = queue.ledger().get(id).is_some_and(|acks| acks.held() == 0);
             if holds_nothing && loss.is_none() {
@@ -352,8 +344,8 @@ impl SplitTask {
                 return Err(Error::SinkTooSlow { queue: queue.label.clone() });
             }
             tracing::warn!(
-                "queue \"{}\" has taken back messages that waited for the sink, and they will \
-                 repeat; the prefetch is now {}",
+                "queue \"{}\" has ended a consumer whose messages waited long for the sink; any \
+                 that it took back will repeat, and the prefetch is now {}",
                 Escaped::new(&queue.label),
                 self.window.full_size()
             );
@@ -362,7 +354,11 @@ impl SplitTask {
     }
 
     /// Waits until this holds of a subscription.
-    async fn until(&self, id: SubscriptionId, holds: impl Fn(&Ledger, &SubscriptionAcks) -> bool) {
+    async fn until_ledger_shows(
+        &self,
+        id: SubscriptionId,
+        holds: impl Fn(&Ledger, &SubscriptionAcks) -> bool,
+    ) {
         let is_waiting = || {
             let ledger = self.queue.ledger();
             ledger.get(id).is_some_and(|acks| !holds(&ledger, acks))
@@ -387,7 +383,7 @@ async fn receive(
     Ok((count > 0).then_some(deliveries))
 }
 
-async fn until(deadline: Option<Instant>) {
+async fn sleep_until_any(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => sleep_until(deadline).await,
         None => pending().await,

@@ -75,7 +75,8 @@ pub(super) fn warn_of_lost_acks(cause: &Error) {
 /// For a job that has ended before its queue was empty.
 pub(super) async fn warn_if_queue_is_gone(queue: &SplitContext) {
     let connection = &queue.reader.connection;
-    if matches!(connection.status(), Status::Ready)
+    if queue.found.is_some()
+        && matches!(connection.status(), Status::Ready)
         && let Ok(Err(refusal)) = timeout(LAST_LOOK, connection.inspect_queue(queue.name())).await
         && is_missing(&refusal)
     {

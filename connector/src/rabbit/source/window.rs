@@ -7,6 +7,8 @@ use tokio::time::Instant;
 
 /// After acks have been prompt for this long, a window that has shrunk doubles.
 const REGROWTH: Duration = Duration::from_secs(10);
+/// A sink that is never prompt may still be fast enough, so after this long it doubles anyway.
+const SLOW_REGROWTH: Duration = Duration::from_secs(600);
 /// After so many ack timeouts in a row on single messages, the sink will never keep up.
 const MOST_LONE_TIMEOUTS: u32 = 3;
 
@@ -15,6 +17,7 @@ pub(super) struct Window {
     prefetch: u16,
     /// What is left of it after ack timeouts.
     size: u16,
+    resized_at: Instant,
     lone_timeouts: u32,
     /// For a queue that counts deliveries: from this count on, a message is suspect.
     suspect_from: Option<u64>,
@@ -28,6 +31,7 @@ impl Window {
         Self {
             prefetch,
             size: prefetch,
+            resized_at: Instant::now(),
             lone_timeouts: 0,
             suspect_from: delivery_limit.map(|limit| (limit / 4).max(1).into()),
             is_cautious: delivery_limit.is_some(),
@@ -53,8 +57,9 @@ impl Window {
     }
 
     pub(super) fn note_prompt_acks(&mut self, since: Instant) {
-        if self.size < self.prefetch && since.elapsed() >= REGROWTH {
-            self.size = self.size.saturating_mul(2).min(self.prefetch);
+        let is_due = || since.elapsed() >= REGROWTH || self.resized_at.elapsed() >= SLOW_REGROWTH;
+        if self.size < self.prefetch && is_due() {
+            self.resize(self.size.saturating_mul(2));
         }
     }
 
@@ -65,8 +70,12 @@ impl Window {
     /// Shrinks after an ack timeout on a subscription that had this `window`, and `received` so many
     /// in all. The answer is false if that cannot help.
     pub(super) fn shrink(&mut self, window: u16, received: u64) -> bool {
-        self.size = (self.size.min(window) / 4).max(1);
+        self.resize(self.size.min(window) / 4);
         self.lone_timeouts = if received <= 1 { self.lone_timeouts + 1 } else { 0 };
         self.lone_timeouts < MOST_LONE_TIMEOUTS
+    }
+
+    fn resize(&mut self, size: u16) {
+        (self.size, self.resized_at) = (size.clamp(1, self.prefetch), Instant::now());
     }
 }

@@ -6,7 +6,8 @@ use leveret_connector::{
 };
 use tokio::time::sleep;
 
-/// An end that takes this long over each record. As a reader, it holds them within its poll.
+/// An end that takes this long over each record. As a reader, it holds them within its poll, and
+/// drops those that are empty.
 pub(crate) struct Slow<T>(pub(crate) T, pub(crate) Duration);
 
 impl<S: Source> Source for Slow<S> {
@@ -21,7 +22,7 @@ impl<R: Reader> Reader for Slow<R> {
     async fn poll(&mut self, batch: &mut Batch) -> Result<Option<Ending>> {
         let mut found = Batch::default();
         let ending = self.0.poll(&mut found).await?;
-        for record in found.records {
+        for record in found.records.into_iter().filter(|record| !record.body().is_empty()) {
             sleep(self.1).await;
             batch.records.push(record);
         }

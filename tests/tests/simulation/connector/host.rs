@@ -50,7 +50,7 @@ pub(super) async fn run(
     };
     host.checkpoint().await?;
     // What a reader has handed out before it fails is as good as any other record.
-    let ending = host.pump(stop).await;
+    let ending = host.pump(stop).await?;
     let last = host.checkpoint().await?;
     host.reader.committer().commit(last);
     host.reader.close().await?;
@@ -58,7 +58,8 @@ pub(super) async fn run(
 }
 
 impl Host<'_> {
-    async fn pump(&mut self, stop: impl Future<Output = ()>) -> Result<Ending> {
+    /// An outer error is the writer's, after which no checkpoint is to be trusted.
+    async fn pump(&mut self, stop: impl Future<Output = ()>) -> Result<Result<Ending>> {
         let (mut stop, mut pauses) = (pin!(stop.fuse()), Pauses::new());
         loop {
             pauses.perhaps().await;
@@ -67,7 +68,7 @@ impl Host<'_> {
                 self.reader.stop();
             }
             let mut batch = Batch::default();
-            let ending = self.reader.poll(&mut batch).await?;
+            let ending = self.reader.poll(&mut batch).await.transpose();
             let is_quiet = batch.is_empty();
             if !is_quiet {
                 batch

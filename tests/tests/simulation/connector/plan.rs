@@ -136,7 +136,11 @@ impl Plan {
                 Policy::DeadLetter,
             ]),
             prefetch: pick([1, 3, 10, 30, 256]),
-            batch_size: pick([1, 4, 10, 256]),
+            // A host cannot ack any of a batch that takes longer to write than the broker waits.
+            batch_size: match pick([1, 4, 10, 256]) {
+                size if job == Job::Host && ack_timeout.is_some() => size.min(4),
+                size => size,
+            },
             parallelism: pick([1, 1, 1, 2, 3]),
             ack_mode: pick([AckMode::Cumulative, AckMode::Individual]),
             consumer_tag: pick(["", "reader"]),
