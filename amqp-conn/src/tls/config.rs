@@ -92,7 +92,14 @@ fn trust(options: &TlsOptions) -> Result<Trust, SetupError> {
         roots.add(certificate.clone()).map_err(|error| unusable(path, error))?;
     }
     // In the Erlang client, whose option this is, it also turns off the check of the name.
-    Ok(Trust { roots, certificates, checks_name: options.server_name != Some(Sni::Disabled) })
+    let checks_name = options.server_name != Some(Sni::Disabled) || options.verify == Some(true);
+    if !checks_name {
+        tracing::warn!(
+            "with server_name_indication=disable the broker's name is not checked, so any \
+             certificate from the CA passes; verify=verify_peer checks it"
+        );
+    }
+    Ok(Trust { roots, certificates, checks_name })
 }
 
 fn identity(
@@ -140,13 +147,14 @@ mod tests {
     use super::super::files::UNSUPPORTED_ENCRYPTION;
     use super::*;
 
+    fn fixture(name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tls/fixtures").join(name)
+    }
+
     /// The fixtures are one throwaway key, as OpenSSL 3.0 writes it in several ways.
     fn build_with_key(name: &str) -> Result<Arc<ClientConfig>, SetupError> {
-        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tls/fixtures");
         let options = TlsOptions::new().verify(false).key_password("fixture");
-        build(
-            &options.certificate_file(fixtures.join("version-1.pem")).key_file(fixtures.join(name)),
-        )
+        build(&options.certificate_file(fixture("version-1.pem")).key_file(fixture(name)))
     }
 
     #[test]
@@ -160,5 +168,13 @@ mod tests {
             let error = build_with_key(name).unwrap_err().to_string();
             assert!(error.ends_with(UNSUPPORTED_ENCRYPTION), "{error}");
         }
+    }
+
+    #[test]
+    fn without_sni_the_name_is_checked_only_if_verification_is_asked_for() {
+        let options = TlsOptions { server_name: Some(Sni::Disabled), ..TlsOptions::new() };
+        let options = options.ca_file(fixture("version-1.pem"));
+        assert!(!trust(&options).unwrap().checks_name);
+        assert!(trust(&options.verify(true)).unwrap().checks_name);
     }
 }

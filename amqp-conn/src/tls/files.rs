@@ -19,15 +19,17 @@ pub(super) const UNSUPPORTED_ENCRYPTION: &str =
 pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SetupError> {
     let bytes = read(path)?;
     let pem = text(&bytes);
-    // The parser's own errors quote the file, which may hold a key.
-    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        // That form can also say that a certificate is not to be trusted, so it is not just read.
-        _ if pem.contains("-----BEGIN TRUSTED CERTIFICATE-----") => Err(unusable(
+    // That form can also say that a certificate is not to be trusted, so it is not just read.
+    if pem.contains("-----BEGIN TRUSTED CERTIFICATE-----") {
+        return Err(unusable(
             path,
             "it holds a TRUSTED CERTIFICATE, which is OpenSSL's own form; convert it with \
              `openssl x509 -in FILE -out NEW.pem`",
-        )),
+        ));
+    }
+    // The parser's own errors quote the file, which may hold a key.
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         _ => Err(unusable(path, not_pem(&bytes, "certificate", "x509"))),
     }
 }

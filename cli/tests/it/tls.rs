@@ -1,6 +1,6 @@
 use leveret_tests::{Authority, Identity, TlsNode};
 
-use crate::command::Running;
+use crate::command::{Finished, Running};
 use crate::scene::Scene;
 
 #[test]
@@ -60,4 +60,25 @@ fn tls_and_a_plain_port_do_not_go_together() {
     let failed = scene.run(&format!("queue declare q -u {secure} --tls-insecure")).exited(1);
     failed.said("use amqp://").never_said("hint:");
     assert!(scene.broker().queue("q").is_none());
+}
+
+/// What a command says of its CA file, which it reads before the handshake fails on a plain port.
+fn with_ca_file(contents: impl Fn(String) -> String, query: &str) -> Finished {
+    let (scene, authority) = (Scene::embedded(), Authority::new("A CA"));
+    scene.write("ca", contents(std::fs::read_to_string(&authority.certificate_file).unwrap()));
+    let url = format!("amqps://{}?{query}", scene.broker().address());
+    scene.run(&format!("queue info q --tls-ca ca -u {url}")).exited(1)
+}
+
+#[test]
+fn a_name_that_is_not_checked_is_warned_of() {
+    let (query, warning) = ("server_name_indication=disable", "name is not checked");
+    with_ca_file(|pem| pem, query).said(warning);
+    with_ca_file(|pem| pem, &format!("{query}&verify=verify_peer")).never_said(warning);
+}
+
+#[test]
+fn a_trusted_certificate_beside_an_ordinary_one_is_not_skipped() {
+    let both = |pem: String| pem.replace(" CERTIFICATE", " TRUSTED CERTIFICATE") + &pem;
+    with_ca_file(both, "verify=verify_peer").said("TRUSTED CERTIFICATE").said("openssl x509");
 }
