@@ -291,10 +291,13 @@ impl Confirms {
 
     fn release(&mut self, suspects: Suspects, route: Route, outbox: &mut Outbox) {
         let Suspects { acked, nacked, returns, reply, .. } = suspects;
-        let returned = PublishError::Returned { reply: reply.clone(), route };
-        let of_acked = if returns >= acked.len() { returned.clone() } else { ambiguous(reply) };
-        let of_nacked =
-            if returns >= acked.len() + nacked.len() { returned } else { PublishError::Nacked };
+        // A nacked twin may be the one that came back, so nothing is certain until all have.
+        let (of_acked, of_nacked) = if returns >= acked.len() + nacked.len() {
+            let returned = PublishError::Returned { reply, route };
+            (returned.clone(), returned)
+        } else {
+            (ambiguous(reply), PublishError::Nacked)
+        };
         for (sequences, failure) in [(acked, of_acked), (nacked, of_nacked)] {
             for sequence in sequences {
                 self.resolve(sequence, Err(failure.clone()), outbox);

@@ -59,6 +59,15 @@ fn twins_are_returned_if_all_came_back_and_otherwise_in_doubt() {
 }
 
 #[test]
+fn a_return_that_may_be_of_a_nacked_twin_leaves_the_acked_one_in_doubt() {
+    let (mut script, _) = published(&["a", "a"]);
+    script.send(1, basic::Nack { delivery_tag: 1, multiple: false, requeue: false });
+    come_back(&mut script, "a");
+    script.send(1, ack(2));
+    assert_eq!(script.reported(), ["publish 2: in doubt, 312", "publish 1: nacked"]);
+}
+
+#[test]
 fn a_twin_published_after_the_return_is_not_a_suspect() {
     let (mut script, id) = published(&["a", "b"]);
     come_back(&mut script, "a");
@@ -197,14 +206,16 @@ fn verdicts_and_returns_in_any_order_resolve_each_publish_once_and_truly() {
         for event in script.events() {
             let Event::Resolved(Token { index, .. }, outcome) = event else { continue };
             let Published { fate, suspected, body, .. } = model[index];
-            let twin_was_enqueued = model
-                .iter()
-                .any(|one| one.suspected && one.body == body && one.fate == Fate::Enqueued);
+            // A nack waits for its return, so a refused twin is a suspect even after its verdict.
+            let twin_stayed =
+                model.iter().filter(|one| one.mandatory && one.body == body).any(|one| {
+                    one.fate == Fate::Refused || one.suspected && one.fate == Fate::Enqueued
+                });
             let is_true = match outcome {
                 Ok(()) => fate == Fate::Enqueued && !suspected,
                 Err(PublishError::Nacked) => fate == Fate::Refused,
                 Err(PublishError::Returned { .. }) => fate == Fate::Returned,
-                Err(_) => fate != Fate::Refused && suspected && twin_was_enqueued,
+                Err(_) => fate != Fate::Refused && suspected && twin_stayed,
             };
             assert!(is_true, "seed {seed}: publish {index} ended as {outcome:?}");
             resolved.push(index);
