@@ -105,13 +105,17 @@ async fn publishing_and_consuming_allocate_nothing(connection: &Connection) {
 
 async fn queues_that_expire_leave_nothing(connection: &Connection) {
     let mut names = (0..).map(|number: u32| format!("session-{number}"));
-    assert_flat("expired queues", 2000, async || {
+    let mut declare = async || {
         let queue = Queue::new(names.next().unwrap()).expires(Duration::from_secs(1));
         let queue = connection.declare_queue(queue).await.unwrap();
         connection.bind(Binding::new("amq.fanout", &queue)).await.unwrap();
         sleep(Duration::from_secs(1)).await;
-    })
-    .await;
+    };
+    // So many are remembered.
+    for _ in 0..1000 {
+        declare().await;
+    }
+    assert_flat("expired queues", 2000, declare).await;
 }
 
 async fn an_unread_consumer_holds_no_more_than_its_cap(connection: &Connection) {

@@ -68,7 +68,7 @@ impl ConsumerBuilder {
     }
 
     /// The queue's limit on redeliveries, near which a warning is logged, or `None` for no warning.
-    /// The default is the limit that this connection declared, or else RabbitMQ 4's 20.
+    /// The default is the limit that this connection declared, or else 20 from RabbitMQ 4 on.
     pub fn assumed_delivery_limit(self, limit: impl Into<Option<u32>>) -> Self {
         Self { delivery_limit: DeliveryLimit::Assumed(limit.into()), ..self }
     }

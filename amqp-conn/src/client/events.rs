@@ -179,6 +179,7 @@ pub(super) enum Notice {
         queue: ShortStr,
         earlier: u64,
         limit: u64,
+        is_assumed: bool,
     },
 }
 
@@ -247,9 +248,10 @@ impl Notice {
                  queue discards a message that is requeued too often",
                 queue.map(|queue| format!(" from queue \"{queue}\"")).unwrap_or_default()
             ),
-            Self::NearLimit { queue, earlier, limit } => tracing::warn!(
-                "a message in queue \"{queue}\" has been delivered {earlier} times before; with a \
-                 delivery limit of {limit}, the queue will soon drop or dead-letter it"
+            Self::NearLimit { queue, earlier, limit, is_assumed } => tracing::warn!(
+                "a message in queue \"{queue}\" has been delivered {earlier} times before; {} \
+                 {limit}, the queue will soon drop or dead-letter it",
+                if is_assumed { "if its limit is" } else { "with a delivery limit of" }
             ),
         }
     }

@@ -51,10 +51,10 @@ impl PublisherBuilder {
         self
     }
 
-    /// The limit on those waits while the broker blocks the connection, or while the channel is
-    /// being recovered. `Duration::MAX` waits out any alarm or outage. Once that is over, the
-    /// [`timeout`](Self::timeout) starts anew. By default the timeout runs on through both.
-    pub fn wait_for_broker(mut self, patience: Duration) -> Self {
+    /// The limit on those waits while the broker blocks the connection, or while the channel or a
+    /// binding is being recovered. `Duration::MAX` waits out any alarm or outage. Once that is over,
+    /// the [`timeout`](Self::timeout) starts anew. By default the timeout runs on through both.
+    pub fn outage_timeout(mut self, patience: Duration) -> Self {
         self.limits.patience = Some(patience);
         self
     }
@@ -149,7 +149,7 @@ impl Publisher {
 
     async fn publish_all<'a>(
         &self,
-        messages: impl ExactSizeIterator<Item = (&'a Route, &'a Message)>,
+        messages: impl ExactSizeIterator<Item = (&'a Route, &'a Message)> + Clone,
     ) -> Result<BatchConfirm> {
         let count = messages.len();
         let mut rest = messages.enumerate();

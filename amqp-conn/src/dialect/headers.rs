@@ -8,8 +8,12 @@ impl Envelope {
     /// How often a quorum queue has delivered it before. Other queues keep no count.
     pub fn earlier_deliveries(&self) -> Option<u64> {
         // Since RabbitMQ 4.3 the first leaves out what was nacked, and the second has all.
-        let counts = ["x-delivery-count", "x-acquired-count"];
-        counts.into_iter().filter_map(|name| number(self.properties(), name)).max()
+        self.counted_deliveries().max(number(self.properties(), "x-acquired-count"))
+    }
+
+    /// How many of its earlier deliveries count towards a quorum queue's delivery limit.
+    pub(crate) fn counted_deliveries(&self) -> Option<u64> {
+        number(self.properties(), "x-delivery-count")
     }
 
     /// Its place in the stream that it came from, if it came from one.

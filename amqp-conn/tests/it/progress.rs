@@ -172,7 +172,7 @@ async fn a_withheld_reply_times_out_beside_a_consumer_that_is_busy_for_ever() {
 async fn neither_heartbeats_nor_later_messages_put_off_a_lost_confirm() {
     let (connection, mut peer) = Peer::connected().await;
     let publisher =
-        peer.serve(connection.publisher().wait_for_broker(Duration::MAX).open()).await.unwrap();
+        peer.serve(connection.publisher().outage_timeout(Duration::MAX).open()).await.unwrap();
     let lost = publisher.publish(&jobs(), message("lost")).await.unwrap();
     let start = Instant::now();
     let busy = async {
@@ -206,7 +206,7 @@ async fn a_link_that_takes_nothing_more_earns_no_time() {
 async fn a_publisher_can_wait_out_an_alarm_and_an_outage() {
     let rig = Rig::new();
     let connection = rig.connect().await;
-    let publisher = connection.publisher().wait_for_broker(Duration::MAX).open().await.unwrap();
+    let publisher = connection.publisher().outage_timeout(Duration::MAX).open().await.unwrap();
     let later = async |repair: fn(&Rig)| {
         sleep(10 * TIMEOUT).await;
         repair(&rig);
@@ -221,7 +221,7 @@ async fn a_publisher_can_wait_out_an_alarm_and_an_outage() {
 #[tokio::test(start_paused = true)]
 async fn patience_has_its_own_limit_and_is_followed_by_a_whole_timeout() {
     let (connection, mut peer) = Peer::connected().await;
-    let settings = connection.publisher().wait_for_broker(4 * TIMEOUT);
+    let settings = connection.publisher().outage_timeout(4 * TIMEOUT);
     let publisher = peer.serve(settings.open()).await.unwrap();
     peer.send(0, connection::Blocked::default()).await;
     let start = Instant::now();

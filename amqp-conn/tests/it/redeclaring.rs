@@ -1,7 +1,8 @@
 //! Steps of recovery that the broker refuses.
 
 use leveret_conn::{
-    Binding, Connection, Consumer, Error, Event, Exchange, Queue, Recovery, ReplyCode, Status,
+    Binding, Connection, Consumer, Error, Event, Exchange, Queue, Recovery, ReplyCode, Route,
+    Status,
 };
 use tokio::time::sleep;
 
@@ -69,6 +70,39 @@ async fn giving_up_on_a_declaration_ends_only_its_own_consumers() {
     fill(&connection, 1).await;
     receive(&mut bystander).await.ack();
     assert_is!(connection.status(), Status::Ready);
+}
+
+#[tokio::test(start_paused = true)]
+async fn publishes_that_would_miss_a_queue_wait_for_its_binding() {
+    let rig = Rig::new();
+    let connection = rig.connect().await;
+    connection.declare_queue(Queue::new("changed")).await.unwrap();
+    for queue in ["changed", JOBS] {
+        connection.bind(Binding::new("amq.fanout", queue)).await.unwrap();
+    }
+    connection.bind(Binding::between_exchanges("amq.direct", "amq.fanout")).await.unwrap();
+    let hasty = publisher(&connection).await;
+    let patient = connection.publisher().outage_timeout(seconds(600)).open().await.unwrap();
+    rig.drop_connections();
+    let operator = rig.builder().connect().await.unwrap();
+    operator.delete_queue("changed").await.unwrap();
+    operator.declare_queue(Queue::new("changed").max_length(5)).await.unwrap();
+
+    let [fanout, upstream] = ["amq.fanout", "amq.direct"].map(|it| Route::new(it, "").unwrap());
+    for route in [&fanout, &upstream] {
+        let held = soon(hasty.publish(route, message("lost"))).await.map(drop);
+        let differs = Some(ReplyCode::PRECONDITION_FAILED);
+        assert_is!(held, Err(Error::Timeout { obstacle: Some(cause), .. }) if cause.code() == differs);
+    }
+    let batch = [(jobs(), message("free")), (fanout, message("held"))];
+    let repair = async {
+        sleep(2 * TIMEOUT).await;
+        assert_eq!(rig.bodies(JOBS).await, ["free"]);
+        operator.delete_queue("changed").await.unwrap();
+    };
+    tokio::join!(soon(patient.publish_each(&batch)), repair).0.unwrap();
+    patient.flush().await.unwrap();
+    assert_eq!(rig.bodies("changed").await, ["held"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,30 +181,37 @@ async fn a_queue_in_exclusive_use_is_waited_for() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_queue_that_has_expired_is_not_declared_again() {
+async fn only_the_oldest_of_very_many_expired_queues_are_not_declared_again() {
     let (mut script, connection, mut peer) = Script::connected().await;
-    let declare = async |name| {
+    let declare = async |name: &str| {
         connection.declare_queue(Queue::new(name).expires(seconds(10))).await.unwrap();
-        connection.bind(Binding::new("amq.fanout", name)).await.unwrap();
     };
     let set_up = async {
-        for name in ["unused", "consumed", "inspected"] {
+        connection.declare_exchange(Exchange::fanout("news").auto_delete(true)).await.unwrap();
+        for name in ["oldest", "consumed", "inspected"] {
             declare(name).await;
         }
+        connection.bind(Binding::new("news", "oldest")).await.unwrap();
         let consumer = connection.consumer("consumed").open().await.unwrap();
-        sleep(seconds(6)).await;
+        sleep(seconds(60)).await;
+        for number in 0..1000 {
+            declare(&number.to_string()).await;
+        }
+        sleep(seconds(60)).await;
         connection.inspect_queue("inspected").await.unwrap();
-        sleep(seconds(6)).await;
         consumer
     };
     let _consumer = peer.serve(set_up).await;
     drop(peer);
-    use leveret_codec::Method::{QueueBind, QueueDeclare};
+    use leveret_codec::Method::{ExchangeDeclare, QueueBind, QueueDeclare};
     let heard = script.accept().await.catch_up().await;
     let names = heard.iter().filter_map(|method| match method {
+        ExchangeDeclare(declare) => Some(text(&declare.exchange)),
         QueueDeclare(declare) => Some(text(&declare.queue)),
         QueueBind(bind) => Some(text(&bind.queue)),
         _ => None,
     });
-    assert_eq!(names.collect::<Vec<_>>(), ["consumed", "inspected", "consumed", "inspected"]);
+    let (numbered, named): (Vec<_>, Vec<_>) = names.partition(|name| name.parse::<u32>().is_ok());
+    assert_eq!(named, ["news", "consumed", "inspected"]);
+    assert_eq!(numbered.len(), 1000);
 }

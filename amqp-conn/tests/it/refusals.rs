@@ -169,3 +169,19 @@ async fn a_queues_type_and_whether_it_is_auto_delete_are_found_without_harm() {
     assert_eq!(unknown.is_auto_delete(JOBS).await.unwrap(), None);
     assert_eq!(peer.catch_up().await, []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rabbitmq_that_may_not_know_streams_is_not_probed() {
+    for (version, is_probed) in [
+        ("3.8.34", false),
+        ("", false),
+        ("4", false),
+        ("x.y", false),
+        ("3.9.0", true),
+        ("3.10+1", true),
+    ] {
+        let (connection, mut peer) = Peer::posing_as_rabbitmq(version).await;
+        let answer = peer.serve(connection.queue_type(JOBS)).await.unwrap();
+        assert_eq!(answer.is_some(), is_probed, "{version}");
+    }
+}

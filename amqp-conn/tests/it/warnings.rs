@@ -31,14 +31,16 @@ async fn dropped_deliveries_are_warned_of_once_a_minute_and_not_after_a_close() 
 #[tokio::test(start_paused = true)]
 async fn a_message_near_its_delivery_limit_is_warned_of_once() {
     let limited = |limit: i32| Queue::quorum(JOBS).argument("x-delivery-limit", limit);
-    for (queue, header, expected) in [
-        (Queue::quorum(JOBS), "x-delivery-count", Some(15)),
-        (Queue::quorum(JOBS), "x-acquired-count", Some(15)),
-        (limited(4), "x-delivery-count", Some(3)),
-        (limited(-1), "x-delivery-count", None),
+    let (counted, assumed) = ("x-delivery-count", Some("15 times before; if its limit is 20,"));
+    for (version, queue, header, expected) in [
+        ("4.0.0-rc.1", Queue::quorum(JOBS), counted, assumed),
+        ("4.3.5", Queue::quorum(JOBS), "x-acquired-count", None),
+        ("3.13.7", Queue::quorum(JOBS), counted, None),
+        ("3.13.7", limited(4), counted, Some("3 times before; with a delivery limit of 4,")),
+        ("4.3.5", limited(-1), counted, None),
     ] {
         let logs = Logs::capture();
-        let (connection, mut peer) = Peer::connected().await;
+        let (connection, mut peer) = Peer::posing_as_rabbitmq(version).await;
         peer.serve(connection.declare_queue(queue)).await.unwrap();
         let mut consumer = peer.serve(consumer(&connection)).await;
         for delivery_tag in 1..=20 {
@@ -57,7 +59,7 @@ async fn a_message_near_its_delivery_limit_is_warned_of_once() {
         }
         let said = logs.text();
         assert_eq!(said.matches("WARN").count(), usize::from(expected.is_some()), "{said}");
-        assert!(expected.is_none_or(|count| said.contains(&format!("delivered {count} times"))));
+        assert!(expected.is_none_or(|words| said.contains(words)), "{said}");
     }
 }
 

@@ -96,7 +96,10 @@ impl State {
     pub(in crate::client) fn has_passed(&mut self, deadline: &mut Deadline, now: Instant) -> bool {
         self.update_traffic(now);
         let id = deadline.awaited.lane();
-        let is_held_up = deadline.limits.patience.is_some() && self.is_held_up(id);
+        let may_await_binding =
+            matches!(deadline.awaited, Awaited::Room(_)) && self.topology.has_held_exchanges();
+        let is_held_up =
+            deadline.limits.patience.is_some() && (self.is_held_up(id) || may_await_binding);
         if deadline.is_held_up && !is_held_up {
             deadline.stopwatch.note_progress(now);
         }

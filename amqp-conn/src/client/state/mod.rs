@@ -300,6 +300,7 @@ impl State {
     ) -> Error {
         let outage = self.outage.as_ref().map(|outage| &outage.cause);
         let trouble = outage.or_else(|| self.lanes.get(&lane)?.trouble());
+        let trouble = trouble.or(self.replay_outage.as_ref().map(|outage| &outage.cause));
         let blocked = self.machine.blocked().cloned().map(Error::Blocked);
         let obstacle = blocked.or_else(|| trouble.cloned()).map(Box::new);
         Error::Timeout { waiting_for, after, obstacle }

@@ -60,7 +60,7 @@ impl State {
         route: &Route,
         message: &Message,
     ) -> Poll<Result<usize>> {
-        let (channel, _) = ready!(self.poll_room(terms))?;
+        let channel = ready!(self.poll_room_for(terms, route))?;
         let token = Token { batch: self.tickets.next_key(), index: 0 };
         self.machine.publish(channel, route, message, terms.mandatory, Some(token))?;
         let ticket = self.tickets.issue(terms.lane, 1);
@@ -73,9 +73,19 @@ impl State {
         &mut self,
         terms: Terms,
         ticket: usize,
-        messages: impl Iterator<Item = (usize, (&'a Route, &'a Message))>,
+        messages: &mut (impl Iterator<Item = (usize, (&'a Route, &'a Message))> + Clone),
     ) -> Poll<Result<()>> {
-        let (channel, room) = ready!(self.poll_room(terms))?;
+        let (channel, mut room) = ready!(self.poll_room(terms))?;
+        if self.topology.has_held_exchanges() {
+            match messages
+                .clone()
+                .take(room)
+                .position(|(_, (route, _))| self.topology.is_held(route))
+            {
+                Some(0) => return Poll::Pending,
+                first_held => room = first_held.unwrap_or(room),
+            }
+        }
         let mut sent = 0;
         for (index, (route, message)) in messages.take(room) {
             let token = Some(Token { batch: ticket, index });
@@ -109,7 +119,7 @@ impl State {
                 .publish(terms, route, message)
                 .map_ok(|ticket| self.abandon_ticket(ticket));
         }
-        let (channel, _) = ready!(self.poll_room(terms))?;
+        let channel = ready!(self.poll_room_for(terms, route))?;
         self.machine.publish(channel, route, message, terms.mandatory, None)?;
         self.lane(lane).unvouched += 1;
         Poll::Ready(Ok(()))
@@ -202,6 +212,13 @@ impl State {
     pub(super) fn handle_resolved(&mut self, token: Token, outcome: Result<(), PublishError>) {
         let unheard = self.tickets.resolve(token.batch, token.index, outcome, &mut self.wakers);
         self.add_unheard(unheard);
+    }
+
+    /// The lane's channel, once a message may go by this route.
+    #[inline]
+    fn poll_room_for(&mut self, terms: Terms, route: &Route) -> Poll<Result<ChannelId>> {
+        let (channel, _) = ready!(self.poll_room(terms))?;
+        if self.topology.is_held(route) { Poll::Pending } else { Poll::Ready(Ok(channel)) }
     }
 
     /// The lane's channel, and how many more messages its window has room for.

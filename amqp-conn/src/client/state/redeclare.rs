@@ -1,4 +1,5 @@
-//! Recovery's declarations. One that fails is retried, and holds up only its queue's consumers.
+//! Recovery's declarations. One that fails is retried, and holds up only its queue's consumers and
+//! the publishes that would miss that queue.
 
 use std::collections::BTreeSet;
 
@@ -107,6 +108,8 @@ impl State {
                 self.give_up_declaring(&queues, cause);
             }
         }
+        self.topology.update_held_exchanges();
+        self.changed = true;
         self.start_held_consumers();
         self.reopen_lanes();
     }

@@ -6,7 +6,7 @@ use super::lanes::LaneId;
 use super::{State, now};
 use crate::client::events::Notice;
 use crate::machine::{ConsumerId, Disposition};
-use crate::{Envelope, Receipt};
+use crate::{Envelope, Receipt, dialect};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 
@@ -61,15 +61,17 @@ impl State {
 
     /// Warns of a redelivery that has used up three quarters of its queue's delivery limit.
     pub(super) fn check_delivery_limit(&mut self, id: ConsumerId, envelope: &Envelope) {
-        let Some(earlier) = envelope.earlier_deliveries() else { return };
+        let Some(earlier) = envelope.counted_deliveries() else { return };
         let queue = self.inbox(id).subscription.consume.queue.clone();
-        let limit = match self.inbox(id).subscription.delivery_limit {
-            DeliveryLimit::OfQueue => self.topology.delivery_limit(&queue),
-            DeliveryLimit::Assumed(limit) => limit.map(u64::from),
+        let declared = self.topology.delivery_limit(&queue);
+        let (limit, is_assumed) = match (self.inbox(id).subscription.delivery_limit, declared) {
+            (DeliveryLimit::OfQueue, Some(limit)) => (limit.try_into().ok(), false),
+            (DeliveryLimit::OfQueue, None) => (dialect::default_delivery_limit(&self.peer), true),
+            (DeliveryLimit::Assumed(limit), _) => (limit.map(u64::from), true),
         };
         let Some(limit) = limit else { return };
         if earlier >= limit - limit.div_ceil(4) && self.inbox(id).near_limit.admit().is_some() {
-            self.announcer.unlogged.push(Notice::NearLimit { queue, earlier, limit });
+            self.announcer.unlogged.push(Notice::NearLimit { queue, earlier, limit, is_assumed });
         }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use leveret_codec::{
-    AnyMethod, Assembler, Frame, FrameDecoder, Message, Method, ReplyCode, Route, ShortStr,
-    WriteQueue, basic, channel, confirm, connection, exchange, queue, tx,
+    AnyMethod, Assembler, FieldTable, Frame, FrameDecoder, Message, Method, ReplyCode, Route,
+    ShortStr, WriteQueue, basic, channel, confirm, connection, exchange, queue, tx,
 };
 use leveret_conn::{Connection, ConnectionBuilder};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -14,6 +14,8 @@ use tokio::sync::mpsc;
 use super::{URL, quiesce, soon};
 
 const FRAME_MAX: u32 = 128 << 10;
+const OFFER: connection::Tune =
+    connection::Tune { channel_max: 2047, frame_max: FRAME_MAX, heartbeat: 0 };
 /// So large that a script's writes never wait.
 const PIPE_BYTES: usize = 64 << 20;
 
@@ -46,8 +48,7 @@ impl Script {
     /// The next stream, after a handshake that turns heartbeats off unless the client wants them.
     pub(crate) async fn accept(&mut self) -> Peer {
         let mut peer = self.accept_silently().await;
-        let offer = connection::Tune { channel_max: 2047, frame_max: FRAME_MAX, heartbeat: 0 };
-        peer.shake_hands(offer).await;
+        peer.shake_hands(OFFER).await;
         peer
     }
 
@@ -60,6 +61,7 @@ impl Script {
             decoder,
             assemblers: BTreeMap::new(),
             heard: Vec::new(),
+            properties: FieldTable::default(),
         }
     }
 }
@@ -72,6 +74,7 @@ pub(crate) struct Peer {
     assemblers: BTreeMap<u16, Assembler>,
     /// What it has agreed to.
     pub(crate) heard: Vec<Method>,
+    properties: FieldTable,
 }
 
 impl Peer {
@@ -84,9 +87,24 @@ impl Peer {
         script.connect(builder.heartbeat(Duration::ZERO)).await
     }
 
+    /// The same, with a peer that says that it is this version of RabbitMQ.
+    pub(crate) async fn posing_as_rabbitmq(version: &str) -> (Connection, Self) {
+        let (mut script, builder) = Script::new();
+        let accept = async {
+            let mut peer = script.accept_silently().await;
+            let properties = FieldTable::builder().entry("product", "RabbitMQ");
+            peer.properties = properties.entry("version", version).build().unwrap();
+            peer.shake_hands(OFFER).await;
+            peer
+        };
+        let (connection, peer) = tokio::join!(builder.heartbeat(Duration::ZERO).connect(), accept);
+        (connection.unwrap(), peer)
+    }
+
     pub(crate) async fn shake_hands(&mut self, offer: connection::Tune) -> connection::TuneOk {
         let start = connection::Start {
             version_minor: 9,
+            server_properties: self.properties.clone(),
             mechanisms: "PLAIN".into(),
             ..Default::default()
         };

@@ -49,7 +49,7 @@ impl BatchPublisher {
             .max_unconfirmed(usize::MAX)
             .mandatory(sink.mandatory)
             .timeout(timeout.min(CONFIRM_LOST_AFTER))
-            .wait_for_broker(timeout);
+            .outage_timeout(timeout);
         let publisher = persist(&connection, || settings.clone().open()).await?;
         Ok(Self { connection, settings, publisher: Some(publisher), meter })
     }

@@ -119,12 +119,14 @@ impl Relay {
         });
     }
 
-    /// Has the broker give this name as its product.
+    /// Has the broker give this name as its product, with the version of a recent RabbitMQ.
     pub(crate) fn pose_as(&self, product: &'static str) {
         self.filter(move |_, mut frame, _| {
             if let Frame::Method { method: Method::ConnectionStart(start), .. } = &mut frame {
-                let others = start.server_properties.to_builder().remove("product");
-                start.server_properties = others.entry("product", product).build().unwrap();
+                let others =
+                    start.server_properties.to_builder().remove("product").remove("version");
+                let posed = others.entry("product", product).entry("version", "4.2.0");
+                start.server_properties = posed.build().unwrap();
             }
             Some(frame)
         });

@@ -13,7 +13,6 @@ use leveret_codec::{FieldTable, Method, ShortStr, basic, queue};
 
 use self::expiry::Expiries;
 use self::replay::Replay;
-use crate::dialect::DEFAULT_DELIVERY_LIMIT;
 
 #[derive(Debug, Default)]
 pub(super) struct Topology {
@@ -102,10 +101,9 @@ impl Topology {
         }
     }
 
-    /// The delivery limit that a quorum queue is likely to have. A policy can set another.
-    pub(super) fn delivery_limit(&self, queue: &ShortStr) -> Option<u64> {
-        let declared = self.delivery_limits.get(queue);
-        declared.map_or(Some(DEFAULT_DELIVERY_LIMIT), |&limit| limit.try_into().ok())
+    /// The delivery limit that a queue was declared with. A negative one is no limit.
+    pub(super) fn delivery_limit(&self, queue: &ShortStr) -> Option<i64> {
+        self.delivery_limits.get(queue).copied()
     }
 
     pub(super) fn is_stream(&self, queue: &ShortStr) -> bool {
@@ -251,6 +249,14 @@ impl Key {
     fn target(&self) -> &Entity {
         let (Self::Entity(entity) | Self::Binding { destination: entity, .. }) = self;
         entity
+    }
+
+    /// The exchange that a binding takes messages from.
+    fn source(&self) -> Option<&ShortStr> {
+        match self {
+            Self::Entity(_) => None,
+            Self::Binding { source, .. } => Some(source),
+        }
     }
 
     /// What must exist for it to be declared.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_codec::{Method, ShortStr};
+use leveret_codec::{Method, Route, ShortStr};
 
 use super::{Entity, Key, Topology};
 
@@ -20,6 +20,8 @@ pub(super) struct Replay {
     done: BTreeSet<Key>,
     /// The queues that were left out.
     postponed: BTreeSet<ShortStr>,
+    /// The exchanges whose messages could miss a queue, for want of a binding that has failed.
+    held: BTreeSet<ShortStr>,
 }
 
 impl Replay {
@@ -96,6 +98,32 @@ impl Topology {
         let (failed, queue) = (&self.replay.failed, Entity::Queue(queue.clone()));
         let binding = failed.range(Key::first_binding_to(&queue)..).next();
         binding.is_some_and(|key| *key.target() == queue) || failed.contains(&Key::Entity(queue))
+    }
+
+    /// Works out which exchanges lead to a failed binding, directly or through other exchanges.
+    pub(in crate::client::state) fn update_held_exchanges(&mut self) {
+        let mut sources: Vec<_> =
+            self.replay.failed.iter().filter_map(Key::source).cloned().collect();
+        self.replay.held.clear();
+        while let Some(name) = sources.pop() {
+            if self.replay.held.insert(name.clone()) {
+                sources.extend(
+                    self.bindings_to(&Entity::Exchange(name)).filter_map(Key::source).cloned(),
+                );
+            }
+        }
+    }
+
+    #[inline]
+    pub(in crate::client::state) fn has_held_exchanges(&self) -> bool {
+        !self.replay.held.is_empty()
+    }
+
+    /// Whether a publish must wait. The exchange's other queues would confirm it, and so hide that
+    /// one queue never got it.
+    #[inline]
+    pub(in crate::client::state) fn is_held(&self, route: &Route) -> bool {
+        self.has_held_exchanges() && self.replay.held.contains(&route.exchange())
     }
 
     /// The next method of the replay, which stays in it until it is finished.
