@@ -50,7 +50,7 @@ pub(crate) struct Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Destination {
-    Broker,
+    Broker { is_mandatory: bool },
     Output,
     NullDevice,
 }
@@ -97,6 +97,9 @@ impl Job {
         if self.discarded() > 0 {
             mentions += "; all discarded, since the output is the null device";
         }
+        if self.destination == (Destination::Broker { is_mandatory: false }) {
+            mentions += "; not checked for reaching a queue";
+        }
         let seconds = started.elapsed().as_secs_f64();
         stderr::print(format_args!("{} {done} ({bytes}) in {seconds:.2} s{mentions}", self.verb));
 
@@ -120,7 +123,7 @@ impl Job {
 
     fn account_for_the_rest(&self, error: &anyhow::Error) {
         let unsent = match self.destination {
-            Destination::Broker => "Read and not sent",
+            Destination::Broker { .. } => "Read and not sent",
             Destination::Output | Destination::NullDevice => "Read and not safely written",
         };
         let mut rest = vec![
@@ -150,7 +153,7 @@ impl Job {
     fn discarded(&self) -> u64 {
         match self.destination {
             Destination::NullDevice => self.meter.get(Count::RecordsOut),
-            Destination::Broker | Destination::Output => 0,
+            Destination::Broker { .. } | Destination::Output => 0,
         }
     }
 }

@@ -3,6 +3,7 @@
 use leveret_codec::FieldValue;
 
 use super::numbers::{count, duration_or_zero, size};
+use crate::stderr;
 
 /// `KEY=VALUE`, `KEY: VALUE` or `KEY::TYPE=VALUE`.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +12,18 @@ pub(crate) struct Field {
     pub(crate) value: FieldValue,
     /// Whether it reads as a number or a boolean, and nothing has said whether it is one.
     pub(crate) is_ambiguous: bool,
+}
+
+impl Field {
+    /// Warns if it may have been meant as `KEY: VALUE`. The value is not shown: it may be a token.
+    pub(super) fn warn_of_other_reading(&self) {
+        if let Some((key, _)) = self.key.split_once(": ").filter(|(key, _)| !key.is_empty()) {
+            stderr::print(format_args!(
+                "warning: '{key}: ...' holds an =, so its key is all that comes before the =; for \
+                 the key {key:?}, write '{key}=...'"
+            ));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +40,10 @@ enum Type {
 }
 
 const TYPES: &[(Type, &[&str])] = &[
-    (Type::String, &["string", "str", "text"]),
-    (Type::Int, &["int", "integer", "long"]),
-    (Type::Float, &["float", "double"]),
-    (Type::Bool, &["bool", "boolean"]),
+    (Type::String, &["string"]),
+    (Type::Int, &["int"]),
+    (Type::Float, &["float"]),
+    (Type::Bool, &["bool"]),
     (Type::Timestamp, &["timestamp"]),
 ];
 
@@ -99,22 +112,19 @@ pub(crate) fn argument(text: &str) -> Result<Field, String> {
     with_given_type(key, value).or_else(known).unwrap_or_else(inferred)
 }
 
-/// Splits `KEY=VALUE`, or `KEY: VALUE` as amqp-tools and curl have it.
+/// Splits `KEY=VALUE`. Text without an `=` may be `KEY: VALUE`, as amqp-tools and curl have it.
 pub(crate) fn key_and_value(text: &str) -> Result<(&str, &str), &'static str> {
-    let pair = match text.split_once('=') {
-        Some((key, value)) if !key.contains(": ") => Some((key, value)),
-        _ => {
-            let unspaced = || text.split_once(':').filter(|_| !text.contains("::"));
-            let pair = text.split_once(": ").or_else(unspaced);
-            pair.map(|(key, value)| (key.trim(), value.trim_start()))
-        }
-    };
+    let pair = text.split_once('=').or_else(|| {
+        let unspaced = || text.split_once(':').filter(|_| !text.contains("::"));
+        let pair = text.split_once(": ").or_else(unspaced);
+        pair.map(|(key, value)| (key.trim(), value.trim_start()))
+    });
     pair.filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE or 'KEY: VALUE'")
 }
 
 fn with_given_type(key: &str, value: &str) -> Option<Result<Field, String>> {
     let (key, name) = key.rsplit_once("::").filter(|(key, _)| !key.is_empty())?;
-    Some(typed(key, look_up(TYPES, &name.trim().to_ascii_lowercase())?, value))
+    Some(typed(key, look_up(TYPES, name)?, value))
 }
 
 fn look_up(table: &[(Type, &[&str])], name: &str) -> Option<Type> {
@@ -181,9 +191,12 @@ mod tests {
                 ("x-message-ttl=5m", "x-message-ttl", "5m".into()),
                 ("k: v", "k", "v".into()),
                 ("k:v", "k", "v".into()),
-                ("sig: YQ==", "sig", "YQ==".into()),
+                ("Re: sub=ject", "Re: sub", "ject".into()),
+                ("Shop::Int=2", "Shop::Int", "2".into()),
+                ("body::text=2", "body::text", "2".into()),
+                ("k:: int=2", "k:: int", "2".into()),
                 ("k::int=-2", "k", I64(-2)),
-                ("k::INT: 10k", "k", I64(10_000)),
+                ("k::int: 10k", "k", I64(10_000)),
                 ("k::float=2.5", "k", F64(2.5)),
                 ("k::bool=True", "k", Bool(true)),
                 ("k::timestamp=1700000000", "k", Timestamp(1_700_000_000)),
@@ -208,7 +221,7 @@ mod tests {
                 ("x-message-ttl=60000", "x-message-ttl", I64(60_000)),
                 ("x-message-ttl=60_000", "x-message-ttl", I64(60_000)),
                 ("x-message-ttl=1m", "x-message-ttl", I64(60_000)),
-                ("x-max-length = 1m", "x-max-length", I64(1_000_000)),
+                ("x-max-length = 1M", "x-max-length", I64(1_000_000)),
                 ("x-max-length-bytes=1KiB", "x-max-length-bytes", I64(1024)),
                 ("x-delivery-limit=-1", "x-delivery-limit", I64(-1)),
                 ("x-queue-type=Quorum", "x-queue-type", "quorum".into()),

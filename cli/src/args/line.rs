@@ -2,13 +2,20 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 
+use super::Field;
 use crate::Cli;
 
-/// `--wait 5` gives the flag its value, unless `5` makes sense as a name or is a file that exists.
 pub(crate) fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
-    let read = |command: Command| Cli::from_arg_matches(&command.try_get_matches_from(words)?);
+    let matches = match_words(words)?;
+    warn_of_other_readings(&matches);
+    Cli::from_arg_matches(&matches)
+}
+
+/// `--wait 5` gives the flag its value, unless `5` makes sense as a name or is a file that exists.
+fn match_words(words: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    let read = |command: Command| command.try_get_matches_from(words);
     let command = forgiving(Cli::command());
     let mut after_wait = words.windows(2).filter(|pair| pair[0] == "--wait").map(|pair| &pair[1]);
     let is_duration = |word: &&OsString| super::duration_or_zero(&word.to_string_lossy()).is_ok();
@@ -16,8 +23,19 @@ pub(crate) fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
 
     let is_missing_file =
         |cli: &Cli| cli.command.data_file().is_some_and(|file| file == word && !file.exists());
-    let as_operand = read(command.clone()).ok().filter(|cli| !is_missing_file(cli));
+    let makes_sense = |matches: &ArgMatches| {
+        Cli::from_arg_matches(matches).is_ok_and(|cli| !is_missing_file(&cli))
+    };
+    let as_operand = read(command.clone()).ok().filter(makes_sense);
     as_operand.map_or_else(|| read(each_value(command, |arg| arg.require_equals(false))), Ok)
+}
+
+fn warn_of_other_readings(matches: &ArgMatches) {
+    let fields = matches.ids().filter_map(|id| matches.try_get_many(id.as_str()).ok()?);
+    fields.flatten().for_each(Field::warn_of_other_reading);
+    if let Some((_, below)) = matches.subcommand() {
+        warn_of_other_readings(below);
+    }
 }
 
 /// Takes a choice in any letter case, and leaves a negative number to its flag's parser to refuse.

@@ -12,6 +12,7 @@ where
     T: TryFrom<u64> + PartialOrd + Display + Clone,
 {
     move |text| {
+        refuse_minutes(text)?;
         let (least, most) = (range.start(), range.end());
         within(whole_number(text), &range).ok_or_else(|| {
             format!("expected a whole number from {least} to {most}; k is a thousand, M a million")
@@ -66,6 +67,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn rate(text: &str) -> Result<f64, &'static str> {
     let text = tidy(text);
     let (messages, period) = text.split_once('/').unwrap_or((&text, "s"));
+    refuse_minutes(messages)?;
     let (digits, zeros) = split_multiplier(messages.trim());
     let messages = digits.parse::<f64>().ok().map(|it| it * 10_f64.powi(zeros.into()));
     let one = if period.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
@@ -97,10 +99,17 @@ fn whole_number(text: &str) -> Option<u64> {
     format!("{whole}{fraction:0<zeros$}").parse().ok().filter(|_| is_whole)
 }
 
+fn refuse_minutes(text: &str) -> Result<(), &'static str> {
+    match tidy(text).strip_suffix('m').map(|digits| digits.trim_end().parse::<f64>()) {
+        Some(Ok(_)) => Err("m means minutes, and this is a count; write M for millions"),
+        _ => Ok(()),
+    }
+}
+
 /// The digits, and how many zeros the letter after them stands for.
 fn split_multiplier(text: &str) -> (&str, u8) {
-    let split = |(letters, zeros)| Some((text.strip_suffix(letters)?.trim_end(), zeros));
-    let multipliers = [(['k', 'K'], 3), (['m', 'M'], 6), (['g', 'G'], 9)];
+    let split = |(letter, zeros)| Some((text.strip_suffix(letter)?.trim_end(), zeros));
+    let multipliers = [('k', 3), ('K', 3), ('M', 6), ('G', 9)];
     multipliers.into_iter().find_map(split).unwrap_or((text, 0))
 }
 
@@ -133,6 +142,7 @@ mod tests {
         for text in ["", "k", ".", "-1", "1.5", "1.0001k", "1,5", "1,500k", "1 0", "0x10", "5s"] {
             assert!(any(text).is_err(), "{text}");
         }
+        assert!(any("5m").unwrap_err().contains("minutes") && any("5g").is_err());
         assert!(any("18446744073709551616").is_err() && any("99999999999G").is_err());
         assert!(count(1..=u16::MAX)("66k").unwrap_err().contains("from 1 to 65535"));
     }

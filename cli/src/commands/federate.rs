@@ -109,12 +109,16 @@ struct ExchangeArgs {
 
 pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
     let [meter] = args.metrics.meters(["federate"])?;
+    let is_mandatory = match &args.kind {
+        Kind::Exchange(exchange) => exchange.policy.is_mandatory(),
+        Kind::Queue { .. } => true,
+    };
     let job = Job {
         meter,
         verb: "Federated",
         goal: Goal::Unknown,
         kept: Some("upstream"),
-        destination: Destination::Broker,
+        destination: Destination::Broker { is_mandatory },
     };
     let meter = job.meter.clone();
     let ended = match &args.kind {

@@ -120,7 +120,8 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
         None => input(args.file.as_deref(), args.format)?,
     };
     let [meter] = args.metrics.meters(["publish"])?;
-    let job = Job { meter, verb: "Published", goal, kept: None, destination: Destination::Broker };
+    let destination = Destination::Broker { is_mandatory: args.policy.is_mandatory() };
+    let job = Job { meter, verb: "Published", goal, kept: None, destination };
     let source = source
         .max_message_bytes(args.max_message_bytes)
         .warn_of_transient(args.format == FormatArg::Dump && !args.persistent);

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use leveret_conn::{Binding, Connection, DeleteIf, Overflow, Queue, QueueInfo};
+use leveret_conn::{Binding, Connection, DeleteIf, Overflow, Queue, QueueInfo, Reason};
 
 use crate::args::{self, BindingArgs, BrokerArgs, Field, QueueTypeArg};
 use crate::maybe::Maybe;
@@ -168,7 +168,20 @@ async fn delete(
             return Ok(());
         }
         Ok(Presence::Unknown) => " if there was one",
-        // A queue that has crashed, or is another connection's, is for the delete to answer for.
+        // The delete of a crashed or stopped queue ignores its conditions, and counts no messages.
+        Err(refusal) if refusal.reason() == Some(Reason::QueueUnavailable) => {
+            if if_empty || if_unused {
+                let problem =
+                    "cannot tell whether the queue is empty or unused, so it is not deleted";
+                return Err(refusal).context(problem);
+            }
+            connection.delete_queue(name).await?;
+            stderr::print(format_args!(
+                "Deleted queue {name:?}, which was unavailable, so its number of messages is unknown"
+            ));
+            return Ok(());
+        }
+        // A queue that is another connection's is for the delete to answer for.
         Ok(Presence::Found(_)) | Err(_) => "",
     };
     let count = match (if_empty, if_unused) {

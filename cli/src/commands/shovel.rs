@@ -2,7 +2,7 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use leveret_conn::{ConnectionBuilder, Recovery};
+use leveret_conn::{ConnectionBuilder, Recovery, Url};
 use leveret_connector::{DeleteAfter, Ending, Shovel};
 
 use crate::args::{self, ConnectArgs, PolicyArgs, QueueTypeArg};
@@ -128,7 +128,7 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
             _ => Goal::Unknown,
         },
         kept: Some("at the source"),
-        destination: Destination::Broker,
+        destination: Destination::Broker { is_mandatory: args.policy.is_mandatory() },
     };
     let ending = job.watch(report, |stop| shovel.meter(job.meter.clone()).run_until(stop)).await?;
     let has_an_end = args.src_delete_after != DeleteAfter::Never;
@@ -138,10 +138,11 @@ pub(crate) async fn run(args: Args, report: &mut Report) -> Result<()> {
 
 impl Args {
     fn shovel(&self) -> Result<Shovel> {
-        let (src, dest) = (
-            self.broker(&or_default(&self.src_uri, "--src-uri")?, "shovel source")?,
-            self.broker(&or_default(&self.dest_uri, "--dest-uri")?, "shovel destination")?,
-        );
+        let src_urls = or_default(&self.src_uri, "--src-uri")?;
+        let dest_urls = or_default(&self.dest_uri, "--dest-uri")?;
+        let src = self.broker(&src_urls, "shovel source")?;
+        let dest = self.broker(&dest_urls, "shovel destination")?;
+        self.refuse_forgotten_destination(&src_urls, &dest_urls[0])?;
         let (on_error, on_unroutable) =
             (self.policy.on_error(&dest)?, self.policy.on_unroutable(&dest)?);
         let shovel = match (&self.src_exchange, &self.src_queue) {
@@ -176,6 +177,22 @@ impl Args {
             .on_unroutable(on_unroutable))
     }
 
+    /// Moving a queue onto itself takes an explicit `--dest-uri`, since that is seldom what is meant.
+    fn refuse_forgotten_destination(
+        &self,
+        src_urls: &[String],
+        dest_url: &str,
+    ) -> Result<(), Usage> {
+        let is_same_queue = self.src_queue.is_some() && self.src_queue == self.dest_queue;
+        let is_same_broker = src_urls.iter().any(|url| location(url) == location(dest_url));
+        if self.dest_uri.is_empty() && is_same_queue && is_same_broker {
+            return Err(Usage::new(
+                "the destination is the source queue itself; give --dest-uri, or another --dest-queue",
+            ));
+        }
+        Ok(())
+    }
+
     fn broker(&self, urls: &[String], purpose: &str) -> Result<ConnectionBuilder> {
         let recovery =
             |delay: Duration| (!delay.is_zero()).then(|| Recovery::new().backoff(delay, delay));
@@ -194,10 +211,16 @@ fn or_default(urls: &[String], flag: &str) -> Result<Vec<String>, Usage> {
     url.map(|url| vec![url]).ok_or_else(|| Usage::new(format!("{flag} is needed, or AMQP_URL")))
 }
 
-fn delete_after(text: &str) -> Result<DeleteAfter, &'static str> {
+/// A URL without its scheme and login, which leaves the hosts and the virtual host.
+fn location(url: &str) -> Option<String> {
+    Some(url.parse::<Url>().ok()?.to_string().split_once('@')?.1.to_owned())
+}
+
+fn delete_after(text: &str) -> Result<DeleteAfter, String> {
+    if text.contains(|c: char| c.is_ascii_digit()) {
+        return args::count(0..=u64::MAX)(text).map(DeleteAfter::Count);
+    }
     let words = [("never", DeleteAfter::Never), ("queue-length", DeleteAfter::QueueLength)];
-    let count = || args::count(0..=u64::MAX)(text).ok().map(DeleteAfter::Count);
     args::choice(text, &words)
-        .or_else(count)
-        .ok_or("expected never, queue-length or a whole number")
+        .ok_or_else(|| "expected never, queue-length or a whole number".to_owned())
 }

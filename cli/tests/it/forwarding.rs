@@ -52,6 +52,18 @@ fn a_shovel_warns_that_a_quorum_queue_gets_a_twin_of_the_default_type() {
 }
 
 #[test]
+fn a_queue_is_shovelled_onto_itself_only_if_the_destination_broker_is_named() {
+    let scene = Scene::embedded();
+    scene.load(&numbered(1..=3));
+    let flags = "--src-queue q --dest-queue q --src-delete-after queue-length";
+    let respelt = format!("--src-uri amqp://other:login@{}/%2f", scene.broker().address());
+    for source in ["", &respelt] {
+        scene.run(&format!("shovel {source} {flags}")).exited(2).said("source queue itself");
+    }
+    scene.ok(&shovel(&scene, &scene, flags)).said("Moved 3 ");
+}
+
+#[test]
 fn flags_that_make_no_sense_are_bad_usage() {
     let scene = Scene::embedded();
     for flags in [

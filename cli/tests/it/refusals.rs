@@ -57,3 +57,17 @@ fn a_bench_that_may_not_look_first_uses_what_it_is_given_and_leaves_it() {
     scene.settles_at(5);
     scene.ok("exchange delete x").said("Deleted");
 }
+
+#[test]
+fn a_crashed_queue_is_deleted_only_without_conditions_and_its_count_is_unknown() {
+    let scene = Scene::embedded();
+    scene.ok("queue declare q");
+    let text = "NOT_FOUND - queue 'q' in vhost '/' has crashed and failed to restart";
+    let delete = format!("queue delete q -u {}", refusing(&scene, &[QUEUE_DECLARE], 404, text));
+    for condition in ["--if-empty", "--if-unused"] {
+        scene.run(&format!("{delete} {condition}")).exited(1).said("not deleted").said("crashed");
+        assert!(scene.broker().queue("q").is_some());
+    }
+    scene.ok(&format!("{delete} --report r")).said("is unknown").never_said("0 messages");
+    assert!(scene.json("r").get("messages").is_none() && scene.broker().queue("q").is_none());
+}

@@ -21,6 +21,7 @@ fn bind_when_held(scene: &Scene, job: &mut Running) {
     scene.ok("queue bind q -e amq.topic -r key");
 }
 
+const UNCHECKED: &str = "not checked for reaching a queue";
 const HOLD: &str = "--on-unroutable hold --metrics-listen 127.0.0.1:0";
 
 #[test]
@@ -73,11 +74,12 @@ fn without_mandatory_a_confirm_is_enough() {
     let publish = "publish -e amq.topic -b one";
     scene.run(publish).exited(1).never_said("--no-mandatory");
     scene.run(&format!("{publish} -H x-delay::int=5000")).exited(1).said("--no-mandatory");
-    scene.ok(&format!("{publish} --no-mandatory")).said("Published 1 ");
+    scene.ok(&format!("{publish} --no-mandatory")).said("Published 1 ").said(UNCHECKED);
     scene.run(&format!("{publish} --no-mandatory --on-unroutable hold")).exited(2);
 
-    scene.load("one\n");
-    scene.ok("shovel --src-queue q --src-delete-after 1 --dest-exchange amq.topic --no-mandatory");
+    scene.ok("publish -q q --declare -b one").never_said(UNCHECKED);
+    let shovel = "shovel --src-queue q --src-delete-after 1 --dest-exchange amq.topic";
+    scene.ok(&format!("{shovel} --no-mandatory")).said(UNCHECKED);
     scene.settles_at(0);
 }
 
@@ -89,5 +91,5 @@ fn a_federation_without_mandatory_hears_of_no_return() {
     let (metrics, committed) =
         (Metrics::of(&running), r#"leveret_committed_total{pipeline="federate"}"#);
     running.runs_until("it has passed", || metrics.get(committed) == 1);
-    running.stop().exited(0).said("Federated 1 ").never_said("matched no queue");
+    running.stop().exited(0).said("Federated 1 ").said(UNCHECKED).never_said("matched no queue");
 }

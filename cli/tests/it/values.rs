@@ -59,6 +59,9 @@ fn a_number_out_of_range_is_refused_by_its_flag() {
         ("publish -q q --confirm-timeout -1", "such as 500ms"),
         ("queue declare q --message-ttl 5M", "minutes or months"),
         ("queue declare q --arg x-max-length=many", "whole number"),
+        ("consume -q q --count 5m", "m means minutes"),
+        ("shovel --src-queue q --src-delete-after 5m", "m means minutes"),
+        ("bench --rate 5m", "m means minutes"),
         ("bench --rate -1", "above zero"),
         ("conformance broker --deadline 2h", "an hour at most"),
     ] {
@@ -88,9 +91,13 @@ fn wait_takes_the_next_word_only_if_nothing_else_wants_it() {
 fn a_header_may_be_written_as_for_amqp_tools() {
     let scene = Scene::embedded();
     let mut command = scene.command("publish -q q --declare -b one");
-    Running::start(command.args(["-H", "from: a=b"])).wait().exited(0);
+    command.args(["-H", "from: a", "-H", "Re: sub=ject", "-H", "url=http://x?a=b"]);
+    let published = Running::start(&mut command).wait().exited(0);
+    published.said("write 'Re=...'").never_said("from").never_said("url");
     let dump = scene.dump("q")[0].to_string();
-    assert!(dump.contains(r#"["from",{"string":"a=b"}]"#), "{dump}");
+    for (key, value) in [("from", "a"), ("Re: sub", "ject"), ("url", "http://x?a=b")] {
+        assert!(dump.contains(&format!(r#"["{key}",{{"string":"{value}"}}]"#)), "{dump}");
+    }
 }
 
 #[test]
