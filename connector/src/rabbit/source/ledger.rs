@@ -291,7 +291,11 @@ impl Ledger {
             if acks.phase != Phase::Consuming || self.limit.is_some() {
                 acks.changed.notify_one();
             }
-            acks.phase != Phase::Released || acks.held() > 0
+            let is_finished = acks.phase == Phase::Released && acks.held() == 0;
+            if let Some(limit) = self.limit.as_mut().filter(|_| is_finished) {
+                limit.note_last_ack(acks);
+            }
+            !is_finished
         });
         self.announce_credit();
     }

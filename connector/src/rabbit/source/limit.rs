@@ -3,7 +3,7 @@
 use leveret_conn::Envelope;
 
 use super::acks::SubscriptionAcks;
-use super::repeats::{Expect, Repeats};
+use super::repeats::{Expect, Recent, Repeats};
 
 /// Each ack lets the broker send one more message, so near the limit acks must wait for the cancel.
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub(super) struct Limit {
     credit: u64,
     kind: LimitKind,
     repeats: Repeats,
+    /// Of the subscriptions whose last acks no reply has confirmed.
+    unconfirmed: Vec<Recent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,13 @@ pub(super) enum LimitKind {
 
 impl Limit {
     pub(super) fn new(messages: u64, kind: LimitKind) -> Self {
-        Self { wanted: messages, credit: messages, kind, repeats: Repeats::default() }
+        Self {
+            wanted: messages,
+            credit: messages,
+            kind,
+            repeats: Repeats::default(),
+            unconfirmed: Vec::new(),
+        }
     }
 
     pub(super) fn is_reached(&self) -> bool {
@@ -77,16 +85,27 @@ impl Limit {
             // Those that an earlier call has expected again are made up for when they come.
             let taken_back = unacked.min(acks.recent.len()) as u64;
             let which = if self.kind == LimitKind::Length { Expect::All } else { Expect::Distinct };
-            let repeated = self.repeats.expect(&mut acks.recent, unacked, which);
+            let mut repeated = self.repeats.expect(&mut acks.recent, unacked, which);
+            for mut recent in self.unconfirmed.drain(..) {
+                repeated += self.repeats.expect(&mut recent, 0, which);
+            }
             self.raise(taken_back + repeated);
         }
+    }
+
+    /// Takes note of a subscription's last ack, which nothing follows. A later loss may have been
+    /// under way already.
+    pub(super) fn note_last_ack(&mut self, acks: &mut SubscriptionAcks) {
+        self.unconfirmed.push(std::mem::replace(&mut acks.recent, Recent::new(0)));
     }
 
     /// Takes note of a subscription that has closed in order. Its acks may still have come too late:
     /// RabbitMQ 4.3 tells of an ack timeout by a cancel, which says nothing if it crosses ours.
     pub(super) fn note_close(&mut self, acks: &mut SubscriptionAcks) {
         acks.recent.keep_latest(acks.window.into());
-        let repeated = self.repeats.expect(&mut acks.recent, 0, Expect::Identified);
+        let which =
+            if self.kind == LimitKind::Length { Expect::Distinct } else { Expect::Identified };
+        let repeated = self.repeats.expect(&mut acks.recent, 0, which);
         self.raise(repeated);
     }
 }
