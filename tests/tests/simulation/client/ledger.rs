@@ -256,8 +256,9 @@ impl Ledger {
 pub(crate) struct Backlog(usize);
 
 impl Backlog {
-    /// The client fills one buffer to 256 KiB while it writes another.
-    const LIMIT: usize = 2 * ((256 << 10) + Plan::LONGEST_BODY);
+    /// The client fills one buffer to 256 KiB while it writes another. A message may cross that
+    /// mark, and so that none starves, each of three publishers may then add one more.
+    const LIMIT: usize = 2 * ((256 << 10) + (1 + 3) * Plan::LONGEST_BODY);
 
     pub(crate) fn restart(&mut self) {
         self.0 = 0;
