@@ -3,7 +3,6 @@
 use leveret_codec::FieldValue;
 
 use super::numbers::{count, duration_or_zero, size};
-use crate::stderr;
 
 /// `KEY=VALUE`, `KEY: VALUE` or `KEY::TYPE=VALUE`.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,18 +11,6 @@ pub(crate) struct Field {
     pub(crate) value: FieldValue,
     /// Whether it reads as a number or a boolean, and nothing has said whether it is one.
     pub(crate) is_ambiguous: bool,
-}
-
-impl Field {
-    /// Warns if it may have been meant as `KEY: VALUE`. The value is not shown: it may be a token.
-    pub(super) fn warn_of_other_reading(&self) {
-        if let Some((key, _)) = self.key.split_once(": ").filter(|(key, _)| !key.is_empty()) {
-            stderr::print(format_args!(
-                "warning: '{key}: ...' holds an =, so its key is all that comes before the =; for \
-                 the key {key:?}, write '{key}=...'"
-            ));
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::Field;
-use crate::Cli;
+use crate::{Cli, stderr};
 
 pub(crate) fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
     let matches = match_words(words)?;
@@ -32,9 +32,19 @@ fn match_words(words: &[OsString]) -> Result<ArgMatches, clap::Error> {
 
 fn warn_of_other_readings(matches: &ArgMatches) {
     let fields = matches.ids().filter_map(|id| matches.try_get_many(id.as_str()).ok()?);
-    fields.flatten().for_each(Field::warn_of_other_reading);
+    fields.flatten().for_each(warn_of_other_reading);
     if let Some((_, below)) = matches.subcommand() {
         warn_of_other_readings(below);
+    }
+}
+
+/// Warns if it may have been meant as `KEY: VALUE`. The value is not shown: it may be a token.
+fn warn_of_other_reading(field: &Field) {
+    if let Some((key, _)) = field.key.split_once(": ").filter(|(key, _)| !key.is_empty()) {
+        stderr::print(format_args!(
+            "warning: '{key}: ...' holds an =, so its key is all that comes before the =; for the \
+             key {key:?}, write '{key}=...'"
+        ));
     }
 }
 
