@@ -194,9 +194,10 @@ impl ConnectionBuilder {
     /// Connects. Dropped while waiting, it leaves no task or socket behind.
     pub async fn connect(self) -> Result<Connection> {
         if self.own_thread {
-            return self.connect_on_own_thread().await;
+            return Box::pin(self.connect_on_own_thread()).await;
         }
-        let (connection, supervision) = self.open().await?;
+        // Boxed, or its several kilobytes would be part of every future that connects.
+        let (connection, supervision) = Box::pin(self.open()).await?;
         tokio::spawn(supervision);
         Ok(connection)
     }

@@ -149,9 +149,10 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Ending> {
         let (mut stop, stop_timeout) = (pin!(stop), self.stop_timeout);
         let meter = self.settings.meter.clone();
+        // Both are boxed, since a debug build copies a future on the stack at each level of callers.
         let job = tokio::select! {
             biased;
-            job = self.open() => job?,
+            job = Box::pin(self.open()) => job?,
             () = &mut stop => return Ok(Ending::Stopped),
         };
         let stopping = watch::Sender::new(false);
@@ -163,7 +164,7 @@ impl<I: Source, O: Sink> Pipeline<I, O> {
         tokio::select! {
             biased;
             () = overdue => Err(Error::StopTimeout(stop_timeout)),
-            ending = job.run(stopping.subscribe()) => ending,
+            ending = Box::pin(job.run(stopping.subscribe())) => ending,
         }
     }
 

@@ -223,7 +223,7 @@ impl RabbitSource {
     /// A [`limit`](Self::limit) applies to each such reader alone.
     pub async fn open_splits(self, splits: Vec<Split>, context: Context) -> Result<RabbitReader> {
         self.validate()?;
-        RabbitReader::open(self, splits, context).await
+        Box::pin(RabbitReader::open(self, splits, context)).await
     }
 
     /// Ends after what the queue holds at the start, or sooner if it runs empty.
@@ -299,6 +299,6 @@ impl Source for RabbitSource {
             enumerator.take_back(held);
         }
         let splits = (0..self.parallelism).flat_map(|_| enumerator.assign()).collect();
-        RabbitReader::open(self, splits, context).await
+        Box::pin(RabbitReader::open(self, splits, context)).await
     }
 }
