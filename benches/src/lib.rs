@@ -11,11 +11,13 @@ mod broker;
 pub mod driver;
 #[cfg(feature = "leveret")]
 pub mod leveret;
+mod pace;
 mod process;
 mod supply;
 mod tally;
 
-pub use broker::{CountingBroker, Pace};
+pub use broker::CountingBroker;
+pub use pace::Pace;
 pub use process::{BrokerProcess, sibling};
 pub use supply::Supply;
 pub use tally::{Count, Tally};

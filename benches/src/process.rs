@@ -2,7 +2,9 @@ use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use crate::Tally;
+use clap::ValueEnum;
+
+use crate::{Pace, Tally};
 
 /// The `counting-broker` binary as a child process. It ends when this is dropped, or its parent dies.
 #[derive(Debug)]
@@ -23,6 +25,12 @@ impl BrokerProcess {
         let mut broker = Self { child, requests, replies, url: String::new() };
         broker.url = broker.reply()?;
         Ok(broker)
+    }
+
+    /// Runs the broker that was built beside the running program.
+    pub fn beside(pace: Pace) -> io::Result<Self> {
+        let pace = pace.to_possible_value().expect("none is skipped");
+        Self::spawn(sibling("counting-broker")?.args(["--pace", pace.get_name()]))
     }
 
     /// Where clients connect.

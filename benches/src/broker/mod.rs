@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 
 use self::session::Session;
 use self::store::Store;
-use crate::{Supply, Tally};
+use crate::{Pace, Supply, Tally};
 
 /// Often enough for the shortest heartbeat that a client can ask for.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -31,16 +31,6 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 const TRICKLE_MESSAGES: Range<u64> = 1..32;
 const TRICKLE_BYTES: usize = 64 << 10;
 const TRICKLE_PAUSE: Duration = Duration::from_micros(100);
-
-/// When the broker answers a client that sends little at a time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Pace {
-    /// After 0.1 ms, so that more gathers and the broker stays out of the way: for measuring CPU
-    #[default]
-    Gathering,
-    /// At once: for measuring latency
-    Eager,
-}
 
 /// The broker, on one thread of its own. Dropping it stops it.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use leveret_codec::{Message, Properties};
 
-use crate::Supply;
+use crate::{Pace, Supply};
 
 /// What a driver is to do. Messages are persistent, mandatory and confirmed, and deliveries acked.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Job {
     pub count: usize,
     /// The most unconfirmed or unacked messages.
     pub window: u16,
+    /// How many tasks publish, in a scenario that has several.
+    pub tasks: usize,
 }
 
 /// A way to move messages. Only Leveret's driver has them all.
@@ -30,14 +32,22 @@ pub enum Scenario {
     Publish,
     /// Publish in a plain loop of single calls
     PublishLoop,
-    /// Publish in plain loops, from 16 tasks that share one connection and window
+    /// Publish in plain loops, from tasks that share one connection and window
     PublishTasks,
+    /// Publish from tasks on one channel, each building a message and awaiting its confirm
+    ConfirmTasks,
+    /// As confirm-tasks, with a message that each task builds only once
+    ConfirmPrebuilt,
+    /// As confirm-tasks, with a channel for each task
+    ConfirmChannels,
     /// Publish each message after the confirm of the last
     Latency,
     /// Consume in the client's cheapest way, with acks in batches
     Consume,
     /// Receive and ack one message at a time
     ConsumeLoop,
+    /// Spawn a task for each delivery, and ack out of order
+    ConsumeTasks,
     /// Move messages from the queue to another, whose name ends in .out, through the runner
     Pipeline,
     /// Receive and ack one message at a time, with default options
@@ -50,6 +60,32 @@ pub enum Scenario {
     Decode,
 }
 
+impl Scenario {
+    /// How many tasks publish, unless the job says otherwise.
+    pub const fn tasks(self) -> usize {
+        match self {
+            Self::PublishTasks => 16,
+            Self::ConfirmTasks | Self::ConfirmPrebuilt => 64,
+            Self::ConfirmChannels => 500,
+            _ => 1,
+        }
+    }
+
+    /// Whether it has tasks that each await a confirm before they publish again.
+    pub fn awaits_confirms_in_tasks(self) -> bool {
+        matches!(self, Self::ConfirmTasks | Self::ConfirmPrebuilt | Self::ConfirmChannels)
+    }
+
+    /// The counting broker's pace. A pause would stall a client that waits for each confirm, and
+    /// would make its batches for it.
+    pub fn pace(self) -> Pace {
+        match self == Self::Latency || self.awaits_confirms_in_tasks() {
+            true => Pace::Eager,
+            false => Pace::Gathering,
+        }
+    }
+}
+
 impl Job {
     /// The window at which clients are compared.
     pub const WINDOW: u16 = 1000;
@@ -57,7 +93,13 @@ impl Job {
     /// A job for the counting broker at `url`.
     pub fn new(scenario: Scenario, url: &str, size: usize, count: usize) -> Self {
         let queue = Supply::queue_name("bench", size, count);
-        Self { scenario, url: url.to_owned(), queue, size, count, window: Self::WINDOW }
+        let (window, tasks) = (Self::WINDOW, scenario.tasks());
+        Self { scenario, url: url.to_owned(), queue, size, count, window, tasks }
+    }
+
+    /// How many channels the tasks publish on.
+    pub fn channels(&self) -> usize {
+        if self.scenario == Scenario::ConfirmChannels { self.tasks } else { 1 }
     }
 
     /// How many messages are published or acked together: half a window, so that the broker works
@@ -86,9 +128,15 @@ impl Job {
     /// Checks that a received body is whole.
     #[inline]
     pub fn check(&self, body: &[u8]) -> Result<()> {
-        ensure!(body.len() == self.size, "a body has {} bytes, not {}", body.len(), self.size);
-        Ok(())
+        check_body(body, self.size)
     }
+}
+
+/// As [`Job::check`], for a task that has no job at hand.
+#[inline]
+pub fn check_body(body: &[u8], size: usize) -> Result<()> {
+    ensure!(body.len() == size, "a body has {} bytes, not {size}", body.len());
+    Ok(())
 }
 
 /// Its name on the command line.

@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 
-use crate::driver::{Job, Measurement, Stopwatch};
+use crate::driver::{Handlers, Job, Measurement, Stopwatch, check_body};
 
 const ENDED: &str = "the consumer has ended early";
 
@@ -31,6 +31,24 @@ pub(super) async fn one_at_a_time(job: &Job, prefetch: Option<u16>) -> Result<Me
         job.check(delivery.body())?;
         delivery.ack();
     }
+    connection.close().await?;
+    Ok(stopwatch.stop())
+}
+
+pub(super) async fn in_tasks(job: &Job) -> Result<Measurement> {
+    let connection = super::broker(job).connect().await?;
+    let stopwatch = Stopwatch::start();
+    let mut consumer = connection.consumer(&job.queue).prefetch(job.window).open().await?;
+    let (mut handlers, size) = (Handlers::default(), job.size);
+    for _ in 0..job.count {
+        let delivery = consumer.recv().await?.context(ENDED)?;
+        handlers.spawn(async move {
+            check_body(delivery.body(), size)?;
+            delivery.ack();
+            Ok(())
+        });
+    }
+    handlers.finish().await?;
     connection.close().await?;
     Ok(stopwatch.stop())
 }

@@ -3,6 +3,7 @@
 mod consume;
 mod publish;
 mod runner;
+mod service;
 
 use std::hint::black_box;
 use std::io;
@@ -19,11 +20,14 @@ use crate::driver::{Deliveries, Job, Measurement, Scenario};
 pub async fn run(job: Job) -> Result<Measurement> {
     match job.scenario {
         Scenario::Publish => publish::in_batches(&job).await,
-        Scenario::PublishLoop => publish::from_tasks(&job, 1).await,
-        Scenario::PublishTasks => publish::from_tasks(&job, 16).await,
+        Scenario::PublishLoop | Scenario::PublishTasks => publish::from_tasks(&job).await,
+        Scenario::ConfirmTasks | Scenario::ConfirmPrebuilt | Scenario::ConfirmChannels => {
+            service::publish(&job).await
+        }
         Scenario::Latency => publish::one_at_a_time(&job).await,
         Scenario::Consume => consume::in_batches(&job).await,
         Scenario::ConsumeLoop => consume::one_at_a_time(&job, Some(job.window)).await,
+        Scenario::ConsumeTasks => consume::in_tasks(&job).await,
         Scenario::DrainPlain => consume::one_at_a_time(&job, None).await,
         Scenario::Pipeline => runner::forward(&job).await,
         Scenario::DrainFile => runner::drain_to_file(&job).await,

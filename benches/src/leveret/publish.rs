@@ -2,9 +2,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use leveret_conn::{Connection, Message, Publisher, Route};
-use tokio::task::JoinSet;
 
-use crate::driver::{Job, Measurement, Stopwatch};
+use crate::driver::{Job, Measurement, Stopwatch, in_tasks};
 
 pub(super) async fn in_batches(job: &Job) -> Result<Measurement> {
     let (connection, publisher, route) = open(job).await?;
@@ -24,15 +23,13 @@ pub(super) async fn in_batches(job: &Job) -> Result<Measurement> {
     Ok(stopwatch.stop())
 }
 
-pub(super) async fn from_tasks(job: &Job, tasks: usize) -> Result<Measurement> {
+pub(super) async fn from_tasks(job: &Job) -> Result<Measurement> {
     let (connection, publisher, route) = open(job).await?;
     let stopwatch = Stopwatch::start();
-    let mut loops = JoinSet::new();
-    for task in 0..tasks {
-        let share = (job.count + task) / tasks;
-        loops.spawn(plain_loop(publisher.clone(), route.clone(), job.message(), share));
-    }
-    loops.join_all().await.into_iter().collect::<Result<()>>()?;
+    in_tasks(job, &[publisher], |publisher, numbers| {
+        plain_loop(publisher, route.clone(), job.message(), numbers.len())
+    })
+    .await?;
     connection.close().await?;
     Ok(stopwatch.stop())
 }

@@ -1,7 +1,9 @@
 use std::process::Command;
+use std::sync::mpsc;
 
+use anyhow::bail;
 use clap::ValueEnum;
-use leveret_benches::driver::{Job, Measurement, Scenario, median};
+use leveret_benches::driver::{Handlers, Job, Measurement, Order, Scenario, in_tasks, median};
 use leveret_benches::{Count, CountingBroker, Pace, Supply, leveret};
 
 #[tokio::test]
@@ -13,7 +15,10 @@ async fn each_scenario_moves_exactly_its_messages() {
         let spent = leveret::run(Job::new(scenario, &broker.url(), 100, 1234)).await.unwrap();
         let expected = match scenario {
             Publish | PublishLoop | PublishTasks | Latency => (all, none),
-            Consume | ConsumeLoop | DrainPlain | DrainFile | DrainNull => (none, all),
+            ConfirmTasks | ConfirmPrebuilt | ConfirmChannels => (all, none),
+            Consume | ConsumeLoop | ConsumeTasks | DrainPlain | DrainFile | DrainNull => {
+                (none, all)
+            }
             Pipeline => (all, all),
             Decode => (none, none),
         };
@@ -31,6 +36,44 @@ fn only_the_counting_build_reports_allocations() {
     };
     assert_eq!(allocations(env!("CARGO_BIN_EXE_leveret-driver")), None);
     assert!(allocations(env!("CARGO_BIN_EXE_leveret-allocations")) > Some(0));
+}
+
+#[tokio::test]
+async fn tasks_take_the_channels_in_turn_and_each_number_once() {
+    let job = Job { tasks: 3, ..Job::new(Scenario::ConfirmTasks, "", 100, 8) };
+    let (sender, shares) = mpsc::channel();
+    let task = |channel, numbers| {
+        sender.send((channel, numbers)).unwrap();
+        async { Ok(()) }
+    };
+    in_tasks(&job, &['a', 'b'], task).await.unwrap();
+    assert_eq!(Vec::from_iter(shares.try_iter()), [('a', 0..2), ('b', 2..5), ('a', 5..8)]);
+}
+
+#[tokio::test]
+async fn handlers_all_end_but_out_of_order() {
+    let (mut handlers, (sender, ended)) = (Handlers::default(), mpsc::channel());
+    for number in 0..8 {
+        let sender = sender.clone();
+        handlers.spawn(async move { Ok(sender.send(number)?) });
+    }
+    handlers.finish().await.unwrap();
+    let ended = Vec::from_iter(ended.try_iter());
+    assert!(ended.len() == 8 && !ended.is_sorted(), "{ended:?}");
+}
+
+#[tokio::test]
+async fn a_handler_that_fails_fails_the_job() {
+    let mut handlers = Handlers::default();
+    handlers.spawn(async { bail!("no ack") });
+    assert_eq!(handlers.finish().await.unwrap_err().to_string(), "no ack");
+}
+
+#[test]
+fn an_id_fills_its_one_allocation() {
+    for Order { id, .. } in [Order::new(0, 1), Order::new(usize::MAX, 1)] {
+        assert_eq!((id.len(), id.capacity()), (22, 22));
+    }
 }
 
 #[test]
