@@ -59,9 +59,9 @@ impl Assembler {
         Self { message_max, content: Content::Idle }
     }
 
-    /// Whether a [`WholeDelivery`](crate::WholeDelivery) with a body of this size may go past it:
-    /// no message is in progress, and the size is within the limit.
-    #[doc(hidden)]
+    /// Whether a [`WholeDelivery`](crate::WholeDelivery) on this channel, with a body of this size,
+    /// may be taken without pushing its frames: no message is in progress, and the size is within
+    /// the limit. If not, decode and [`push`](Self::push) them, which reports what is wrong.
     #[inline]
     pub fn may_be_bypassed(&self, body_size: u64) -> bool {
         matches!(self.content, Content::Idle) && body_size <= self.message_max

@@ -58,9 +58,10 @@ impl FrameDecoder {
         self.next_in_block().map(Some).map_err(|error| error.offset_by(self.block_offset))
     }
 
-    /// The delivery that comes next, if all of it is there in the usual shape. It is a short cut:
-    /// [`decode`](Self::decode) gives the same, and all else.
-    #[doc(hidden)]
+    /// The delivery that comes next, if its frames are all there, side by side, with the body in one.
+    ///
+    /// It is only a faster way to read what [`decode`](Self::decode) would give. After `None`, call
+    /// `decode`, which reads every other input and reports errors. [`WholeDelivery`] has an example.
     #[inline(always)]
     pub fn whole_delivery(&mut self, input: &mut BytesMut) -> Option<WholeDelivery<'_>> {
         self.has_frames(input).then_some(())?;

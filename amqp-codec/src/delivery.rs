@@ -9,6 +9,28 @@ use crate::{DecodeError, Message, MethodSpec, Properties, Route, basic};
 /// Nearly all of a consumer's input has this shape, and reading it in one step costs a fraction of
 /// making three [`Frame`](crate::Frame)s and assembling them. Until it is [taken](Self::take) the
 /// decoder has not moved, and can still give it frame by frame.
+///
+/// ```
+/// # use bytes::{BufMut, BytesMut};
+/// # use leveret_codec::{Assembler, FrameDecoder, Message, WriteQueue, basic};
+/// # let (mut output, mut input) = (WriteQueue::new(), BytesMut::new());
+/// # output.push_message(1, &basic::Deliver::default(), &Message::new("hello"), 4096)?;
+/// # input.put(output);
+/// let (mut decoder, mut channel) = (FrameDecoder::new(), Assembler::default());
+/// loop {
+///     if let Some(delivery) = decoder.whole_delivery(&mut input)
+///         && channel.may_be_bypassed(delivery.body_size())
+///     {
+///         let (_route, message) = delivery.take();
+///         assert_eq!(message.body(), "hello");
+///     } else if let Some(frame) = decoder.decode(&mut input)? {
+///         let _command = channel.push(frame)?;
+///     } else {
+///         break;
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct WholeDelivery<'a> {
     block: &'a Bytes,

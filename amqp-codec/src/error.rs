@@ -124,6 +124,10 @@ pub enum EncodeError {
     /// Tables and arrays nest deeper than [`MAX_NESTING`].
     #[error("{}", Malformed::TooDeep)]
     TooDeep,
+    /// A header was set among received headers that cannot be parsed.
+    /// [`Properties::headers`](crate::Properties::headers) says what is wrong with them.
+    #[error("the message's headers cannot be parsed, so one cannot be set; replace them all")]
+    MalformedHeaders,
 }
 
 impl EncodeError {

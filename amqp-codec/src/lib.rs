@@ -26,6 +26,7 @@
 //! ```
 
 mod assembler;
+mod buffers;
 mod decoder;
 mod delivery;
 mod error;
@@ -48,7 +49,6 @@ mod write_queue;
 
 pub use assembler::{Assembler, Command, OutOfSequence};
 pub use decoder::FrameDecoder;
-#[doc(hidden)]
 pub use delivery::WholeDelivery;
 pub use error::{DecodeError, EncodeError, Malformed};
 pub use frame::{Frame, PROTOCOL_HEADER};

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use crate::Properties;
+use crate::{EncodeError, FieldValue, Properties};
 
 /// A body and its properties. Cloning is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,6 +52,25 @@ impl Message {
             return Self { properties, ..self };
         }
         Self { properties: properties.or_persistent_as(&self.properties), ..self }
+    }
+
+    /// Sets or replaces one header, as [`PropertiesBuilder::header`](crate::PropertiesBuilder::header)
+    /// does. Each call copies the properties, so set several headers through the builder.
+    ///
+    /// ```
+    /// # use leveret_codec::Message;
+    /// # let received = Message::persistent("{}");
+    /// let attempt = received.properties().header_i64("attempt").unwrap_or(0);
+    /// let retry = received.with_header("attempt", attempt + 1)?;
+    /// assert_eq!(retry.properties().header_i64("attempt"), Some(1));
+    /// # Ok::<(), leveret_codec::EncodeError>(())
+    /// ```
+    pub fn with_header(
+        self,
+        key: impl AsRef<[u8]>,
+        value: impl Into<FieldValue>,
+    ) -> Result<Self, EncodeError> {
+        Ok(Self { properties: self.properties.to_builder().header(key, value).build()?, ..self })
     }
 
     /// The body.

@@ -32,8 +32,7 @@ impl Route {
         Self::new("", name)
     }
 
-    /// From the fields of a method.
-    #[doc(hidden)]
+    /// From the fields of a method, such as a `basic.return`. It copies them, and cannot fail.
     pub fn from_fields(exchange: &ShortStr, routing_key: &ShortStr) -> Self {
         Self::join(exchange.as_bytes(), routing_key.as_bytes())
     }

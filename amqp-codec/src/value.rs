@@ -4,9 +4,10 @@ use std::fmt;
 
 use bytes::Bytes;
 use nom::bytes::complete::take;
+use nom::number::complete::be_u8;
 
 use crate::wire::{Reader, Wire};
-use crate::{DecodeError, FieldArray, FieldTable, Malformed};
+use crate::{DecodeError, FieldArray, FieldTable, Malformed, buffers};
 
 /// A value in a [`FieldTable`] or [`FieldArray`]. Each variant names its type tag.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +52,13 @@ pub enum FieldValue {
 impl FieldValue {
     /// A whole number, `true` or `false` if the text is one, and otherwise a string: how a broker
     /// wants the arguments that people type.
-    #[doc(hidden)]
+    ///
+    /// ```
+    /// # use leveret_codec::FieldValue;
+    /// assert_eq!(FieldValue::infer("60000"), FieldValue::I64(60_000));
+    /// assert_eq!(FieldValue::infer("true"), FieldValue::Bool(true));
+    /// assert_eq!(FieldValue::infer("1.5"), FieldValue::from("1.5"));
+    /// ```
     pub fn infer(text: &str) -> Self {
         let typed = text.parse().map(Self::I64).or_else(|_| text.parse().map(Self::Bool));
         typed.unwrap_or_else(|_| text.into())
@@ -92,7 +99,23 @@ impl FieldValue {
         str::from_utf8(self.as_bytes()?).ok()
     }
 
-    pub(crate) fn write(&self, output: &mut Vec<u8>) {
+    /// Whether a table that holds it could be refused, for a float or for its nesting.
+    #[inline]
+    pub(crate) fn needs_check(&self) -> bool {
+        matches!(self, Self::F32(_) | Self::F64(_) | Self::Array(_) | Self::Table(_))
+    }
+
+    /// Writes it, and lets the next string or table reuse its buffer.
+    #[inline]
+    pub(crate) fn write_and_recycle(self, output: &mut Vec<u8>) {
+        self.write(output);
+        if let Self::String(bytes) | Self::Table(FieldTable(bytes)) = self {
+            buffers::recycle(bytes);
+        }
+    }
+
+    #[inline]
+    fn write(&self, output: &mut Vec<u8>) {
         let mut fixed = |tag: u8, payload: &[u8]| {
             output.push(tag);
             output.extend_from_slice(payload);
@@ -124,6 +147,7 @@ impl FieldValue {
 macro_rules! conversions {
     ($($from:ty => $variant:ident),*) => {$(
         impl From<$from> for FieldValue {
+            #[inline]
             fn from(value: $from) -> Self {
                 Self::$variant(value.into())
             }
@@ -138,8 +162,9 @@ conversions! {
 }
 
 impl From<&str> for FieldValue {
+    #[inline]
     fn from(text: &str) -> Self {
-        Self::String(Bytes::copy_from_slice(text.as_bytes()))
+        Self::String(buffers::copy_to_spare(text.as_bytes()))
     }
 }
 
@@ -164,9 +189,13 @@ pub(crate) struct RawValue<'a> {
 }
 
 impl<'a> RawValue<'a> {
-    pub(crate) fn read(input: &mut Reader<'a>, field: &'static str) -> Result<Self, DecodeError> {
+    #[inline(always)]
+    pub(crate) fn read(
+        input: &mut Reader<'a, [u8]>,
+        field: &'static str,
+    ) -> Result<Self, DecodeError> {
         let start = input.within(input.rest());
-        let tag = input.field(field)?;
+        let tag = input.parse(field, be_u8)?;
         let width: usize = match tag {
             b'V' => 0,
             b't' | b'b' | b'B' => 1,

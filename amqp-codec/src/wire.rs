@@ -11,15 +11,15 @@ use nom::number::complete::{be_u8, be_u16, be_u32, be_u64};
 use crate::{Argument, DecodeError, Malformed, ReplyCode, Secret, ShortStr};
 
 /// Reads fields from part of a buffer. What it keeps are slices of that buffer.
-pub struct Reader<'a> {
-    source: &'a Bytes,
+pub struct Reader<'a, Source: ?Sized = Bytes> {
+    source: &'a Source,
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
+impl<'a, Source: AsRef<[u8]> + ?Sized> Reader<'a, Source> {
     /// A reader of `part`, which lies within `source`.
     #[inline]
-    pub(crate) fn new(source: &'a Bytes, part: &'a [u8]) -> Self {
+    pub(crate) fn new(source: &'a Source, part: &'a [u8]) -> Self {
         Self { source, rest: part }
     }
 
@@ -34,11 +34,6 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(crate) fn keep(&self, part: &[u8]) -> Bytes {
-        self.source.slice_ref(part)
-    }
-
-    #[inline]
     pub(crate) fn parse<T>(
         &mut self,
         field: &'static str,
@@ -49,20 +44,6 @@ impl<'a> Reader<'a> {
         };
         self.rest = rest;
         Ok(value)
-    }
-
-    #[inline]
-    pub(crate) fn field<T: Wire>(&mut self, field: &'static str) -> Result<T, DecodeError> {
-        T::read(self, field)
-    }
-
-    #[inline]
-    pub(crate) fn bits<const N: usize>(
-        &mut self,
-        first: &'static str,
-    ) -> Result<[bool; N], DecodeError> {
-        let octet: u8 = self.field(first)?;
-        Ok(std::array::from_fn(|bit| octet >> bit & 1 == 1))
     }
 
     #[inline]
@@ -86,7 +67,35 @@ impl<'a> Reader<'a> {
 
     /// An error at the current position.
     pub(crate) fn error(&self, field: &'static str, kind: Malformed) -> DecodeError {
-        DecodeError::new(self.rest.as_ptr().addr() - self.source.as_ptr().addr(), field, kind)
+        let offset = self.rest.as_ptr().addr() - self.source.as_ref().as_ptr().addr();
+        DecodeError::new(offset, field, kind)
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// The same reader, for code that keeps nothing and so also serves a builder's buffer.
+    #[inline]
+    pub(crate) fn borrowing(self) -> Reader<'a, [u8]> {
+        Reader::new(self.source, self.rest)
+    }
+
+    #[inline]
+    pub(crate) fn keep(&self, part: &[u8]) -> Bytes {
+        self.source.slice_ref(part)
+    }
+
+    #[inline]
+    pub(crate) fn field<T: Wire>(&mut self, field: &'static str) -> Result<T, DecodeError> {
+        T::read(self, field)
+    }
+
+    #[inline]
+    pub(crate) fn bits<const N: usize>(
+        &mut self,
+        first: &'static str,
+    ) -> Result<[bool; N], DecodeError> {
+        let octet: u8 = self.field(first)?;
+        Ok(std::array::from_fn(|bit| octet >> bit & 1 == 1))
     }
 }
 

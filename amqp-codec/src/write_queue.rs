@@ -110,8 +110,10 @@ impl WriteQueue {
         Ok(())
     }
 
-    /// As [`push_message`](Self::push_message) with a `basic.publish`, which need not be built.
-    #[doc(hidden)]
+    /// Queues a `basic.publish` and its message. The bytes are those of
+    /// [`push_message`](Self::push_message), without the cost of building a [`basic::Publish`].
+    ///
+    /// With `mandatory`, the broker returns a message that reaches no queue.
     #[inline]
     pub fn push_publish(
         &mut self,

@@ -59,10 +59,50 @@ fn an_odd_header_fails_its_accessor_alone() {
 }
 
 #[test]
+fn malformed_headers_are_passed_on_or_replaced_but_never_edited() {
+    let entries = b"\x01aI\0\0\0\x07\x01nF\0\0\0\x01!\x01kU\0\0\x01zI\0\0\0\x08";
+    let properties = properties_of(&header_frame(entries));
+    assert_eq!(properties.header_i64("a"), Some(7));
+    assert_eq!(["n", "k", "z"].map(|key| properties.header(key)), [None, None, None]);
+
+    let builder = || properties.to_builder();
+    assert_eq!(builder().app_id("x").without_app_id().build().as_ref(), Ok(&properties));
+    assert_eq!(builder().header("a", 1).priority(1).build(), Err(EncodeError::MalformedHeaders));
+    let fresh = Properties::builder().persistent(true).header("a", 1).build();
+    assert_eq!(builder().without_headers().header("a", 1).build(), fresh);
+    assert_eq!(builder().headers(FieldTable::default()).header("a", 1).build(), fresh);
+}
+
+#[test]
+fn a_received_nan_is_passed_on_but_must_go_when_headers_are_edited() {
+    let properties = properties_of(&header_frame(b"\x01kf\x7f\xc0\0\0"));
+    assert!(properties.to_builder().priority(1).build().is_ok());
+    assert_eq!(properties.to_builder().header("a", 1).build(), Err(EncodeError::NotFinite));
+    assert!(properties.to_builder().header("a", 1).header("k", 0.5).build().is_ok());
+
+    let table = properties.headers().unwrap().unwrap();
+    assert_eq!(table.to_builder().build(), Err(EncodeError::NotFinite));
+    assert_eq!(Properties::builder().headers(table).build(), Err(EncodeError::NotFinite));
+}
+
+#[test]
+fn setting_a_header_leaves_the_bytes_of_the_others() {
+    let others: &[u8] = b"\x01lL\0\0\0\0\0\0\0\x01\x01tt\x09\x01tV";
+    let message = Message::from_parts(
+        properties_of(&header_frame(&[b"\x01kV", others, b"\x01kV"].concat())),
+        "",
+    );
+    let expected = properties_of(&header_frame(&[others, b"\x01kB\x05"].concat()));
+    assert_eq!(message.with_header("k", 5u8).unwrap().properties(), &expected);
+}
+
+#[test]
 fn nesting_is_limited_in_both_directions() {
     let nested =
         |depth| (1..depth).fold(Vec::new(), |inner, _| [b"\x01kF", &long(&inner)[..]].concat());
     let deepest = FieldTable::from_encoded_entries(nested(MAX_NESTING).into()).unwrap();
+    let as_header = Properties::builder().header("k", deepest.clone()).build();
+    assert_eq!(as_header, Err(EncodeError::TooDeep));
     assert_eq!(FieldTable::builder().entry("k", deepest).build(), Err(EncodeError::TooDeep));
     for depth in [MAX_NESTING + 1, 10_000] {
         let error = properties_of(&header_frame(&nested(depth))).headers().unwrap_err();

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::io::IoSlice;
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, BufMut, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use criterion::{BenchmarkId, Criterion, Throughput};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{
@@ -21,6 +21,7 @@ fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     frames(&mut criterion);
     tables(&mut criterion);
+    messages(&mut criterion);
     criterion.final_summary();
 }
 
@@ -99,6 +100,36 @@ fn tables(criterion: &mut Criterion) {
     group.bench_function("encode", |bencher| bencher.iter(headers));
     group.bench_function("decode-all", |bencher| bencher.iter(|| visit(parse().into())));
     group.bench_function("decode-one", |bencher| bencher.iter(|| parse().get("attempt").unwrap()));
+    group.finish();
+}
+
+/// What a service does for each message, with the clone that the client keeps until its confirm.
+fn messages(criterion: &mut Criterion) {
+    let body = Bytes::from(vec![b'x'; 1 << 10]);
+    let (id, trace) = ("0b7e4c1a-52d9-4f36-a8c0-91e3d5f7b264", "5d1c0e7b92a84f36b7c41e09d3a6f852");
+    let start = || Properties::builder().message_id(black_box(id)).content_type("application/json");
+    let with_table = || {
+        let headers = FieldTable::builder().entry("tenant", "acme").entry("attempt", 1);
+        let headers = headers.entry("trace", black_box(trace)).build().unwrap();
+        Message::persistent(body.clone()).with_properties(start().headers(headers).build().unwrap())
+    };
+    let with_headers = || {
+        let properties = start().persistent(true).header("tenant", "acme").header("attempt", 1);
+        let properties = properties.header("trace", black_box(trace)).build().unwrap();
+        Message::from_parts(properties, body.clone())
+    };
+    let message = with_table();
+    assert_eq!(message, with_headers());
+
+    let mut group = criterion.benchmark_group("messages");
+    group.bench_function("build-with-table", |bencher| bencher.iter(|| with_table().clone()));
+    group.bench_function("build-with-headers", |bencher| bencher.iter(|| with_headers().clone()));
+    group.bench_function("read-header", |bencher| {
+        bencher.iter(|| black_box(&message).properties().header_i64("attempt"));
+    });
+    group.bench_function("change-header", |bencher| {
+        bencher.iter(|| message.clone().with_header("attempt", 2).unwrap());
+    });
     group.finish();
 }
 

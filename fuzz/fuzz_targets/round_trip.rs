@@ -29,6 +29,8 @@ struct Publish<'a> {
     message_id: Option<&'a [u8]>,
     routing_key: &'a [u8],
     headers: Option<Vec<(&'a [u8], Value<'a>)>>,
+    /// Headers that are then set one at a time.
+    edits: Vec<(&'a [u8], Value<'a>)>,
 }
 
 #[derive(Arbitrary, Debug)]
@@ -104,7 +106,21 @@ fn build(publish: &Publish, frame_max: u32) -> Result<(basic::Publish, Message),
     let body = Bytes::from(b"0123456789abc".repeat(length / 13 + 1)).slice(..length);
     let routing_key = ShortStr::new("the routing key", publish.routing_key)?;
     let method = basic::Publish { routing_key, mandatory: publish.mandatory, ..Default::default() };
-    Ok((method, Message::new(body).with_properties(properties)))
+    let message = Message::new(body).with_properties(properties);
+    Ok((method, publish.edits.iter().take(8).try_fold(message, edit)?))
+}
+
+/// Setting a header gives what rebuilding the table would.
+fn edit(message: Message, (key, new): &(&[u8], Value)) -> Result<Message, EncodeError> {
+    let (before, new) = (message.properties().clone(), value(new)?);
+    let headers = before.headers().unwrap().unwrap_or_default().to_builder();
+    let headers = headers.remove(key).entry(key, new.clone()).build();
+    let expected = headers.and_then(|headers| before.to_builder().headers(headers).build());
+
+    let edited = message.with_header(key, new.clone());
+    assert_eq!(edited.as_ref().map(Message::properties), expected.as_ref());
+    assert!(edited.iter().all(|edited| edited.properties().header(key).as_ref() == Some(&new)));
+    edited
 }
 
 fn table(entries: &[(&[u8], Value)]) -> Result<FieldTable, EncodeError> {

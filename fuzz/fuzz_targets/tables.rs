@@ -3,13 +3,14 @@
 
 use bytes::Bytes;
 use leveret_codec::limits::MAX_NESTING;
-use leveret_codec::{EncodeError, FieldTable};
-use leveret_fuzz::assert_printable;
+use leveret_codec::{EncodeError, FieldTable, Frame, Properties};
+use leveret_fuzz::{assert_printable, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut finite = true;
     let keys = read_keys(bytes, true, 1, &mut finite);
     let table = FieldTable::from_encoded_entries(Bytes::copy_from_slice(bytes));
+    set_header(bytes, table.as_ref().ok());
     let (table, keys) = match (table, keys) {
         (Ok(table), Some(keys)) => (table, keys),
         (Err(error), None) => return assert!(error.offset() <= bytes.len() as u64),
@@ -31,6 +32,35 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(table.get(last).as_ref(), Some(&same[0].1));
     assert!(table.to_builder().remove(last).build().unwrap().iter().eq(others));
 });
+
+/// Reads and sets one header of a received message whose headers are these bytes.
+fn set_header(bytes: &[u8], table: Option<&FieldTable>) {
+    let Some(properties) = received(bytes) else { return };
+    // The key of the first entry, where there is one.
+    let key = bytes.split_first().and_then(|(&length, rest)| rest.get(..length.into()));
+    let key = key.unwrap_or(b"key");
+    let found = properties.header(key);
+    assert_eq!(properties.header_str(key), found.as_ref().and_then(|value| value.as_str()));
+    assert_eq!(properties.header_i64(key), found.as_ref().and_then(|value| value.as_i64()));
+
+    let edited = properties.to_builder().header(key, "new").build();
+    let Some(table) = table else { return assert_eq!(edited, Err(EncodeError::MalformedHeaders)) };
+    // By their text, since NaN differs from itself.
+    assert_eq!(format!("{found:?}"), format!("{:?}", table.get(key)));
+    let expected = table.to_builder().remove(key).entry(key, "new").build();
+    assert_eq!(edited, expected.and_then(|table| properties.to_builder().headers(table).build()));
+}
+
+/// Properties with these bytes as their headers and a priority after them, if they fit a frame.
+fn received(headers: &[u8]) -> Option<Properties> {
+    let long = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let payload = [&[0, 60, 0, 0][..], &[0; 8], &[0x28, 0], &long(headers), &[7]].concat();
+    let wire = [&[2, 0, 1][..], &long(&payload), &[0xCE]].concat();
+    match decode(&wire, wire.len()).0.pop()? {
+        Frame::Header { properties, .. } => Some(properties),
+        other => panic!("not a header: {other:?}"),
+    }
+}
 
 /// The keys of a table, or none for an array, if it is valid at every depth.
 fn read_keys<'a>(

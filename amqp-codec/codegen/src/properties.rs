@@ -20,12 +20,18 @@ pub(crate) fn file(spec: &Spec) -> TokenStream {
     });
     let (getters, setters): (Vec<_>, Vec<_>) =
         fields.iter().enumerate().map(|(index, field)| accessors(index, field)).unzip();
+    let index_of = |name| {
+        number(fields.iter().position(|field| field.name == name).expect("a standard property"))
+    };
+    let (headers, delivery_mode) = (index_of("headers"), index_of("delivery-mode"));
     quote! {
         use crate::properties::Shape;
         use crate::{DecodeError, FieldTable, Properties, PropertiesBuilder, ShortStr};
 
         /// The properties in wire order.
         pub(crate) const LAYOUT: [(&str, Shape); #count] = [#(#layout),*];
+        pub(crate) const HEADERS: usize = #headers;
+        pub(crate) const DELIVERY_MODE: usize = #delivery_mode;
 
         impl Properties { #(#getters)* }
         impl PropertiesBuilder { #(#setters)* }
@@ -48,15 +54,15 @@ fn accessors(index: usize, field: &Field) -> (TokenStream, TokenStream) {
     };
     let (parameter, call) = match field.ty {
         Type::ShortStr => (quote!(impl AsRef<[u8]>), quote!(self.set_text(#index, value.as_ref()))),
-        Type::Table => (ty, quote!(self.set_table(#index, &value))),
+        Type::Table => (ty, quote!(self.set_headers(value))),
         _ => (ty, quote!(self.set(#index, &value))),
     };
     let summary = doc(format!("Sets the `{label}` property."));
     let remover = quote::format_ident!("without_{name}");
     let removal = doc(format!("Removes the `{label}` property."));
     let setters = quote! {
-        #summary pub fn #name(self, value: #parameter) -> Self { #call }
-        #removal pub fn #remover(self) -> Self { self.unset(#index) }
+        #summary #[inline] pub fn #name(self, value: #parameter) -> Self { #call }
+        #removal #[inline] pub fn #remover(self) -> Self { self.unset(#index) }
     };
     (getter, setters)
 }

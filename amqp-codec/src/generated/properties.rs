@@ -25,6 +25,9 @@ pub(crate) const LAYOUT: [(&str, Shape); 14] = [
     ("reserved", Shape::Text),
 ];
 
+pub(crate) const HEADERS: usize = 2;
+pub(crate) const DELIVERY_MODE: usize = 3;
+
 impl Properties {
     /// The `content-type` property.
     pub fn content_type(&self) -> Option<ShortStr> {
@@ -99,141 +102,169 @@ impl Properties {
 
 impl PropertiesBuilder {
     /// Sets the `content-type` property.
+    #[inline]
     pub fn content_type(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(0, value.as_ref())
     }
 
     /// Removes the `content-type` property.
+    #[inline]
     pub fn without_content_type(self) -> Self {
         self.unset(0)
     }
 
     /// Sets the `content-encoding` property.
+    #[inline]
     pub fn content_encoding(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(1, value.as_ref())
     }
 
     /// Removes the `content-encoding` property.
+    #[inline]
     pub fn without_content_encoding(self) -> Self {
         self.unset(1)
     }
 
     /// Sets the `headers` property.
+    #[inline]
     pub fn headers(self, value: FieldTable) -> Self {
-        self.set_table(2, &value)
+        self.set_headers(value)
     }
 
     /// Removes the `headers` property.
+    #[inline]
     pub fn without_headers(self) -> Self {
         self.unset(2)
     }
 
     /// Sets the `delivery-mode` property.
+    #[inline]
     pub fn delivery_mode(self, value: u8) -> Self {
         self.set(3, &value)
     }
 
     /// Removes the `delivery-mode` property.
+    #[inline]
     pub fn without_delivery_mode(self) -> Self {
         self.unset(3)
     }
 
     /// Sets the `priority` property.
+    #[inline]
     pub fn priority(self, value: u8) -> Self {
         self.set(4, &value)
     }
 
     /// Removes the `priority` property.
+    #[inline]
     pub fn without_priority(self) -> Self {
         self.unset(4)
     }
 
     /// Sets the `correlation-id` property.
+    #[inline]
     pub fn correlation_id(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(5, value.as_ref())
     }
 
     /// Removes the `correlation-id` property.
+    #[inline]
     pub fn without_correlation_id(self) -> Self {
         self.unset(5)
     }
 
     /// Sets the `reply-to` property.
+    #[inline]
     pub fn reply_to(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(6, value.as_ref())
     }
 
     /// Removes the `reply-to` property.
+    #[inline]
     pub fn without_reply_to(self) -> Self {
         self.unset(6)
     }
 
     /// Sets the `expiration` property.
+    #[inline]
     pub fn expiration(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(7, value.as_ref())
     }
 
     /// Removes the `expiration` property.
+    #[inline]
     pub fn without_expiration(self) -> Self {
         self.unset(7)
     }
 
     /// Sets the `message-id` property.
+    #[inline]
     pub fn message_id(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(8, value.as_ref())
     }
 
     /// Removes the `message-id` property.
+    #[inline]
     pub fn without_message_id(self) -> Self {
         self.unset(8)
     }
 
     /// Sets the `timestamp` property.
+    #[inline]
     pub fn timestamp(self, value: u64) -> Self {
         self.set(9, &value)
     }
 
     /// Removes the `timestamp` property.
+    #[inline]
     pub fn without_timestamp(self) -> Self {
         self.unset(9)
     }
 
     /// Sets the `type` property.
+    #[inline]
     pub fn kind(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(10, value.as_ref())
     }
 
     /// Removes the `type` property.
+    #[inline]
     pub fn without_kind(self) -> Self {
         self.unset(10)
     }
 
     /// Sets the `user-id` property.
+    #[inline]
     pub fn user_id(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(11, value.as_ref())
     }
 
     /// Removes the `user-id` property.
+    #[inline]
     pub fn without_user_id(self) -> Self {
         self.unset(11)
     }
 
     /// Sets the `app-id` property.
+    #[inline]
     pub fn app_id(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(12, value.as_ref())
     }
 
     /// Removes the `app-id` property.
+    #[inline]
     pub fn without_app_id(self) -> Self {
         self.unset(12)
     }
 
     /// Sets the `reserved` property.
+    #[inline]
     pub fn cluster_id(self, value: impl AsRef<[u8]>) -> Self {
         self.set_text(13, value.as_ref())
     }
 
     /// Removes the `reserved` property.
+    #[inline]
     pub fn without_cluster_id(self) -> Self {
         self.unset(13)
     }
