@@ -7,6 +7,10 @@
 //!
 //! A [`driver`] is a program that does one job with one client, and prints what that cost.
 
+// Without the broker, its arithmetic on supplies and tallies has no user.
+#![cfg_attr(not(feature = "broker"), allow(dead_code))]
+
+#[cfg(feature = "broker")]
 mod broker;
 pub mod driver;
 #[cfg(feature = "leveret")]
@@ -16,6 +20,7 @@ mod process;
 mod supply;
 mod tally;
 
+#[cfg(feature = "broker")]
 pub use broker::CountingBroker;
 pub use pace::Pace;
 pub use process::{BrokerProcess, sibling};

@@ -1,6 +1,6 @@
 use std::env;
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use clap::ValueEnum;
 
@@ -10,7 +10,6 @@ use crate::{Pace, Tally};
 #[derive(Debug)]
 pub struct BrokerProcess {
     child: Child,
-    requests: ChildStdin,
     replies: BufReader<ChildStdout>,
     url: String,
 }
@@ -20,17 +19,20 @@ impl BrokerProcess {
     /// tests, the binary is at `env!("CARGO_BIN_EXE_counting-broker")`.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let requests = child.stdin.take().expect("stdin is piped");
         let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        let mut broker = Self { child, requests, replies, url: String::new() };
+        let mut broker = Self { child, replies, url: String::new() };
         broker.url = broker.reply()?;
         Ok(broker)
     }
 
     /// Runs the broker that was built beside the running program.
-    pub fn beside(pace: Pace) -> io::Result<Self> {
+    pub fn beside(pace: Pace, tls: bool) -> io::Result<Self> {
         let pace = pace.to_possible_value().expect("none is skipped");
-        Self::spawn(sibling("counting-broker")?.args(["--pace", pace.get_name()]))
+        Self::spawn(
+            sibling("counting-broker")?
+                .args(["--pace", pace.get_name()])
+                .args(tls.then_some("--tls")),
+        )
     }
 
     /// Where clients connect.
@@ -40,7 +42,7 @@ impl BrokerProcess {
 
     /// What it has handled so far.
     pub fn tally(&mut self) -> io::Result<Tally> {
-        writeln!(self.requests)?;
+        writeln!(self.child.stdin.as_ref().expect("stdin is piped"))?;
         Ok(serde_json::from_str(&self.reply()?)?)
     }
 
@@ -57,7 +59,7 @@ pub fn sibling(name: &str) -> io::Result<Command> {
 
 impl Drop for BrokerProcess {
     fn drop(&mut self) {
-        _ = self.child.kill();
+        // This closes its stdin, so it ends by itself and removes its certificate.
         _ = self.child.wait();
     }
 }

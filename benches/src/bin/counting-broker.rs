@@ -21,6 +21,10 @@ struct Args {
     #[arg(long, value_enum, default_value_t)]
     pace: Pace,
 
+    /// Speak TLS, with a new certificate in a temporary file that the URL names
+    #[arg(long)]
+    tls: bool,
+
     #[command(flatten)]
     supply: Supply,
 }
@@ -35,8 +39,9 @@ fn main() -> ExitCode {
     }
 }
 
-fn serve(Args { port, pace, supply }: Args) -> io::Result<()> {
-    let broker = CountingBroker::start(port, supply, pace)?;
+fn serve(Args { port, pace, tls, supply }: Args) -> io::Result<()> {
+    let start = if tls { CountingBroker::start_tls } else { CountingBroker::start };
+    let broker = start(port, supply, pace)?;
     writeln!(io::stdout(), "{}", broker.url())?;
     while io::stdin().lock().skip_until(b'\n')? > 0 {
         writeln!(io::stdout(), "{}", serde_json::to_string(&broker.tally())?)?;

@@ -6,8 +6,9 @@ mod refusal;
 mod replies;
 mod session;
 mod store;
+mod tls;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,9 +16,11 @@ use std::{io, thread};
 
 use bytes::Bytes;
 use leveret_codec::ReadBuffer;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
+use tokio_rustls::TlsAcceptor;
 
 use self::session::Session;
 use self::store::Store;
@@ -35,27 +38,47 @@ const TRICKLE_PAUSE: Duration = Duration::from_micros(100);
 /// The broker, on one thread of its own. Dropping it stops it.
 #[derive(Debug)]
 pub struct CountingBroker {
-    address: SocketAddr,
+    url: String,
     store: Arc<Mutex<Store>>,
+    _certificate: Option<NamedTempFile>,
     _running: oneshot::Sender<()>,
 }
 
 impl CountingBroker {
     /// Listens on `port` of 127.0.0.1, or on a free one if that is 0.
     pub fn start(port: u16, supply: Supply, pace: Pace) -> io::Result<Self> {
+        Self::spawn(port, supply, pace, None)
+    }
+
+    /// As [`start`](Self::start), but it speaks TLS. Its URL names the file of its certificate.
+    pub fn start_tls(port: u16, supply: Supply, pace: Pace) -> io::Result<Self> {
+        Self::spawn(port, supply, pace, Some(tls::acceptor().map_err(io::Error::other)?))
+    }
+
+    fn spawn(
+        port: u16,
+        supply: Supply,
+        pace: Pace,
+        tls: Option<(TlsAcceptor, NamedTempFile)>,
+    ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
+        let (tls, certificate) = tls.unzip();
+        let url = match &certificate {
+            Some(file) => format!("amqps://{address}?cacertfile={}", file.path().display()),
+            None => format!("amqp://{address}"),
+        };
         let store = Arc::new(Mutex::new(Store::new(supply)));
         let (running, dropped) = oneshot::channel();
         let shared = Arc::clone(&store);
-        thread::spawn(move || listen(listener, shared, pace, dropped));
-        Ok(Self { address, store, _running: running })
+        thread::spawn(move || listen(listener, tls, shared, pace, dropped));
+        Ok(Self { url, store, _certificate: certificate, _running: running })
     }
 
     /// Where clients connect.
     pub fn url(&self) -> String {
-        format!("amqp://{}", self.address)
+        self.url.clone()
     }
 
     /// What it has handled so far.
@@ -67,6 +90,7 @@ impl CountingBroker {
 #[tokio::main(flavor = "current_thread")]
 async fn listen(
     listener: std::net::TcpListener,
+    tls: Option<TlsAcceptor>,
     store: Arc<Mutex<Store>>,
     pace: Pace,
     mut dropped: oneshot::Receiver<()>,
@@ -76,15 +100,31 @@ async fn listen(
         tokio::select! {
             _ = &mut dropped => return,
             accepted = listener.accept() => if let Ok((socket, _)) = accepted {
-                tokio::spawn(serve(socket, Arc::clone(&store), pace));
+                tokio::spawn(accept(socket, tls.clone(), Arc::clone(&store), pace));
             },
         }
     }
 }
 
-async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>, pace: Pace) -> io::Result<()> {
+async fn accept(
+    mut socket: TcpStream,
+    tls: Option<TlsAcceptor>,
+    store: Arc<Mutex<Store>>,
+    pace: Pace,
+) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let (mut reader, mut writer) = socket.split();
+    match tls {
+        Some(tls) => serve(tokio::io::split(tls.accept(socket).await?), &store, pace).await,
+        None => serve(socket.split(), &store, pace).await,
+    }
+}
+
+async fn serve(
+    (mut reader, mut writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    store: &Mutex<Store>,
+    pace: Pace,
+) -> io::Result<()> {
+    let mut is_flushed = true;
     let (mut session, mut input, mut output) = (Session::new(), ReadBuffer::new(), Bytes::new());
     let mut heartbeats = tokio::time::interval(HEARTBEAT_INTERVAL);
     loop {
@@ -109,8 +149,8 @@ async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>, pace: Pace) -> i
                     thread::sleep(TRICKLE_PAUSE);
                 }
             }
-            written = writer.write_buf(&mut output), if !output.is_empty() => {
-                written?;
+            flushed = write(&mut writer, &mut output), if !output.is_empty() || !is_flushed => {
+                is_flushed = flushed?;
             }
             _ = heartbeats.tick(), if session.wants_heartbeats() => session.send_heartbeat(),
         }
@@ -118,4 +158,12 @@ async fn serve(mut socket: TcpStream, store: Arc<Mutex<Store>>, pace: Pace) -> i
     // Closing with input unread would reset the connection, and could lose the last reply.
     writer.shutdown().await?;
     tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
+}
+
+/// Writes some of `output`. With none left it flushes what TLS holds back, and says so.
+async fn write(writer: &mut (impl AsyncWrite + Unpin), output: &mut Bytes) -> io::Result<bool> {
+    match output.is_empty() {
+        true => writer.flush().await.map(|()| true),
+        false => writer.write_buf(output).await.map(|_| false),
+    }
 }

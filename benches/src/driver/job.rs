@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -95,6 +96,11 @@ impl Job {
         let queue = Supply::queue_name("bench", size, count);
         let (window, tasks) = (Self::WINDOW, scenario.tasks());
         Self { scenario, url: url.to_owned(), queue, size, count, window, tasks }
+    }
+
+    /// The PEM file to trust, if the URL ends in one as the counting broker's does over TLS.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.url.split_once("?cacertfile=").map(|(_, path)| Path::new(path))
     }
 
     /// How many channels the tasks publish on.

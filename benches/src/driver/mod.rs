@@ -35,6 +35,10 @@ struct Args {
     #[arg(long, conflicts_with = "url")]
     pace: Option<Pace>,
 
+    /// Reach that counting broker over TLS
+    #[arg(long, conflicts_with = "url")]
+    tls: bool,
+
     /// An existing queue [default: one that the counting broker fills for this run]
     #[arg(long)]
     queue: Option<String>,
@@ -67,14 +71,14 @@ pub fn main<F>(run: impl FnOnce(Job) -> F) -> Result<()>
 where
     F: Future<Output = Result<Measurement>> + Send + 'static,
 {
-    let Args { scenario, url, pace, queue, size, count, window, tasks, multi_thread } =
+    let Args { scenario, url, pace, tls, queue, size, count, window, tasks, multi_thread } =
         Args::parse();
     let mut own_broker = None;
     let url = match url {
         Some(url) => url,
         None => {
             let broker =
-                BrokerProcess::beside(pace.unwrap_or(scenario.pace())).context(NO_BROKER)?;
+                BrokerProcess::beside(pace.unwrap_or(scenario.pace()), tls).context(NO_BROKER)?;
             own_broker.insert(broker).url().to_owned()
         }
     };

@@ -1,5 +1,8 @@
 use std::fmt::Write;
 
+use anyhow::Result;
+use leveret_codec::{FieldTable, Message, Properties};
+
 /// What a service has in hand before any client makes a message of it.
 #[derive(Clone, Debug)]
 pub struct Order {
@@ -26,5 +29,17 @@ impl Order {
         let mut id = String::with_capacity(Self::ID_BYTES);
         write!(id, "order-{number:016x}").expect("a string takes any text");
         Self { body: vec![b'x'; size], id, number_header: ("sequence", number as i64) }
+    }
+
+    /// The message, built as a user of Leveret would.
+    pub fn into_message(self) -> Result<Message> {
+        let Self { body, id, number_header: (name, number) } = self;
+        let mut headers = FieldTable::builder();
+        for (name, text) in Self::TEXT_HEADERS {
+            headers = headers.entry(name, text);
+        }
+        let headers = headers.entry(name, number).build()?;
+        let properties = Properties::builder().message_id(id).headers(headers).build()?;
+        Ok(Message::persistent(body).with_properties(properties))
     }
 }

@@ -1,7 +1,6 @@
 //! Tasks that each build a message, and await its confirm before the next.
 
 use anyhow::Result;
-use leveret_codec::{FieldTable, Message, Properties};
 use leveret_conn::Route;
 
 use crate::driver::{Job, Measurement, Order, Scenario, Stopwatch, in_tasks};
@@ -18,13 +17,14 @@ pub(super) async fn publish(job: &Job) -> Result<Measurement> {
         let route = route.clone();
         async move {
             if scenario == Scenario::ConfirmPrebuilt {
-                let message = message(Order::new(numbers.start, size))?;
+                let message = Order::new(numbers.start, size).into_message()?;
                 for _ in numbers {
                     publisher.publish(&route, &message).await?.await?;
                 }
             } else {
                 for number in numbers {
-                    publisher.publish(&route, message(Order::new(number, size))?).await?.await?;
+                    let message = Order::new(number, size).into_message()?;
+                    publisher.publish(&route, message).await?.await?;
                 }
             }
             Ok(())
@@ -34,14 +34,4 @@ pub(super) async fn publish(job: &Job) -> Result<Measurement> {
     let measurement = stopwatch.stop();
     connection.close().await?;
     Ok(measurement)
-}
-
-fn message(Order { body, id, number_header: (name, number) }: Order) -> Result<Message> {
-    let mut headers = FieldTable::builder();
-    for (name, text) in Order::TEXT_HEADERS {
-        headers = headers.entry(name, text);
-    }
-    let headers = headers.entry(name, number).build()?;
-    let properties = Properties::builder().message_id(id).headers(headers).build()?;
-    Ok(Message::persistent(body).with_properties(properties))
 }

@@ -27,6 +27,16 @@ async fn each_scenario_moves_exactly_its_messages() {
     }
 }
 
+#[tokio::test]
+async fn messages_move_both_ways_over_tls() {
+    let broker = CountingBroker::start_tls(0, Supply::default(), Pace::Gathering).unwrap();
+    for scenario in [Scenario::Publish, Scenario::Consume] {
+        leveret::run(Job::new(scenario, &broker.url(), 1000, 1234)).await.unwrap();
+    }
+    let all = Count { messages: 1234, bytes: 1_234_000 };
+    assert_eq!((broker.tally().published, broker.tally().acked), (all, all));
+}
+
 #[test]
 fn only_the_counting_build_reports_allocations() {
     let allocations = |driver| {

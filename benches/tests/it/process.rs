@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use leveret_benches::driver::{Job, Scenario};
 use leveret_benches::{BrokerProcess, Count};
 use leveret_codec::basic;
 
@@ -16,6 +17,15 @@ fn its_parent_sets_the_supply_and_reads_the_tally() {
     client.call::<basic::ConsumeOk>(consume("plain"));
     assert_eq!(client.deliveries(2), [(1, 7), (2, 7)]);
     assert_eq!(broker.tally().unwrap().delivered, Count { messages: 2, bytes: 14 });
+}
+
+#[test]
+fn its_certificate_lasts_as_long_as_it_does() {
+    let broker = BrokerProcess::spawn(Command::new(BINARY).arg("--tls")).unwrap();
+    let job = Job::new(Scenario::Publish, broker.url(), 1, 1);
+    assert!(job.url.starts_with("amqps://127.0.0.1:") && job.ca_file().unwrap().exists());
+    drop(broker);
+    assert!(!job.ca_file().unwrap().exists());
 }
 
 #[test]

@@ -9,6 +9,7 @@ pub(crate) struct Case {
     pub(crate) scenario: Scenario,
     pub(crate) variant: Variant,
     pub(crate) venue: Venue,
+    pub(crate) tasks: usize,
     pub(crate) size: usize,
 }
 
@@ -34,6 +35,8 @@ pub(crate) enum Venue {
     Counting,
     /// The counting broker, with the driver that counts allocations.
     Allocations,
+    /// The counting broker, over TLS.
+    Tls,
     RabbitMq,
 }
 
@@ -56,13 +59,14 @@ impl Case {
     pub(crate) fn publishes(self) -> bool {
         use Scenario::*;
         matches!(self.scenario, Publish | PublishLoop | PublishTasks | Latency | Pipeline)
+            || self.scenario.awaits_confirms_in_tasks()
     }
 
     pub(crate) fn consumes(self) -> bool {
         use Scenario::*;
         matches!(
             self.scenario,
-            Consume | ConsumeLoop | DrainPlain | DrainFile | DrainNull | Pipeline
+            Consume | ConsumeLoop | ConsumeTasks | DrainPlain | DrainFile | DrainNull | Pipeline
         )
     }
 }

@@ -1,11 +1,13 @@
 //! Runs one driver, and checks with the broker that it did all of its job.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use leveret_benches::driver::{Measurement, Scenario};
-use leveret_benches::{BrokerProcess, Count, Supply, sibling};
+use leveret_benches::{BrokerProcess, Count, Pace, Supply, sibling};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -15,14 +17,16 @@ use crate::rabbitmq::RabbitMq;
 const RUN_TIMEOUT: Duration = Duration::from_secs(600);
 /// Enough to fill the window twice.
 const LEAST_COUNT: usize = 2000;
+/// Enough that a run is not mostly the start and the end of its tasks.
+const LEAST_COUNT_A_TASK: usize = 20;
 /// Enough that the allocations of starting up, which are counted too, vanish among the messages.
 const ALLOCATIONS_BYTES: usize = 500 << 20;
 /// What RabbitMQ is given for each second that a run on the counting broker takes.
 const RABBITMQ_BYTES_A_SECOND: f64 = 187.5e6;
 
 pub(crate) struct Runner {
-    gathering: BrokerProcess,
-    eager: BrokerProcess,
+    /// The counting brokers that have been needed, by their pace and whether they speak TLS.
+    counting: HashMap<(Pace, bool), BrokerProcess>,
     rabbitmq: Option<RabbitMq>,
     runs: u64,
     verbose: bool,
@@ -30,16 +34,11 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) async fn start(url: Option<&str>, verbose: bool) -> Result<Self> {
-        let counting = |pace| {
-            BrokerProcess::spawn(sibling("counting-broker")?.args(["--pace", pace]))
-                .context("cannot start the counting broker")
-        };
-        let (gathering, eager) = (counting("gathering")?, counting("eager")?);
         let rabbitmq = match url {
             Some(url) => Some(RabbitMq::connect(url).await.context("cannot reach RabbitMQ")?),
             None => None,
         };
-        Ok(Self { gathering, eager, rabbitmq, runs: 0, verbose })
+        Ok(Self { counting: HashMap::new(), rabbitmq, runs: 0, verbose })
     }
 
     /// How many messages make a run of about `seconds` of CPU, which leaves out a pipeline's wait
@@ -47,15 +46,16 @@ impl Runner {
     /// the same count.
     pub(crate) async fn count_for(&mut self, case: Case, seconds: f64) -> Result<usize> {
         let weight = case.size.max(1 << 10);
+        let least = LEAST_COUNT.max(case.tasks * LEAST_COUNT_A_TASK);
         match case.venue {
-            Venue::Allocations => Ok(LEAST_COUNT.max(ALLOCATIONS_BYTES / weight)),
+            Venue::Allocations => Ok(least.max(ALLOCATIONS_BYTES / weight)),
             Venue::RabbitMq => Ok(((seconds * RABBITMQ_BYTES_A_SECOND) as usize).div_ceil(weight)),
-            Venue::Counting => {
-                let mut count = LEAST_COUNT;
+            Venue::Counting | Venue::Tls => {
+                let mut count = least;
                 loop {
                     let took = self.run(case, count).await?.cpu_seconds;
                     if took >= seconds / 8.0 {
-                        return Ok(LEAST_COUNT.max((count as f64 * seconds / took) as usize));
+                        return Ok(least.max((count as f64 * seconds / took) as usize));
                     }
                     count *= 4;
                 }
@@ -76,9 +76,12 @@ impl Runner {
 
     async fn on_counting_broker(&mut self, case: Case, count: usize) -> Result<Measurement> {
         let queue = Supply::queue_name(&self.runs.to_string(), case.size, count);
-        let broker = match case.scenario {
-            Scenario::Latency => &mut self.eager,
-            _ => &mut self.gathering,
+        let (pace, tls) = (case.scenario.pace(), case.venue == Venue::Tls);
+        let broker = match self.counting.entry((pace, tls)) {
+            Entry::Occupied(broker) => broker.into_mut(),
+            Entry::Vacant(place) => place.insert(
+                BrokerProcess::beside(pace, tls).context("cannot start the counting broker")?,
+            ),
         };
         let before = broker.tally()?;
         let measurement = drive(case, count, broker.url(), &queue, self.verbose).await?;
@@ -131,7 +134,10 @@ async fn drive(
     verbose: bool,
 ) -> Result<Measurement> {
     let flag = case.variant.flag().unwrap_or_default();
-    let job = format!("{} --size {} --count {count} {flag}", case.scenario, case.size);
+    let mut job = format!("{} --size {} --count {count} {flag}", case.scenario, case.size);
+    if case.tasks != case.scenario.tasks() {
+        job += &format!(" --tasks {}", case.tasks);
+    }
     let mut command = Command::from(sibling(case.program())?);
     command.args(job.split_whitespace()).args(["--url", url, "--queue", queue]);
     let output = command.stdin(Stdio::null()).kill_on_drop(true).output();

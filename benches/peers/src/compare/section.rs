@@ -1,6 +1,6 @@
 //! What a table shows.
 
-use leveret_benches::driver::{Measurement, Scenario};
+use leveret_benches::driver::{Measurement, Order, Scenario};
 
 use crate::case::{Case, Client, Variant, Venue};
 use crate::plan::Topic;
@@ -24,6 +24,7 @@ pub(crate) struct Row {
     pub(crate) scenario: Scenario,
     pub(crate) variants: &'static [Variant],
     pub(crate) venue: Venue,
+    pub(crate) tasks: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,8 @@ pub(crate) enum Metric {
     MedianMicros,
     MedianNanos,
     Allocations,
+    /// Less those that the caller makes for each [`Order`].
+    AllocationsBeyondOrder,
     ResidentMegabytes,
     Rate,
 }
@@ -44,8 +47,8 @@ impl Section {
 
 impl Row {
     pub(crate) fn cases(self, size: usize) -> impl Iterator<Item = Case> {
-        let Self { client, scenario, variants, venue, .. } = self;
-        variants.iter().map(move |&variant| Case { client, scenario, variant, venue, size })
+        let Self { client, scenario, variants, venue, tasks, .. } = self;
+        variants.iter().map(move |&variant| Case { client, scenario, variant, venue, tasks, size })
     }
 
     pub(crate) fn needs_rabbitmq(self) -> bool {
@@ -61,6 +64,9 @@ impl Metric {
             Self::MedianMicros => run.median_seconds? * 1e6,
             Self::MedianNanos => run.median_seconds? * 1e9,
             Self::Allocations => run.allocations? as f64 / count,
+            Self::AllocationsBeyondOrder => {
+                run.allocations? as f64 / count - f64::from(Order::ALLOCATIONS)
+            }
             Self::ResidentMegabytes => run.peak_resident_bytes? as f64 / 1e6,
             Self::Rate => count / run.seconds,
         })

@@ -33,6 +33,9 @@ pub(crate) fn describe(args: &Args, cases: &[Case]) -> String {
 process of its own, with about {millis} ms of CPU on the counting broker, and checked against its broker.
 - A client runs on one thread with `TCP_NODELAY`. A peer is also run on tokio's multi-thread \
 runtime, or with Nagle's algorithm, and the better figure stands.
+- With tasks that each await a confirm, or a task for each delivery, all run on the multi-thread \
+runtime. Those that publish are confirmed at once, and only Leveret holds them to the window.
+- Over TLS, every client uses rustls with graviola.
 "
     )
 }

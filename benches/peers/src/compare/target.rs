@@ -123,6 +123,23 @@ mod tests {
     }
 
     #[test]
+    fn a_service_is_held_against_lapin_alone() {
+        let verdict = judge(Topic::Service, 1024, 5.0, [Some(25.0), Some(6.0), None]).unwrap();
+        assert_eq!(verdict.text, "met: 5.00x less, for 4x");
+    }
+
+    #[test]
+    fn a_target_needs_only_rows_that_its_section_runs() {
+        for section in plan::sections() {
+            let (size, cases) = (section.sizes[0], Vec::from_iter(section.cases()));
+            let value = |row: Row| row.cases(size).all(|case| cases.contains(&case)).then_some(1.0);
+            for target in &section.targets {
+                assert!(target.judge(section.metric, size, value).is_some(), "{}", target.claim);
+            }
+        }
+    }
+
+    #[test]
     fn a_missing_peer_leaves_the_target_unjudged() {
         assert_eq!(judge(Topic::Publish, 100, 0.1, [Some(9.0), None, Some(9.0)]), None);
     }

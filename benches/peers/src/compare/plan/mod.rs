@@ -1,5 +1,7 @@
 //! Every table, and every target.
 
+mod service;
+
 use leveret_benches::driver::Scenario::{self, *};
 
 use crate::case::Variant::{self, *};
@@ -15,6 +17,8 @@ pub(crate) const SIZES: [usize; 3] = [100, 1 << 10, 64 << 10];
 pub(crate) enum Topic {
     Publish,
     Consume,
+    Service,
+    Tls,
     Pipeline,
     Latency,
     Decode,
@@ -41,7 +45,7 @@ const fn row(
     scenario: Scenario,
     variants: &'static [Variant],
 ) -> Row {
-    Row { label, client, scenario, variants, venue: Venue::Counting }
+    Row { label, client, scenario, variants, venue: Venue::Counting, tasks: scenario.tasks() }
 }
 
 fn peers(scenario: Scenario) -> [Row; 3] {
@@ -76,9 +80,17 @@ pub(crate) fn sections() -> Vec<Section> {
         leveret("source to sink", Pipeline),
     ];
     let counted = ways.map(|row| Row { venue: Venue::Allocations, ..row });
-    vec![
-        publish(),
-        consume(),
+    let [tasks, peers_tasks @ ..] = service::rows(ConfirmTasks);
+    let mut sections = vec![publish(), consume()];
+    sections.extend(service::sections());
+    sections.extend([
+        tls("Publishing over TLS: client CPU a message, µs", BATCHES, &peers(Publish)),
+        tls("Consuming over TLS: client CPU a message, µs", RECV_MANY, &peers(Consume)),
+        tls(
+            "64 tasks that each await a confirm, over TLS: client CPU a message, µs",
+            tasks,
+            &peers_tasks,
+        ),
         pipeline(),
         latency(),
         decode(),
@@ -87,7 +99,8 @@ pub(crate) fn sections() -> Vec<Section> {
         rabbitmq("Publishing to RabbitMQ: messages a second", BATCHES),
         rabbitmq("Consuming from RabbitMQ: messages a second", RECV_MANY),
         drain(),
-    ]
+    ]);
+    sections
 }
 
 fn publish() -> Section {
@@ -125,8 +138,23 @@ fn consume() -> Section {
             against("batches against the cheaper Rust peer", RECV_MANY, rust, &than_rust),
             against("batches against librabbitmq", RECV_MANY, c, &than_c),
             against("one at a time against the cheaper Rust peer", RECV, rust, &than_rust),
-            against("one at a time against librabbitmq", RECV, c, &than_c),
+            against("one at a time against librabbitmq", RECV, c, &[AtMost(1.0); 3]),
         ],
+    }
+}
+
+/// Of `others`, only the Rust peers have TLS here.
+fn tls(title: &'static str, ours: Row, others: &[Row]) -> Section {
+    let over_tls = |row| Row { venue: Venue::Tls, ..row };
+    let rust = others.iter().filter(|row| matches!(row.client, Client::Lapin | Client::Amqprs));
+    let (ours, peers) = (over_tls(ours), Vec::from_iter(rust.copied().map(over_tls)));
+    Section {
+        topic: Topic::Tls,
+        title,
+        metric: Metric::CpuMicros,
+        sizes: vec![SIZES[1]],
+        rows: [&[ours][..], &peers].concat(),
+        targets: vec![against("against the cheaper Rust peer", ours, &peers, &[])],
     }
 }
 

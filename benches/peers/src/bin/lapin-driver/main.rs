@@ -1,20 +1,28 @@
 //! lapin, and for decoding its codec, the amq-protocol crate. It sets `TCP_NODELAY` by itself.
 
+mod service;
+
 use std::hint::black_box;
-use std::mem;
 use std::time::Instant;
+use std::{fs, mem};
 
 use amq_protocol::frame::{AMQPFrame, parse_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use lapin::options::{BasicAckOptions, BasicPublishOptions};
-use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, PublisherConfirm,
+use lapin::tcp::OwnedTLSConfig;
+use lapin::{BasicProperties, Channel, Confirmation, Connection, Consumer, PublisherConfirm};
+use leveret_benches::driver::{
+    self, Deliveries, Handlers, Job, Measurement, Scenario, Stopwatch, check_body,
 };
-use leveret_benches::driver::{self, Deliveries, Job, Measurement, Scenario, Stopwatch};
+
+const MANDATORY: BasicPublishOptions = BasicPublishOptions { mandatory: true, immediate: false };
+const ENDED: &str = "the consumer has ended early";
 
 fn main() -> Result<()> {
+    // The same ciphers as Leveret's.
+    _ = rustls_graviola::default_provider().install_default();
     driver::main(run)
 }
 
@@ -22,7 +30,14 @@ async fn run(job: Job) -> Result<Measurement> {
     if job.scenario == Scenario::Decode {
         return decode(&job);
     }
-    let connection = Connection::connect(&job.url, ConnectionProperties::default()).await?;
+    let cert_chain = job.ca_file().map(fs::read_to_string).transpose()?;
+    let (tls, runtime) =
+        (OwnedTLSConfig { identity: None, cert_chain }, lapin::runtime::default_runtime()?);
+    let connection =
+        Connection::connect_with_config(&job.url, Default::default(), tls, runtime).await?;
+    if job.scenario.awaits_confirms_in_tasks() {
+        return service::publish(&job, connection).await;
+    }
     let channel = connection.create_channel().await?;
     let mut waits = Vec::new();
     let stopwatch = Stopwatch::start();
@@ -30,6 +45,7 @@ async fn run(job: Job) -> Result<Measurement> {
         Scenario::Publish => publish(&job, &channel).await?,
         Scenario::Latency => waits = publish_one_at_a_time(&job, &channel).await?,
         Scenario::Consume => consume(&job, &channel).await?,
+        Scenario::ConsumeTasks => consume_in_tasks(&job, &channel).await?,
         other => bail!("this driver has no scenario {other}"),
     }
     channel.close(200, "".into()).await?;
@@ -61,9 +77,11 @@ async fn publish_one_at_a_time(job: &Job, channel: &Channel) -> Result<Vec<f64>>
 }
 
 async fn send(job: &Job, channel: &Channel, body: &[u8]) -> lapin::Result<PublisherConfirm> {
-    let options = BasicPublishOptions { mandatory: true, immediate: false };
-    let properties = BasicProperties::default().with_delivery_mode(2);
-    channel.basic_publish("".into(), job.queue.as_str().into(), options, body, properties).await
+    channel.basic_publish("".into(), job.queue.as_str().into(), MANDATORY, body, persistent()).await
+}
+
+fn persistent() -> BasicProperties {
+    BasicProperties::default().with_delivery_mode(2)
 }
 
 async fn confirm(sent: impl IntoIterator<Item = PublisherConfirm>) -> Result<()> {
@@ -74,20 +92,38 @@ async fn confirm(sent: impl IntoIterator<Item = PublisherConfirm>) -> Result<()>
 }
 
 async fn consume(job: &Job, channel: &Channel) -> Result<()> {
-    channel.basic_qos(job.window, Default::default()).await?;
-    let queue = job.queue.as_str().into();
-    let mut consumer =
-        channel.basic_consume(queue, "".into(), Default::default(), Default::default()).await?;
+    let mut consumer = subscribe(job, channel).await?;
     for batch in job.batches() {
         let mut last = 0;
         for _ in 0..batch {
-            let delivery = consumer.try_next().await?.context("the consumer has ended early")?;
+            let delivery = consumer.try_next().await?.context(ENDED)?;
             job.check(&delivery.data)?;
             last = delivery.delivery_tag;
         }
         channel.basic_ack(last, BasicAckOptions { multiple: true }).await?;
     }
     Ok(channel.basic_cancel(consumer.tag(), Default::default()).await?)
+}
+
+async fn consume_in_tasks(job: &Job, channel: &Channel) -> Result<()> {
+    let mut consumer = subscribe(job, channel).await?;
+    let (mut handlers, size) = (Handlers::default(), job.size);
+    for _ in 0..job.count {
+        let delivery = consumer.try_next().await?.context(ENDED)?;
+        handlers.spawn(async move {
+            check_body(&delivery.data, size)?;
+            delivery.ack(BasicAckOptions::default()).await?;
+            Ok(())
+        });
+    }
+    handlers.finish().await?;
+    Ok(channel.basic_cancel(consumer.tag(), Default::default()).await?)
+}
+
+async fn subscribe(job: &Job, channel: &Channel) -> lapin::Result<Consumer> {
+    channel.basic_qos(job.window, Default::default()).await?;
+    let queue = job.queue.as_str().into();
+    channel.basic_consume(queue, "".into(), Default::default(), Default::default()).await
 }
 
 fn decode(job: &Job) -> Result<Measurement> {

@@ -1,21 +1,31 @@
 //! amqprs. It sets `TCP_NODELAY` by itself, and leaves the window of confirms to its caller.
 
+mod confirms;
+mod service;
+
+use std::sync::Arc;
 use std::time::Instant;
 
 use amq_protocol::uri::AMQPUri;
-use amqprs::callbacks::ChannelCallback;
+use amqprs::BasicProperties;
 use amqprs::channel::{
     BasicAckArguments, BasicCancelArguments, BasicConsumeArguments, BasicPublishArguments,
-    BasicQosArguments, Channel, ConfirmSelectArguments,
+    BasicQosArguments, Channel, ConsumerMessage,
 };
 use amqprs::connection::{Connection, OpenConnectionArguments};
 use amqprs::error::Error;
-use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, Nack, Return};
+use amqprs::tls::TlsAdaptor;
 use anyhow::{Context, Result, bail};
-use leveret_benches::driver::{self, Job, Measurement, Scenario, Stopwatch};
-use tokio::sync::watch;
+use leveret_benches::driver::{self, Handlers, Job, Measurement, Scenario, Stopwatch, check_body};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::confirms::Confirms;
+
+const ENDED: &str = "the consumer has ended early";
 
 fn main() -> Result<()> {
+    // The same ciphers as Leveret's.
+    _ = rustls_graviola::default_provider().install_default();
     driver::main(run)
 }
 
@@ -24,7 +34,13 @@ async fn run(job: Job) -> Result<Measurement> {
     let user = &at.userinfo;
     let mut arguments =
         OpenConnectionArguments::new(&at.host, at.port, &user.username, &user.password);
+    if let Some(file) = job.ca_file() {
+        arguments.tls_adaptor(TlsAdaptor::without_client_auth(Some(file), at.host)?);
+    }
     let connection = Connection::open(arguments.virtual_host(&vhost)).await?;
+    if job.scenario.awaits_confirms_in_tasks() {
+        return service::publish(&job, connection).await;
+    }
     let channel = connection.open_channel(None).await?;
     let mut waits = Vec::new();
     let stopwatch = Stopwatch::start();
@@ -32,6 +48,7 @@ async fn run(job: Job) -> Result<Measurement> {
         Scenario::Publish => publish(&job, &channel).await?,
         Scenario::Latency => waits = publish_one_at_a_time(&job, &channel).await?,
         Scenario::Consume => consume(&job, &channel).await?,
+        Scenario::ConsumeTasks => consume_in_tasks(&job, &channel).await?,
         other => bail!("this driver has no scenario {other}"),
     }
     channel.close().await?;
@@ -66,21 +83,19 @@ async fn publish_one_at_a_time(job: &Job, channel: &Channel) -> Result<Vec<f64>>
 async fn send(job: &Job, channel: &Channel) -> Result<(), Error> {
     let mut properties = BasicProperties::default();
     properties.with_persistence(true);
-    let route =
-        BasicPublishArguments { mandatory: true, ..BasicPublishArguments::new("", &job.queue) };
-    channel.basic_publish(properties, job.body(), route).await
+    channel.basic_publish(properties, job.body(), route(job)).await
+}
+
+fn route(job: &Job) -> BasicPublishArguments {
+    BasicPublishArguments { mandatory: true, ..BasicPublishArguments::new("", &job.queue) }
 }
 
 async fn consume(job: &Job, channel: &Channel) -> Result<()> {
-    channel.basic_qos(BasicQosArguments::new(0, job.window, false)).await?;
-    let (tag, mut consumer) =
-        channel.basic_consume_rx(BasicConsumeArguments::new(&job.queue, "")).await?;
+    let (tag, mut consumer) = subscribe(job, channel).await?;
     for batch in job.batches() {
         let mut last = 0;
         for _ in 0..batch {
-            let message = consumer.recv().await.context("the consumer has ended early")?;
-            job.check(message.content.as_deref().unwrap_or_default())?;
-            last = message.deliver.context("a delivery has no tag")?.delivery_tag();
+            last = checked_tag(consumer.recv().await.context(ENDED)?, job.size)?;
         }
         channel.basic_ack(BasicAckArguments::new(last, true)).await?;
     }
@@ -88,49 +103,32 @@ async fn consume(job: &Job, channel: &Channel) -> Result<()> {
     Ok(())
 }
 
-/// The highest number confirmed, or `None` after a failure. One queue confirms in order.
-struct Confirms(watch::Receiver<Option<u64>>);
-
-struct Listener(watch::Sender<Option<u64>>);
-
-impl Confirms {
-    async fn select(channel: &Channel) -> Result<Self> {
-        let (sender, receiver) = watch::channel(Some(0));
-        channel.register_callback(Listener(sender)).await?;
-        channel.confirm_select(ConfirmSelectArguments::default()).await?;
-        Ok(Self(receiver))
+async fn consume_in_tasks(job: &Job, channel: &Channel) -> Result<()> {
+    let (tag, mut consumer) = subscribe(job, channel).await?;
+    let (mut handlers, shared, size) = (Handlers::default(), Arc::new(channel.clone()), job.size);
+    for _ in 0..job.count {
+        let (message, channel) = (consumer.recv().await.context(ENDED)?, Arc::clone(&shared));
+        handlers.spawn(async move {
+            Ok(channel
+                .basic_ack(BasicAckArguments::new(checked_tag(message, size)?, false))
+                .await?)
+        });
     }
-
-    async fn reach(&mut self, count: usize) -> Result<()> {
-        let reached = self.0.wait_for(|highest| highest.is_none_or(|it| it >= count as u64));
-        reached.await?.map(drop).context("a message was refused")
-    }
+    handlers.finish().await?;
+    channel.basic_cancel(BasicCancelArguments::new(&tag)).await?;
+    Ok(())
 }
 
-#[async_trait::async_trait]
-impl ChannelCallback for Listener {
-    async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
-        self.0.send_modify(|highest| *highest = highest.map(|it| it.max(ack.delivery_tag())));
-    }
+async fn subscribe(
+    job: &Job,
+    channel: &Channel,
+) -> Result<(String, UnboundedReceiver<ConsumerMessage>)> {
+    channel.basic_qos(BasicQosArguments::new(0, job.window, false)).await?;
+    Ok(channel.basic_consume_rx(BasicConsumeArguments::new(&job.queue, "")).await?)
+}
 
-    async fn publish_nack(&mut self, _: &Channel, _: Nack) {
-        self.0.send_replace(None);
-    }
-
-    async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
-        self.0.send_replace(None);
-    }
-
-    async fn close(&mut self, _: &Channel, _: CloseChannel) -> Result<(), Error> {
-        self.0.send_replace(None);
-        Ok(())
-    }
-
-    async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), Error> {
-        Ok(())
-    }
-
-    async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, Error> {
-        Ok(active)
-    }
+/// The tag of a delivery whose body is whole.
+fn checked_tag(message: ConsumerMessage, size: usize) -> Result<u64> {
+    check_body(message.content.as_deref().unwrap_or_default(), size)?;
+    Ok(message.deliver.context("a delivery has no tag")?.delivery_tag())
 }
