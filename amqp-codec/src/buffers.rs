@@ -24,12 +24,11 @@ thread_local! {
 
 type Scratch = &'static LocalKey<Cell<Vec<u8>>>;
 
-/// A buffer to build in, which starts with `contents`.
+/// An empty buffer to build in.
 #[inline]
-pub(crate) fn take_scratch(scratch: Scratch, contents: &[u8]) -> Vec<u8> {
+pub(crate) fn take_scratch(scratch: Scratch) -> Vec<u8> {
     let mut buffer = scratch.try_with(Cell::take).unwrap_or_default();
     buffer.reserve(FIRST_SCRATCH_BYTES);
-    buffer.extend_from_slice(contents);
     buffer
 }
 

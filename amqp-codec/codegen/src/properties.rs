@@ -55,7 +55,7 @@ fn accessors(index: usize, field: &Field) -> (TokenStream, TokenStream) {
     let (parameter, call) = match field.ty {
         Type::ShortStr => (quote!(impl AsRef<[u8]>), quote!(self.set_text(#index, value.as_ref()))),
         Type::Table => (ty, quote!(self.set_headers(value))),
-        _ => (ty, quote!(self.set(#index, &value))),
+        _ => (ty, quote!(self.set(#index, value.to_be_bytes()))),
     };
     let summary = doc(format!("Sets the `{label}` property."));
     let remover = quote::format_ident!("without_{name}");

@@ -140,7 +140,7 @@ impl PropertiesBuilder {
     /// Sets the `delivery-mode` property.
     #[inline]
     pub fn delivery_mode(self, value: u8) -> Self {
-        self.set(3, &value)
+        self.set(3, value.to_be_bytes())
     }
 
     /// Removes the `delivery-mode` property.
@@ -152,7 +152,7 @@ impl PropertiesBuilder {
     /// Sets the `priority` property.
     #[inline]
     pub fn priority(self, value: u8) -> Self {
-        self.set(4, &value)
+        self.set(4, value.to_be_bytes())
     }
 
     /// Removes the `priority` property.
@@ -212,7 +212,7 @@ impl PropertiesBuilder {
     /// Sets the `timestamp` property.
     #[inline]
     pub fn timestamp(self, value: u64) -> Self {
-        self.set(9, &value)
+        self.set(9, value.to_be_bytes())
     }
 
     /// Removes the `timestamp` property.

@@ -1,11 +1,13 @@
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::layout::{TABLE_PREFIX_BYTES, flag, locate};
 use super::{PERSISTENT, TRANSIENT};
 use crate::buffers::{self, PROPERTIES_SCRATCH};
 use crate::generated::properties::{HEADERS, LAYOUT};
 use crate::table::entries::{self, Container};
-use crate::wire::{Reader, Wire, write_short};
+use crate::wire::Reader;
 use crate::{EncodeError, FieldTable, FieldValue, Properties, ShortStr};
 
 /// Builds [`Properties`]. A mistake is reported by [`build`](Self::build).
@@ -15,8 +17,10 @@ use crate::{EncodeError, FieldTable, FieldValue, Properties, ShortStr};
 #[must_use]
 pub struct PropertiesBuilder {
     flags: u16,
-    /// The values that `flags` names, always in their wire form and order.
-    values: Vec<u8>,
+    /// The other properties in their wire form and order, and then the entries of the headers.
+    /// Those come last so that adding one moves nothing.
+    buffer: Vec<u8>,
+    headers_start: usize,
     headers: Headers,
     /// Boxed, since the builder is moved at each call.
     error: Option<Box<EncodeError>>,
@@ -37,9 +41,18 @@ enum Headers {
 impl PropertiesBuilder {
     #[inline]
     pub(super) fn starting_from(flags: u16, values: &[u8]) -> Self {
-        let headers = if flags & flag(HEADERS) == 0 { Headers::Sendable } else { Headers::Unread };
-        let values = buffers::take_scratch(&PROPERTIES_SCRATCH, values);
-        Self { flags, values, headers, error: None }
+        let mut buffer = buffers::take_scratch(&PROPERTIES_SCRATCH);
+        let (mut headers, mut headers_start) = (Headers::Sendable, values.len());
+        if flags & flag(HEADERS) == 0 {
+            buffer.extend_from_slice(values);
+        } else {
+            let table = locate(flags, values, HEADERS);
+            buffer.extend_from_slice(&values[..table.start]);
+            buffer.extend_from_slice(&values[table.end..]);
+            (headers, headers_start) = (Headers::Unread, buffer.len());
+            buffer.extend_from_slice(&values[table][TABLE_PREFIX_BYTES..]);
+        }
+        Self { flags, buffer, headers_start, headers, error: None }
     }
 
     /// Sets `delivery-mode` to 2, for a message that a durable queue writes to disk, or else to 1.
@@ -76,30 +89,37 @@ impl PropertiesBuilder {
         if let Some(error) = self.error {
             return Err(*error);
         }
+        let (others, table) = self.buffer.split_at(self.headers_start);
         if self.headers == Headers::NeedCheck {
-            let table = &self.values[self.locate(HEADERS)][TABLE_PREFIX_BYTES..];
             entries::check_sendable(table, Container::Table)?;
         }
-        let properties = match self.flags {
-            0 => Properties::default(),
-            flags => {
-                Properties::from_checked(buffers::concat([&flags.to_be_bytes(), &self.values]))
-            }
+        let flags = self.flags.to_be_bytes();
+        let encoded = if self.flags == 0 {
+            Bytes::new()
+        } else if self.flags & flag(HEADERS) == 0 {
+            buffers::concat([&flags, others])
+        } else {
+            let (before, after) = others.split_at(self.locate(HEADERS).start);
+            buffers::concat([&flags, before, &(table.len() as u32).to_be_bytes(), table, after])
         };
-        buffers::return_scratch(&PROPERTIES_SCRATCH, self.values);
-        Ok(properties)
+        buffers::return_scratch(&PROPERTIES_SCRATCH, self.buffer);
+        Ok(Properties::from_checked(encoded))
     }
 
     #[inline]
-    pub(crate) fn set(mut self, index: usize, value: &impl Wire) -> Self {
-        self.replace(index, |output| value.write(output));
+    pub(crate) fn set<const SIZE: usize>(mut self, index: usize, value: [u8; SIZE]) -> Self {
+        self.make_room(index, SIZE).copy_from_slice(&value);
         self
     }
 
     #[inline]
     pub(crate) fn set_text(mut self, index: usize, text: &[u8]) -> Self {
         match EncodeError::check_length(LAYOUT[index].0, text.len(), ShortStr::MAX_LEN) {
-            Ok(()) => self.replace(index, |output| write_short(text, output)),
+            Ok(()) => {
+                let room = self.make_room(index, 1 + text.len());
+                room[0] = text.len() as u8;
+                room[1..].copy_from_slice(text);
+            }
             Err(error) => self.fail(error),
         }
         self
@@ -107,80 +127,76 @@ impl PropertiesBuilder {
 
     #[inline]
     pub(crate) fn set_headers(mut self, table: FieldTable) -> Self {
+        self.clear_headers();
         match entries::check_sendable(&table.0, Container::Table) {
-            Ok(()) => self.replace(HEADERS, |output| table.write(output)),
+            Ok(()) => self.buffer.extend_from_slice(&table.0),
             Err(error) => self.fail(error),
         }
-        self.headers = Headers::Sendable;
+        self.flags |= flag(HEADERS);
         buffers::recycle(table.0);
         self
     }
 
     #[inline]
     pub(crate) fn unset(mut self, index: usize) -> Self {
-        self.values.drain(self.locate(index));
-        self.flags &= !flag(index);
         if index == HEADERS {
-            self.headers = Headers::Sendable;
+            self.clear_headers();
+        } else {
+            self.make_room(index, 0);
         }
+        self.flags &= !flag(index);
         self
     }
 
-    fn write_header(&mut self, key: &[u8], value: FieldValue) -> Result<(), EncodeError> {
-        if self.flags & flag(HEADERS) == 0 {
-            self.replace(HEADERS, |output| 0u32.write(output));
+    /// Sets a property's flag, and gives it `length` bytes to be filled, in place of those it had.
+    fn make_room(&mut self, index: usize, length: usize) -> &mut [u8] {
+        let (old, old_total) = (self.locate(index), self.buffer.len());
+        let (new_end, new_total) = (old.start + length, old_total - old.len() + length);
+        self.buffer.resize(new_total.max(old_total), 0);
+        if old.end < old_total {
+            self.buffer.copy_within(old.end..old_total, new_end);
         }
-        let Range { start: prefix, end } = self.locate(HEADERS);
-        let start = prefix + TABLE_PREFIX_BYTES;
+        self.buffer.truncate(new_total);
+        self.headers_start = self.headers_start - old.len() + length;
+        self.flags |= flag(index);
+        &mut self.buffer[old.start..new_end]
+    }
+
+    /// Where a property lies in the buffer, or would among those that are not headers.
+    #[inline]
+    fn locate(&self, index: usize) -> Range<usize> {
+        locate(self.flags & !flag(HEADERS), &self.buffer, index)
+    }
+
+    #[inline]
+    fn clear_headers(&mut self) {
+        self.buffer.truncate(self.headers_start);
+        self.headers = Headers::Sendable;
+    }
+
+    #[inline]
+    fn write_header(&mut self, key: &[u8], value: FieldValue) -> Result<(), EncodeError> {
         if self.headers == Headers::Unread {
-            let table = &self.values[start..end];
-            let finite = entries::check(Reader::new(table, table), Container::Table, "headers")
-                .map_err(|_| EncodeError::MalformedHeaders)?;
-            self.headers = if finite { Headers::Sendable } else { Headers::NeedCheck };
+            self.headers = self.read_headers()?;
         }
         if value.needs_check() {
             self.headers = Headers::NeedCheck;
         }
-
-        let end = entries::remove(&mut self.values, start..end, key);
-        let appended_at = self.values.len();
-        entries::append(&mut self.values, key, value)?;
-        let length = end - start + (self.values.len() - appended_at);
-        entries::check_length(length)?;
-        self.move_appended(appended_at, end);
-        self.values[prefix..start].copy_from_slice(&(length as u32).to_be_bytes());
-        Ok(())
+        self.flags |= flag(HEADERS);
+        entries::remove(&mut self.buffer, self.headers_start, key);
+        entries::append(&mut self.buffer, self.headers_start, key, value)
     }
 
-    fn replace(&mut self, index: usize, write: impl FnOnce(&mut Vec<u8>)) {
-        let old = self.locate(index);
-        if !old.is_empty() {
-            self.values.drain(old.clone());
-        }
-        let appended_at = self.values.len();
-        write(&mut self.values);
-        self.move_appended(appended_at, old.start);
-        self.flags |= flag(index);
+    fn read_headers(&self) -> Result<Headers, EncodeError> {
+        let table = &self.buffer[self.headers_start..];
+        let finite = entries::check(Reader::new(table, table), Container::Table, "headers");
+        let finite = finite.map_err(|_| EncodeError::MalformedHeaders)?;
+        Ok(if finite { Headers::Sendable } else { Headers::NeedCheck })
     }
 
-    /// Moves the bytes from `appended_at` onwards to `position`, ahead of those that were there.
-    #[inline]
-    fn move_appended(&mut self, appended_at: usize, position: usize) {
-        if position < appended_at {
-            self.values[position..].rotate_left(appended_at - position);
-        }
-    }
-
-    #[inline]
-    fn locate(&self, index: usize) -> Range<usize> {
-        locate(self.flags, &self.values, index)
-    }
-
-    /// Keeps the first error. The values go, since their lengths may no longer add up.
+    /// Keeps the first error for `build`.
     #[cold]
     fn fail(&mut self, error: EncodeError) {
         self.error.get_or_insert_with(|| Box::new(error));
-        self.values.clear();
-        self.flags = 0;
     }
 }

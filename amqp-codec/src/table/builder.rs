@@ -16,7 +16,8 @@ pub struct FieldTableBuilder {
 impl FieldTableBuilder {
     #[inline]
     pub(super) fn starting_from(entries: &[u8]) -> Self {
-        let encoded = buffers::take_scratch(&TABLE_SCRATCH, entries);
+        let mut encoded = buffers::take_scratch(&TABLE_SCRATCH);
+        encoded.extend_from_slice(entries);
         Self { encoded, needs_check: !entries.is_empty(), error: None }
     }
 
@@ -41,8 +42,7 @@ impl FieldTableBuilder {
 
     /// Removes every entry that has this key.
     pub fn remove(mut self, key: impl AsRef<[u8]>) -> Self {
-        let table = 0..self.encoded.len();
-        entries::remove(&mut self.encoded, table, key.as_ref());
+        entries::remove(&mut self.encoded, 0, key.as_ref());
         self
     }
 
@@ -59,10 +59,10 @@ impl FieldTableBuilder {
         Ok(table)
     }
 
+    #[inline]
     fn append(&mut self, key: &[u8], value: FieldValue) {
         self.needs_check |= value.needs_check();
-        let appended = entries::append(&mut self.encoded, key, value);
-        if let Err(error) = appended.and_then(|()| entries::check_length(self.encoded.len())) {
+        if let Err(error) = entries::append(&mut self.encoded, 0, key, value) {
             self.error.get_or_insert_with(|| Box::new(error));
         }
     }

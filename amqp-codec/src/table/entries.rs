@@ -1,7 +1,5 @@
 //! Finds, checks and edits the entries of a table or array in their wire form.
 
-use std::ops::Range;
-
 use crate::limits::MAX_NESTING;
 use crate::value::RawValue;
 use crate::wire::{Reader, write_short};
@@ -43,29 +41,28 @@ pub(crate) fn entries(encoded: &[u8], container: Container) -> impl Iterator<Ite
     })
 }
 
-/// Appends an entry to a table, unless the key is too long.
+/// Appends an entry to the table at `buffer[start..]`, unless the key or the table is too long.
 #[inline]
 pub(crate) fn append(
-    output: &mut Vec<u8>,
+    buffer: &mut Vec<u8>,
+    start: usize,
     key: &[u8],
     value: FieldValue,
 ) -> Result<(), EncodeError> {
     EncodeError::check_length("a table key", key.len(), ShortStr::MAX_LEN)?;
-    write_short(key, output);
-    value.write_and_recycle(output);
-    Ok(())
+    write_short(key, buffer);
+    value.write_and_recycle(buffer);
+    check_length(buffer.len() - start)
 }
 
-/// Removes the entries with this key from the table at `buffer[table]`, and returns its new end.
-#[inline]
-pub(crate) fn remove(buffer: &mut Vec<u8>, table: Range<usize>, key: &[u8]) -> usize {
-    let (mut next, mut kept_end) = (table.start, table.start);
-    while next < table.end {
-        let rest = &buffer[next..table.end];
-        let mut input = Reader::new(rest, rest);
-        // Only a value whose length overflowed is unreadable, and `build` refuses that table.
+/// Removes the entries with this key from the table at `buffer[start..]`.
+pub(crate) fn remove(buffer: &mut Vec<u8>, start: usize, key: &[u8]) {
+    let (mut next, mut kept_end) = (start, start);
+    while next < buffer.len() {
+        let mut input = Reader::new(&buffer[..], &buffer[next..]);
+        // An entry is unreadable only after `append` has failed, and then so does `build`.
         let Ok(entry) = Entry::read(&mut input, Container::Table, "") else { break };
-        let end = table.end - input.rest().len();
+        let end = buffer.len() - input.rest().len();
         if entry.key != key {
             if kept_end < next {
                 buffer.copy_within(next..end, kept_end);
@@ -74,10 +71,7 @@ pub(crate) fn remove(buffer: &mut Vec<u8>, table: Range<usize>, key: &[u8]) -> u
         }
         next = end;
     }
-    if kept_end < next {
-        buffer.drain(kept_end..next);
-    }
-    table.end - (next - kept_end)
+    buffer.truncate(kept_end);
 }
 
 /// Checks a container at every depth, and says whether all of its floats are finite.
@@ -103,7 +97,7 @@ pub(crate) fn check_sendable(encoded: &[u8], container: Container) -> Result<(),
 }
 
 #[inline]
-pub(crate) fn check_length(length: usize) -> Result<(), EncodeError> {
+fn check_length(length: usize) -> Result<(), EncodeError> {
     EncodeError::check_length("a table or array", length, u32::MAX as usize)
 }
 
