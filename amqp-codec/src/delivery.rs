@@ -1,6 +1,7 @@
 use bytes::Bytes;
 
 use crate::frame::{BODY, CONTENT_CLASS, END, HEADER, METHOD, OVERHEAD_BYTES, PREFIX_BYTES};
+use crate::small_bytes::SmallBytes;
 use crate::wire::{Arguments, Reader};
 use crate::{DecodeError, Message, MethodSpec, Properties, Route, basic};
 
@@ -101,13 +102,13 @@ impl<'a> WholeDelivery<'a> {
         self.body.len() as u64
     }
 
-    /// Moves the decoder past it, and gives the route and the message as slices of the input.
+    /// Moves the decoder past it, and gives the route and the message. The body is not copied.
     #[inline(always)]
     pub fn take(self) -> (Route, Message) {
         *self.cursor = self.end;
-        let properties = Properties::from_checked(self.block.slice_ref(self.properties));
+        let properties = Properties::keep(self.block, self.properties);
         let message = Message::from_parts(properties, self.block.slice_ref(self.body));
-        (Route { encoded: self.block.slice_ref(self.head.route) }, message)
+        (Route { encoded: SmallBytes::keep(self.block, self.head.route) }, message)
     }
 }
 

@@ -41,6 +41,7 @@ mod method;
 mod properties;
 mod read_buffer;
 mod route;
+mod small_bytes;
 mod strings;
 mod table;
 mod value;

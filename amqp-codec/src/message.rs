@@ -26,8 +26,7 @@ impl Message {
     /// ```
     #[inline]
     pub fn persistent(body: impl Into<Bytes>) -> Self {
-        const DELIVERY_MODE_2: &[u8] = &[0x10, 0, 2];
-        Self::from_parts(Properties::from_checked(Bytes::from_static(DELIVERY_MODE_2)), body)
+        Self::from_parts(Properties::only_persistent(), body)
     }
 
     /// A message with exactly these properties, byte for byte.

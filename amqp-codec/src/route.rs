@@ -1,18 +1,16 @@
 use std::fmt;
 
-use bytes::Bytes;
-
-use crate::wire::write_short;
+use crate::small_bytes::SmallBytes;
 use crate::{EncodeError, ShortStr};
 
 /// Where a message is published: an exchange and a routing key. Cloning is cheap.
 ///
-/// That of a received message is a slice of a read buffer, and holds all of that buffer in memory.
+/// That of a received message may be a slice of a read buffer, and hold all of that buffer in memory.
 /// To keep one for long, make it anew from its fields.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Route {
     /// Two short strings, as they stand side by side in a publish or a delivery.
-    pub(crate) encoded: Bytes,
+    pub(crate) encoded: SmallBytes,
 }
 
 impl Route {
@@ -38,22 +36,23 @@ impl Route {
     }
 
     /// The exchange; the default one has an empty name.
+    #[inline]
     pub fn exchange(&self) -> ShortStr {
         ShortStr(self.encoded.slice(1..self.exchange_end()))
     }
 
     /// The routing key.
+    #[inline]
     pub fn routing_key(&self) -> ShortStr {
-        ShortStr(self.encoded.slice(self.exchange_end() + 1..))
+        ShortStr(self.encoded.slice(self.exchange_end() + 1..self.encoded.len()))
     }
 
     fn join(exchange: &[u8], routing_key: &[u8]) -> Self {
-        let mut encoded = Vec::with_capacity(2 + exchange.len() + routing_key.len());
-        write_short(exchange, &mut encoded);
-        write_short(routing_key, &mut encoded);
-        Self { encoded: encoded.into() }
+        let lengths = [exchange, routing_key].map(|text| [text.len() as u8]);
+        Self { encoded: SmallBytes::concat([&lengths[0], exchange, &lengths[1], routing_key]) }
     }
 
+    #[inline]
     fn exchange_end(&self) -> usize {
         1 + usize::from(self.encoded[0])
     }

@@ -6,12 +6,13 @@ use std::fmt::{self, Write};
 use bytes::Bytes;
 
 use crate::EncodeError;
+use crate::small_bytes::SmallBytes;
 
 /// A string of at most 255 bytes: a name, a key or a tag.
 ///
 /// It displays [`Escaped`], so that a peer's text cannot drive a terminal.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ShortStr(pub(crate) Bytes);
+pub struct ShortStr(pub(crate) SmallBytes);
 
 impl ShortStr {
     /// The most bytes that one can hold.
@@ -21,7 +22,7 @@ impl ShortStr {
     pub fn new(field: &'static str, text: impl AsRef<[u8]>) -> Result<Self, EncodeError> {
         let text = text.as_ref();
         EncodeError::check_length(field, text.len(), Self::MAX_LEN)?;
-        Ok(Self(Bytes::copy_from_slice(text)))
+        Ok(Self(SmallBytes::concat([text])))
     }
 
     /// Wraps a literal.
@@ -31,18 +32,18 @@ impl ShortStr {
     /// If it is too long; in a constant, that is a compile error.
     pub const fn from_static(text: &'static str) -> Self {
         assert!(text.len() <= Self::MAX_LEN, "a short string holds at most 255 bytes");
-        Self(Bytes::from_static(text.as_bytes()))
+        Self(SmallBytes::Shared(Bytes::from_static(text.as_bytes())))
     }
 
     /// Copies as many whole characters of `text` as fit.
     pub fn truncated(text: &str) -> Self {
         let end = text.floor_char_boundary(Self::MAX_LEN);
-        Self(Bytes::copy_from_slice(&text.as_bytes()[..end]))
+        Self(SmallBytes::concat([&text.as_bytes()[..end]]))
     }
 
     /// A copy that does not hold the buffer that this string was read into.
     pub fn detached(&self) -> Self {
-        Self(Bytes::copy_from_slice(&self.0))
+        Self(SmallBytes::concat([&self.0]))
     }
 
     /// The bytes, as they are on the wire.
@@ -73,7 +74,7 @@ impl TryFrom<&str> for ShortStr {
 
 impl From<ShortStr> for Bytes {
     fn from(text: ShortStr) -> Self {
-        text.0
+        text.0.into()
     }
 }
 
@@ -92,13 +93,13 @@ impl Borrow<[u8]> for ShortStr {
 
 impl PartialEq<str> for ShortStr {
     fn eq(&self, other: &str) -> bool {
-        self.0 == other
+        self.as_bytes() == other.as_bytes()
     }
 }
 
 impl PartialEq<&str> for ShortStr {
     fn eq(&self, other: &&str) -> bool {
-        self.0 == other
+        self.as_bytes() == other.as_bytes()
     }
 }
 

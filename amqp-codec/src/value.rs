@@ -6,8 +6,9 @@ use bytes::Bytes;
 use nom::bytes::complete::take;
 use nom::number::complete::be_u8;
 
+use crate::small_bytes::SmallBytes;
 use crate::wire::{Reader, Wire};
-use crate::{DecodeError, FieldArray, FieldTable, Malformed, buffers};
+use crate::{DecodeError, FieldArray, FieldTable, Malformed, ShortStr, buffers};
 
 /// A value in a [`FieldTable`] or [`FieldArray`]. Each variant names its type tag.
 #[derive(Clone, Debug, PartialEq)]
@@ -157,7 +158,7 @@ macro_rules! conversions {
 
 conversions! {
     bool => Bool, i8 => I8, u8 => U8, i16 => I16, u16 => U16, i32 => I32, u32 => U32, i64 => I64,
-    f32 => F32, f64 => F64, Decimal => Decimal, String => String, crate::ShortStr => String,
+    f32 => F32, f64 => F64, Decimal => Decimal, String => String,
     FieldArray => Array, FieldTable => Table
 }
 
@@ -171,6 +172,15 @@ impl From<&str> for FieldValue {
 impl From<&String> for FieldValue {
     fn from(text: &String) -> Self {
         text.as_str().into()
+    }
+}
+
+impl From<ShortStr> for FieldValue {
+    fn from(text: ShortStr) -> Self {
+        Self::String(match text.0 {
+            SmallBytes::Shared(bytes) => bytes,
+            inline => buffers::copy_to_spare(&inline),
+        })
     }
 }
 

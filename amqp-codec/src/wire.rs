@@ -8,6 +8,7 @@ use nom::Parser;
 use nom::multi::length_data;
 use nom::number::complete::{be_u8, be_u16, be_u32, be_u64};
 
+use crate::small_bytes::SmallBytes;
 use crate::{Argument, DecodeError, Malformed, ReplyCode, Secret, ShortStr};
 
 /// Reads fields from part of a buffer. What it keeps are slices of that buffer.
@@ -145,7 +146,7 @@ impl Wire for ReplyCode {
 impl Wire for ShortStr {
     #[inline]
     fn read(input: &mut Reader<'_>, field: &'static str) -> Result<Self, DecodeError> {
-        input.short_bytes(field).map(|text| Self(input.keep(text)))
+        input.short_bytes(field).map(|text| Self(SmallBytes::Shared(input.keep(text))))
     }
 
     #[inline]
@@ -154,7 +155,7 @@ impl Wire for ShortStr {
     }
 
     fn to_argument(&self) -> Argument {
-        self.0.to_argument()
+        Argument::Text(self.clone().into())
     }
 }
 

@@ -1,9 +1,11 @@
 //! The short cuts for deliveries and publishes give what the long way gives.
 
-use bytes::{BufMut, BytesMut};
+use std::hash::{BuildHasher, RandomState};
+
+use bytes::{BufMut, Bytes, BytesMut};
 use leveret_codec::{
-    Assembler, Command, FieldTable, FrameDecoder, Message, Method, Properties, Route, WriteQueue,
-    basic,
+    Assembler, Command, FieldTable, FieldValue, FrameDecoder, Message, Method, Properties, Route,
+    ShortStr, WriteQueue, basic,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -139,5 +141,36 @@ proptest! {
         long.push_message(7, &publish, &message, FRAME_MAX).unwrap();
         short.push_publish(7, &route, mandatory, &message, FRAME_MAX).unwrap();
         prop_assert_eq!(drain(short), drain(long));
+    }
+}
+
+/// Short routes and strings are held in place and long ones are shared, which must not show.
+#[test]
+fn routes_and_strings_act_alike_at_every_length() {
+    let hasher = RandomState::new();
+    let text = "abcdefghijklmnopqrstuvwxyz0123456789";
+    for (split, end) in (0..text.len()).flat_map(|end| (0..=end).map(move |split| (split, end))) {
+        let (exchange, key) = (&text[..split], &text[split..end]);
+        let deliver = basic::Deliver {
+            exchange: ShortStr::from_static(exchange),
+            routing_key: ShortStr::from_static(key),
+            ..Default::default()
+        };
+        let (mut queue, mut input) = (WriteQueue::new(), BytesMut::new());
+        queue.push_message(1, &deliver, &Message::persistent(""), 4096).unwrap();
+        input.put(queue);
+        let (route, message) = FrameDecoder::new().whole_delivery(&mut input).unwrap().take();
+        assert_eq!(message, Message::persistent(""));
+
+        let made = Route::new(exchange, key).unwrap();
+        assert_eq!((&route, hasher.hash_one(&route)), (&made, hasher.hash_one(&made)));
+        assert_eq!(
+            (route.exchange(), route.routing_key()),
+            (deliver.exchange, deliver.routing_key)
+        );
+        assert_eq!(hasher.hash_one(route.routing_key()), hasher.hash_one(key.as_bytes()));
+        assert_eq!(route.exchange().cmp(&ShortStr::from_static(key)), exchange.cmp(key));
+        assert_eq!(Bytes::from(route.routing_key()), key);
+        assert_eq!(FieldValue::from(route.routing_key()), key.into());
     }
 }

@@ -17,6 +17,8 @@ use crate::{Argument, DecodeError, Malformed, ShortStr, buffers};
 
 const TRANSIENT: u8 = 1;
 const PERSISTENT: u8 = 2;
+/// The wire form of a delivery mode of 2, and nothing else.
+const ONLY_PERSISTENT: &[u8] = &[0x10, 0, PERSISTENT];
 
 /// The 14 optional properties of a message, headers among them.
 ///
@@ -113,7 +115,22 @@ impl Properties {
     }
 
     #[inline]
-    pub(crate) fn from_checked(encoded: Bytes) -> Self {
+    pub(crate) fn only_persistent() -> Self {
+        Self::from_checked(Bytes::from_static(ONLY_PERSISTENT))
+    }
+
+    /// Keeps properties that lie within `source`, and have passed [`check`](Self::check).
+    #[inline(always)]
+    pub(crate) fn keep(source: &Bytes, encoded: &[u8]) -> Self {
+        // These are common, and as a constant they need no reference count.
+        if encoded == ONLY_PERSISTENT {
+            return Self::only_persistent();
+        }
+        Self::from_checked(source.slice_ref(encoded))
+    }
+
+    #[inline]
+    fn from_checked(encoded: Bytes) -> Self {
         Self { encoded }
     }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 pub use self::builder::FieldTableBuilder;
 use self::entries::{Container, check, check_sendable, entries};
+use crate::small_bytes::SmallBytes;
 use crate::wire::{Reader, Wire};
 use crate::{Argument, DecodeError, EncodeError, FieldValue, ShortStr};
 
@@ -56,8 +57,12 @@ impl FieldTable {
 
     /// Every entry, repeated keys included.
     pub fn iter(&self) -> impl Iterator<Item = (ShortStr, FieldValue)> {
-        entries(&self.0, Container::Table)
-            .map(|entry| (ShortStr(self.0.slice_ref(entry.key)), entry.value.interpret(&self.0)))
+        entries(&self.0, Container::Table).map(|entry| {
+            (
+                ShortStr(SmallBytes::Shared(self.0.slice_ref(entry.key))),
+                entry.value.interpret(&self.0),
+            )
+        })
     }
 
     /// Whether it has no entries.
