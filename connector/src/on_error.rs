@@ -117,9 +117,8 @@ fn dead_letter(bad: &BadRecord) -> Result<Record> {
     // As the broker does for its own dead letters, or this one would expire unread.
     let mut properties = record.properties().to_builder().without_expiration();
     // Headers that cannot be parsed are worth more than the reason.
-    if let Ok(headers) = record.properties().headers() {
-        let headers = headers.unwrap_or_default().to_builder().remove(REASON_HEADER);
-        properties = properties.headers(headers.entry(REASON_HEADER, reason).build()?);
+    if record.properties().headers().is_ok() {
+        properties = properties.header(REASON_HEADER, reason);
     }
     record.set_properties(properties.build()?);
     Ok(record)

@@ -30,7 +30,7 @@ pub(super) fn extend(
         Some(FieldValue::Array(earlier)) => values.extend(earlier.iter()),
         Some(other) => {
             let aside = format!("x-leveret-invalid-{trail}");
-            builder = builder.remove(&aside).entry(&aside, other);
+            builder = builder.set(aside, other);
         }
         None => {}
     }

@@ -195,11 +195,7 @@ fn stamp(entry: Option<FieldTable>, timestamp: bool) -> impl FnMut(&mut Batch) -
                 Some(entry) => trail::extend(headers, TRAIL, entry.clone())?,
                 None => headers.to_builder(),
             };
-            Ok(Some(if timestamp {
-                headers.remove(TIMESTAMP).entry(TIMESTAMP, now)
-            } else {
-                headers
-            }))
+            Ok(Some(if timestamp { headers.set(TIMESTAMP, now) } else { headers }))
         });
         Ok(())
     }

@@ -137,11 +137,11 @@ impl Addresser {
             return Ok(None);
         }
         let renamed = copies.fold(own.to_builder(), |headers, (name, new_name, value)| {
-            headers.remove(name).remove(new_name).entry(new_name, value)
+            headers.remove(name).set(new_name, value)
         });
         let added = self.headers.iter();
         added
-            .fold(renamed, |headers, (key, value)| headers.remove(key).entry(key, value.clone()))
+            .fold(renamed, |headers, (key, value)| headers.set(key, value.clone()))
             .build()
             .map(Some)
     }
