@@ -41,17 +41,6 @@
 //! | use `amqps://`, with the cargo feature `tls` | [`TlsOptions`] |
 
 mod client;
-mod credentials;
-mod dialect;
-mod envelope;
-mod error;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod machine;
-#[cfg(not(feature = "internals"))]
-#[allow(unreachable_pub, reason = "it is public with the feature")]
-mod machine;
-mod stream_offset;
 mod tls;
 mod topology;
 mod url;
@@ -62,21 +51,20 @@ pub use leveret_codec::{
     Decimal, DecodeError, EncodeError, FieldArray, FieldTable, FieldTableBuilder, FieldValue,
     Message, Properties, PropertiesBuilder, ReplyCode, Route, ShortStr,
 };
+pub use leveret_proto::{
+    BatchOutcome, ChannelId, Credentials, Envelope, Error, Event, FalseReturn, Mechanism, Peer,
+    Product, PublishError, Reason, Receipt, Recovery, Reply, Result, Room, Stats, Status,
+    StreamOffset, UrlError, Violation,
+};
 #[cfg(feature = "tls")]
 pub use tokio_rustls::rustls;
 
 pub use crate::client::{
-    Acker, BatchConfirm, BatchOutcome, Channel, Confirm, Connection, ConnectionBuilder, Consumer,
-    ConsumerBuilder, Delivery, Event, Events, Peer, Publisher, PublisherBuilder, Recovery, Status,
+    Acker, BatchConfirm, Channel, Confirm, Connection, ConnectionBuilder, Consumer,
+    ConsumerBuilder, Delivery, Events, Publisher, PublisherBuilder,
 };
-pub use crate::credentials::{Credentials, Mechanism};
-pub use crate::dialect::{FalseReturn, Reason};
-pub use crate::envelope::Envelope;
-pub use crate::error::{Error, PublishError, Reply, Result, Violation};
-pub use crate::machine::Receipt;
-pub use crate::stream_offset::StreamOffset;
 pub use crate::tls::TlsOptions;
 pub use crate::topology::{
     Binding, DeleteIf, Exchange, HeaderMatch, Overflow, Queue, QueueInfo, QueueType,
 };
-pub use crate::url::{BindingUrl, Url, UrlError};
+pub use crate::url::{BindingUrl, Url};

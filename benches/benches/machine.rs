@@ -7,8 +7,10 @@ use bytes::{Buf, BufMut, BytesMut};
 use criterion::{BenchmarkId, Criterion, Throughput};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{Message, Method, ShortStr, WriteQueue, basic, channel, confirm, connection};
-use leveret_conn::Route;
-use leveret_conn::machine::{ChannelId, ConsumerId, Disposition, Event, Machine, Settings, Token};
+use leveret_proto::Route;
+use leveret_proto::machine::{
+    ConsumerId, Disposition, Event, Machine, Settings, Token, WireChannel,
+};
 
 const BODY_SIZES: [usize; 3] = [100, 1 << 10, 64 << 10];
 /// Messages are timed in batches, as a busy connection writes and reads them.
@@ -49,7 +51,7 @@ struct Link {
 }
 
 impl Link {
-    fn open() -> (Self, ChannelId) {
+    fn open() -> (Self, WireChannel) {
         let (now, (input, output, last_tag)) = (Instant::now(), Default::default());
         let machine = Machine::new(Settings::default(), now);
         let mut link = Self { machine, now, input, output, last_tag };
@@ -58,12 +60,12 @@ impl Link {
         let frame_max = DEFAULT_FRAME_BYTES;
         link.answer(0, connection::Tune { channel_max: 2047, frame_max, heartbeat: 60 });
         link.answer(0, connection::OpenOk::default());
-        let id = link.machine.open_channel(1).unwrap();
+        let id = link.machine.open_channel().unwrap();
         link.answer(CHANNEL, channel::OpenOk::default());
         (link, id)
     }
 
-    fn publish(&mut self, id: ChannelId, message: &Message) -> Duration {
+    fn publish(&mut self, id: WireChannel, message: &Message) -> Duration {
         self.last_tag += BATCH as u64;
         self.arrive(CHANNEL, basic::Ack { delivery_tag: self.last_tag, multiple: true });
         let (route, mut confirmed) = (Route::queue("orders").unwrap(), 0);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use leveret_codec::{Frame, Message, Method, basic, confirm, exchange, queue, tx};
 use leveret_conn::Error;
-use leveret_conn::machine::{ConsumerId, Disposition, Event, Settings};
+use leveret_proto::machine::{ConsumerId, Disposition, Event, Settings};
 use leveret_fuzz::{Owner, decode, encode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

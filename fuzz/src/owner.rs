@@ -4,7 +4,7 @@ use std::{io, iter};
 
 use bytes::BytesMut;
 use leveret_codec::{Command, Message, Method, WriteQueue, basic};
-use leveret_conn::machine::{CallId, ChannelId, ConsumerId, Event, Machine, Settings, Token};
+use leveret_proto::machine::{CallId, WireChannel, ConsumerId, Event, Machine, Settings, Token};
 use leveret_conn::{Error, Route};
 
 use crate::{Reader, assert_printable};
@@ -15,12 +15,12 @@ pub struct Owner {
     pub machine: Machine,
     pub now: Instant,
     /// Every channel that has been opened.
-    pub channels: Vec<ChannelId>,
-    open: Vec<ChannelId>,
-    calls: BTreeMap<CallId, ChannelId>,
-    publishes: BTreeMap<Token, ChannelId>,
-    starting: BTreeMap<ConsumerId, ChannelId>,
-    running: BTreeMap<ConsumerId, ChannelId>,
+    pub channels: Vec<WireChannel>,
+    open: Vec<WireChannel>,
+    calls: BTreeMap<CallId, WireChannel>,
+    publishes: BTreeMap<Token, WireChannel>,
+    starting: BTreeMap<ConsumerId, WireChannel>,
+    running: BTreeMap<ConsumerId, WireChannel>,
     closed: bool,
     serial: usize,
     input: BytesMut,
@@ -50,20 +50,20 @@ impl Owner {
     }
 
     pub fn open_channel(&mut self) {
-        if let Ok(id) = self.machine.open_channel(self.channels.len() as u64) {
+        if let Ok(id) = self.machine.open_channel() {
             self.channels.push(id);
             self.open.push(id);
         }
     }
 
-    pub fn call(&mut self, id: ChannelId, method: Method) {
-        let call = CallId(self.next_serial());
+    pub fn call(&mut self, id: WireChannel, method: Method) {
+        let call = CallId(self.next_serial() as u64);
         if self.machine.call(id, method, Some(call)).is_ok() {
             self.calls.insert(call, id);
         }
     }
 
-    pub fn consume(&mut self, id: ChannelId, no_ack: bool) -> ConsumerId {
+    pub fn consume(&mut self, id: WireChannel, no_ack: bool) -> ConsumerId {
         let consumer = ConsumerId(self.next_serial() as u64);
         let consume = basic::Consume { no_ack, ..Default::default() };
         if self.machine.consume(id, consume, consumer).is_ok() {
@@ -74,7 +74,7 @@ impl Owner {
 
     /// Publishes to the queue `q`, with a token if the channel is in confirm mode. The message is
     /// made from the token's index.
-    pub fn publish(&mut self, id: ChannelId, mandatory: bool, make: impl FnOnce(usize) -> Message) {
+    pub fn publish(&mut self, id: WireChannel, mandatory: bool, make: impl FnOnce(usize) -> Message) {
         let token = Token { batch: 0, index: self.next_serial() };
         let (route, message) = (Route::queue("q").unwrap(), make(token.index));
         let before = self.machine.output_len();
@@ -165,19 +165,19 @@ impl Owner {
             Event::Delivered(consumer, ..) | Event::Undeliverable(consumer, ..) => {
                 self.running.contains_key(consumer)
             }
-            Event::Idle(id) | Event::Returned(id, _) => self.open.contains(id),
+            Event::Idle(id) | Event::Writable(id) | Event::Returned(id, _) => self.open.contains(id),
             Event::ChannelClosed(id, cause) => self.end_channel(*id, cause),
             Event::Closed(cause) => {
                 assert_printable(&cause.to_string());
                 !std::mem::replace(&mut self.closed, true)
             }
-            Event::Opened | Event::Writable | Event::Blocked(_) | Event::Unblocked => !self.closed,
+            _ => !self.closed,
         };
         assert!(is_due, "{event:?} was not due");
     }
 
     /// Whether it was open, with all of its calls and publishes ended.
-    fn end_channel(&mut self, id: ChannelId, cause: &Error) -> bool {
+    fn end_channel(&mut self, id: WireChannel, cause: &Error) -> bool {
         assert_printable(&cause.to_string());
         self.starting.retain(|_, channel| *channel != id);
         self.running.retain(|_, channel| *channel != id);

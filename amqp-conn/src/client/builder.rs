@@ -2,24 +2,20 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use leveret_codec::{Escaped, ShortStr};
+use leveret_codec::{Escaped, FieldValue, ShortStr};
+use leveret_proto::{Config, Session};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 
 use super::connection::Defaults;
 use super::dial::{Dialer, Dialled, Hook};
-use super::events::Notice;
 use super::now;
-use super::recovery::Attempts;
 use super::shared::Shared;
-use super::state::State;
 use super::supervisor::Supervisor;
 use super::wire::Transport;
 use crate::{
-    Connection, Credentials, Error, Event, Mechanism, Recovery, Result, TlsOptions, Url, UrlError,
+    Connection, Credentials, Error, Mechanism, Recovery, Result, TlsOptions, Url, UrlError,
 };
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The settings of a [`Connection`]. What is set here overrides the URL. A mistake in a setting is
 /// reported on connecting.
@@ -28,8 +24,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct ConnectionBuilder {
     dialer: Dialer,
     defaults: Defaults,
-    timeout: Duration,
-    recovery: Option<Recovery>,
+    config: Config,
     patience: Option<Duration>,
     own_thread: bool,
     mistake: Option<Error>,
@@ -40,15 +35,14 @@ impl ConnectionBuilder {
         let mut builder = Self {
             dialer: Dialer::default(),
             defaults: Defaults::default(),
-            timeout: DEFAULT_TIMEOUT,
-            recovery: Some(Recovery::new()),
+            config: Config::default(),
             patience: None,
             own_thread: false,
             mistake: None,
         };
         if let Ok(url) = &url {
             builder.defaults = Defaults::of(url);
-            builder.recovery.take_if(|_| url.forbids_recovery);
+            builder.config.recovery.take_if(|_| url.forbids_recovery);
         }
         builder.add(url)
     }
@@ -99,6 +93,13 @@ impl ConnectionBuilder {
     /// The name that the broker shows for this connection.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.dialer.name = Some(name.into());
+        self
+    }
+
+    /// Adds to what the client says of itself, which the broker shows beside the connection. It may
+    /// replace Leveret's `product`, `version` or `platform`, but not its `capabilities`.
+    pub fn client_property(mut self, key: impl AsRef<[u8]>, value: impl Into<FieldValue>) -> Self {
+        self.dialer.client_properties.set(key, value);
         self
     }
 
@@ -156,13 +157,15 @@ impl ConnectionBuilder {
     ///
     /// A channel on which the broker withholds a reply or confirm for longer is closed, and
     /// [recovers](Recovery). Time during which the broker blocks the connection does not count.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.config.timeout = timeout;
+        self
     }
 
     /// How a lost connection or channel is brought back. With `None`, a loss is final.
-    pub fn recovery(self, recovery: impl Into<Option<Recovery>>) -> Self {
-        Self { recovery: recovery.into(), ..self }
+    pub fn recovery(mut self, recovery: impl Into<Option<Recovery>>) -> Self {
+        self.config.recovery = recovery.into();
+        self
     }
 
     /// Retries the first connection for this long while no broker can be reached. A refusal, such
@@ -209,7 +212,7 @@ impl ConnectionBuilder {
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
         let stream = Mutex::new(Some(stream));
-        let once = Self { recovery: None, patience: None, ..self }.transport(move |_, _| {
+        let once = Self { patience: None, ..self }.recovery(None).transport(move |_, _| {
             let stream = stream.lock().unwrap_or_else(PoisonError::into_inner).take();
             async { stream.ok_or_else(|| io::Error::other("the one stream has been used")) }
         });
@@ -257,9 +260,8 @@ impl ConnectionBuilder {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
-        let Dialled { wire, machine, peer, refresh_after } = self.dial_first().await?;
-        let state = State::new(machine, peer, self.recovery, self.timeout);
-        let shared = Arc::new(Shared::new(state, self.timeout));
+        let Dialled { wire, machine, refresh_after } = self.dial_first().await?;
+        let shared = Arc::new(Shared::new(Session::new(machine, self.config, now())));
         let supervision =
             Supervisor::new(Arc::clone(&shared), self.dialer).run(wire, refresh_after);
         Ok((Connection::new(shared, self.defaults), supervision))
@@ -267,15 +269,16 @@ impl ConnectionBuilder {
 
     async fn dial_first(&self) -> Result<Dialled> {
         let Some(patience) = self.patience else { return self.dialer.dial().await };
-        let recovery = self.recovery.unwrap_or_default().give_up_after(patience);
-        let mut attempts = Attempts::new(now());
+        let (recovery, started) = (self.config.recovery.unwrap_or_default(), now());
+        let mut failures = 0;
         loop {
             let cause = match self.dialer.dial().await {
-                Err(cause) if cause.is_transient() => cause,
+                Err(cause) if cause.is_transient() && now() - started <= patience => cause,
                 outcome => return outcome,
             };
-            let Some(delay) = attempts.fail(&recovery, now()) else { return Err(cause) };
-            Notice::Event(Event::Retrying { cause, delay }).log();
+            let delay = recovery.delay(failures);
+            failures = failures.saturating_add(1);
+            tracing::warn!("{cause}; trying again in {delay:.1?}");
             tokio::time::sleep(delay).await;
         }
     }

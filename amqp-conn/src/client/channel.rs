@@ -1,17 +1,16 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
-use std::task::Poll;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use leveret_codec::{Message, Method, basic, channel, tx};
+use leveret_proto::{Answer, Mode};
+use tokio::task::coop;
 
-use super::connection::{Defaults, Lease, orderly};
-use super::line::Line;
+use super::connection::{ConnectionRef, Defaults};
+use super::now;
 use super::shared::Shared;
-use super::state::{Awaited, LaneId, Limits, Mode, State};
-use crate::machine::Answer;
 use crate::topology::queue_name;
-use crate::{Acker, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
+use crate::{Acker, ChannelId, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
 
 /// Tokio makes a task yield after 128 units of budget, and each yield costs a write. A publish is
 /// so cheap that at a unit each, those writes would cost as much as the publishes.
@@ -30,22 +29,21 @@ pub struct Channel(Arc<Handle>);
 
 #[derive(Debug)]
 struct Handle {
-    lease: Arc<Lease>,
-    lane: LaneId,
-    callers: Line,
-    publishers: Line,
-    attempts: AtomicU8,
+    connection: Arc<ConnectionRef>,
+    id: ChannelId,
+    /// A count that wraps, and may miss some.
+    publishes: AtomicU8,
 }
 
 impl Channel {
-    pub(super) fn new(lease: Arc<Lease>, lane: LaneId) -> Self {
-        Self(Arc::new(Handle {
-            lease,
-            lane,
-            callers: Line::default(),
-            publishers: Line::default(),
-            attempts: AtomicU8::new(0),
-        }))
+    pub(super) fn new(connection: Arc<ConnectionRef>, id: ChannelId) -> Self {
+        Self(Arc::new(Handle { connection, id, publishes: AtomicU8::new(0) }))
+    }
+
+    /// The name by which [events](crate::Event) and the log know it.
+    #[inline]
+    pub fn id(&self) -> ChannelId {
+        self.0.id
     }
 
     /// Starts the settings of a publisher on this channel, which puts it in confirm mode.
@@ -65,7 +63,7 @@ impl Channel {
                 Answer::Fetched(envelope, receipt) => {
                     Some(Delivery::new(envelope, Some(receipt), Acker::new(self.clone(), None)))
                 }
-                Answer::Method(_) => None,
+                _ => None,
             },
         )
     }
@@ -99,11 +97,13 @@ impl Channel {
         route: &Route,
         message: impl Borrow<Message>,
     ) -> Result<()> {
-        let (lane, message) = (self.lane(), message.borrow());
-        self.admit(self.shared().limits, |state, waiting| {
-            state.publish_unconfirmed(lane, waiting, route, message)
-        })
-        .await
+        let (id, message) = (self.id(), message.borrow());
+        self.yield_now_and_then().await;
+        self.shared()
+            .wait(|session, wait, waker| {
+                session.poll_publish_unconfirmed(id, route, message, wait, waker)
+            })
+            .await
     }
 
     /// From now on, publishes and settlements take effect only at a [`commit`](Self::commit). A
@@ -118,9 +118,7 @@ impl Channel {
     /// channel was lost during the transaction, it rolls back what is left and fails. Dropped while
     /// waiting, it may still commit; if that fails, the next commit or close says so.
     pub async fn commit(&self) -> Result<()> {
-        let committed = self.call(tx::Commit).await;
-        let delivered = self.shared().with(|state| state.report_failures(self.lane(), None));
-        committed.and(delivered)
+        self.call(tx::Commit).await.map(drop)
     }
 
     /// Discards the transaction, and starts the next. Deliveries that were settled in it stay with
@@ -134,96 +132,45 @@ impl Channel {
     ///
     /// It fails if a publish has failed with nobody to hear of it, or if the close was not orderly.
     pub async fn close(&self) -> Result<()> {
-        self.close_within(self.shared().limits, None).await
-    }
-
-    /// Closes, and reports the failures that one handle has not `heard` of, or else that none has.
-    pub(super) async fn close_within(
-        &self,
-        limits: Limits,
-        heard: Option<&AtomicU64>,
-    ) -> Result<()> {
-        let (shared, lane) = (self.shared(), self.lane());
-        shared.with(|state| state.close_lane(lane));
-        let closed = shared.until(|state| state.poll_lane_closed(lane).map(Ok));
-        // After a timeout, a count of failures would leave out the messages that are still pending.
-        let closed =
-            shared.within(limits, Awaited::ChannelClose(lane), "the channel to close", closed);
-        let cause = closed.await.inspect_err(|_| shared.with(|state| state.note_overdue(lane)))?;
-        shared.with(|state| state.report_failures(lane, heard))?;
-        orderly(cause)
+        self.shared()
+            .wait(|session, wait, waker| session.poll_close_channel(self.id(), wait, waker))
+            .await
     }
 
     pub(super) async fn open_another(&self, mode: Mode) -> Result<Self> {
-        let lane = self.shared().with(|state| state.add_lane(mode))?;
-        let opened = Self::new(Arc::clone(&self.0.lease), lane);
-        opened.wait_in_line("a channel to open", |state| state.poll_channel(lane)).await?;
+        let id = self.shared().with(|session| session.open_channel(mode, now()))?;
+        let opened = Self::new(Arc::clone(&self.0.connection), id);
+        self.shared().wait(|session, wait, waker| session.poll_open(id, wait, waker)).await?;
         Ok(opened)
     }
 
     pub(super) async fn call(&self, method: impl Into<Method>) -> Result<Answer> {
-        let (shared, lane, method) = (self.shared(), self.lane(), method.into());
-        let call = self.0.callers.in_turn(shared.call(lane, &method));
-        shared.within(shared.limits, Awaited::Reply(lane), "the broker's reply", call).await
+        let (id, method) = (self.id(), method.into());
+        self.shared().wait(|session, wait, waker| session.poll_call(id, &method, wait, waker)).await
     }
 
-    /// Waits, in the line of callers, until `attempt` is ready.
-    pub(super) async fn wait_in_line<T>(
-        &self,
-        waiting_for: &'static str,
-        attempt: impl FnMut(&mut State) -> Poll<Result<T>>,
-    ) -> Result<T> {
-        let shared = self.shared();
-        let work = self.0.callers.in_turn(shared.until(attempt));
-        shared.within(shared.limits, Awaited::Reply(self.lane()), waiting_for, work).await
-    }
-
-    /// Waits until `publish` finds room. Whoever finds room at once skips the line: otherwise each
-    /// message of a busy channel would cost a switch of tasks. So that nobody starves, `publish`
-    /// is told how many it would be overtaking, and must leave room for them.
+    /// A loop of publishes that never has to wait must still let the driver run.
     #[inline]
-    pub(super) async fn admit<T>(
-        &self,
-        limits: Limits,
-        mut publish: impl FnMut(&mut State, usize) -> Poll<Result<T>>,
-    ) -> Result<T> {
-        // A loop that never has to wait must still let the driver run. The count may be inexact.
-        let attempts = self.0.attempts.load(Ordering::Relaxed).wrapping_add(1);
-        self.0.attempts.store(attempts, Ordering::Relaxed);
-        if attempts.is_multiple_of(PUBLISHES_PER_BUDGET) {
-            tokio::task::coop::consume_budget().await;
-        }
-        let line = &self.0.publishers;
-        match self.shared().with(|state| publish(state, line.len())) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => {
-                Box::pin(async {
-                    let (shared, room) = (self.shared(), Awaited::Room(self.lane()));
-                    let work = line.in_turn(shared.until(|state| publish(state, 0)));
-                    shared.within(limits, room, "room to publish", work).await
-                })
-                .await
-            }
+    pub(super) async fn yield_now_and_then(&self) {
+        let count = self.0.publishes.load(Ordering::Relaxed).wrapping_add(1);
+        self.0.publishes.store(count, Ordering::Relaxed);
+        if count.is_multiple_of(PUBLISHES_PER_BUDGET) {
+            coop::consume_budget().await;
         }
     }
 
     #[inline]
     pub(super) fn shared(&self) -> &Arc<Shared> {
-        &self.0.lease.shared
-    }
-
-    #[inline]
-    pub(super) fn lane(&self) -> LaneId {
-        self.0.lane
+        &self.0.connection.shared
     }
 
     pub(super) fn defaults(&self) -> Defaults {
-        self.0.lease.defaults
+        self.0.connection.defaults
     }
 
     /// Whether it stands for the connection, whose publishers and consumers get their own channels.
     pub(super) fn is_admin(&self) -> bool {
-        self.lane() == LaneId::ADMIN
+        self.id() == self.0.connection.admin
     }
 
     pub(super) fn is_last_handle(&self) -> bool {
@@ -233,6 +180,6 @@ impl Channel {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.lease.shared.with(|state| state.release_lane(self.lane));
+        self.connection.shared.with(|session| session.release_channel(self.id, now()));
     }
 }

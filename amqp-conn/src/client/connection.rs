@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use leveret_codec::{Method, ShortStr, exchange, queue};
+use leveret_proto::{ConsumeOptions, Mode, PublishOptions, Session};
 
+use super::now;
 use super::shared::Shared;
-use super::state::{LaneId, Mode, State};
 use crate::topology::{exchange_name, queue_name};
 use crate::{
-    Binding, Channel, ConnectionBuilder, ConsumerBuilder, DeleteIf, Error, Events, Exchange, Peer,
-    PublisherBuilder, Queue, QueueInfo, Recovery, Result, Status, Url, UrlError,
+    Binding, Channel, ChannelId, ConnectionBuilder, ConsumerBuilder, DeleteIf, Events, Exchange,
+    Peer, PublisherBuilder, Queue, QueueInfo, Recovery, Result, Stats, Status, Url, UrlError,
 };
 
 /// A connection to a broker, which [recovers](crate::Recovery) when it is lost.
@@ -24,9 +25,10 @@ pub struct Connection {
 
 /// Keeps the connection open.
 #[derive(Debug)]
-pub(super) struct Lease {
+pub(super) struct ConnectionRef {
     pub(super) shared: Arc<Shared>,
     pub(super) defaults: Defaults,
+    pub(super) admin: ChannelId,
 }
 
 /// What publishers and consumers start from.
@@ -48,7 +50,8 @@ impl Connection {
     }
 
     pub(super) fn new(shared: Arc<Shared>, defaults: Defaults) -> Self {
-        Self { admin: Channel::new(Arc::new(Lease { shared, defaults }), LaneId::ADMIN) }
+        let id = shared.with(|session| session.admin_channel());
+        Self { admin: Channel::new(Arc::new(ConnectionRef { shared, defaults, admin: id }), id) }
     }
 
     /// Starts the settings of a publisher with a channel of its own.
@@ -147,27 +150,32 @@ impl Connection {
     /// needed only to publish to the queue, or to tell others of it.
     pub fn queue_name(&self, queue: impl AsRef<[u8]>) -> Result<ShortStr> {
         let name = queue_name(queue)?;
-        Ok(self.shared().with(|state| state.current_name(&name)))
+        Ok(self.shared().with(|session| session.queue_name(&name)))
     }
 
     /// The broker that it was last connected to.
     pub fn peer(&self) -> Peer {
-        self.shared().with(|state| state.peer().clone())
+        self.shared().with(|session| session.peer().clone())
     }
 
     /// How it is brought back after a loss, if it is.
     pub fn recovery(&self) -> Option<Recovery> {
-        self.shared().with(|state| state.recovery())
+        self.shared().with(|session| session.config().recovery)
     }
 
     /// Its health now.
     pub fn status(&self) -> Status {
-        self.shared().with(|state| state.status())
+        self.shared().with(|session| session.status())
+    }
+
+    /// What it has done so far. The feature `metrics` reports the same counts.
+    pub fn stats(&self) -> Stats {
+        self.shared().with(|session| session.stats())
     }
 
     /// The changes in its health from now on.
     pub fn events(&self) -> Events {
-        self.shared().with(|state| state.events())
+        self.shared().events()
     }
 
     /// Waits for outstanding replies and confirms, writes the last acks, and closes, for every
@@ -176,14 +184,11 @@ impl Connection {
     /// It fails if any publish has failed with nobody to hear of it, or if the close was not
     /// orderly.
     pub async fn close(&self) -> Result<()> {
-        self.shared().with(State::close);
-        let cause = self.shared().until(State::poll_ended).await;
-        self.shared().with(State::report_all_failures)?;
-        orderly(cause)
+        self.shared().wait(Session::poll_close).await
     }
 
     fn forget(&self, removal: Method) {
-        self.shared().with(|state| state.forget(&removal));
+        self.shared().with(|session| session.forget(&removal, now()));
     }
 
     fn shared(&self) -> &Shared {
@@ -191,9 +196,9 @@ impl Connection {
     }
 }
 
-impl Drop for Lease {
+impl Drop for ConnectionRef {
     fn drop(&mut self) {
-        self.shared.with(State::close);
+        self.shared.with(|session| session.close(now()));
     }
 }
 
@@ -209,14 +214,9 @@ impl Defaults {
 
 impl Default for Defaults {
     fn default() -> Self {
-        Self { prefetch: 256, max_unconfirmed: 1000 }
-    }
-}
-
-/// Success, if something ended only because this side closed it.
-pub(super) fn orderly(cause: Error) -> Result<()> {
-    match cause {
-        Error::Closed => Ok(()),
-        cause => Err(cause),
+        Self {
+            prefetch: ConsumeOptions::new(ShortStr::default()).prefetch,
+            max_unconfirmed: PublishOptions::default().max_unconfirmed,
+        }
     }
 }

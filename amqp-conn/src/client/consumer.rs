@@ -4,11 +4,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 use leveret_codec::ShortStr;
+use leveret_proto::{ConsumeOptions, ConsumerId};
 use tokio::task::coop;
 
-use super::state::{Awaited, State, Subscription};
-use crate::machine::ConsumerId;
-use crate::{Acker, Channel, Delivery, Envelope, Receipt, Result};
+use super::now;
+use crate::{Acker, Channel, ChannelId, Delivery, Envelope, Receipt, Result};
 
 /// Receives a queue's messages. It is also a [`Stream`].
 ///
@@ -40,14 +40,14 @@ impl Consumer {
     /// [channel](crate::Publisher::channel), and give it as the `reply_to` of each request.
     pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
-    pub(super) async fn start(channel: Channel, subscription: Subscription) -> Result<Self> {
-        const WAITING_FOR: &str = "the consumer to start";
-        let lane = channel.lane();
-        let id =
-            channel.wait_in_line(WAITING_FOR, |state| state.add_inbox(lane, &subscription)).await?;
-        let (acker, owns_channel) = (Acker::new(channel, Some(id)), subscription.owns_channel);
+    pub(super) async fn start(channel: Channel, options: ConsumeOptions) -> Result<Self> {
+        let (shared, on) = (channel.shared(), channel.id());
+        let id = shared
+            .wait(|session, wait, waker| session.poll_consume(on, &options, wait, waker))
+            .await?;
+        let (acker, owns_channel) = (Acker::new(channel.clone(), Some(id)), options.owns_channel);
         let consumer = Self { id, acker, owns_channel, stream_ended: false };
-        consumer.wait(WAITING_FOR, |state| state.poll_started(id)).await?;
+        shared.wait(|session, wait, waker| session.poll_started(id, wait, waker)).await?;
         Ok(consumer)
     }
 
@@ -84,14 +84,20 @@ impl Consumer {
 
     /// The name that the broker knows it by, which may change when it recovers.
     pub fn tag(&self) -> ShortStr {
-        self.channel().shared().with(|state| state.consumer_tag(self.id))
+        let tag = self.channel().shared().with(|session| session.consumer_tag(self.id).cloned());
+        tag.unwrap_or_default()
+    }
+
+    /// The name by which [events](crate::Event) and the log know its channel.
+    pub fn channel_id(&self) -> ChannelId {
+        self.channel().id()
     }
 
     /// Tells the broker to send no more, and waits for it to agree. What has come by then can still
     /// be received and settled. Dropped while waiting, it still cancels.
     pub async fn cancel(&self) -> Result<()> {
-        self.channel().shared().with(|state| state.stop_inbox(self.id));
-        self.wait("the consumer to stop", |state| state.poll_stopped(self.id).map(Ok)).await
+        let shared = self.channel().shared();
+        shared.wait(|session, wait, waker| session.poll_cancel(self.id, wait, waker)).await
     }
 
     /// Cancels, and requeues what it has not handed over. If it has a channel of its own, that
@@ -119,18 +125,10 @@ impl Consumer {
         // A loop that never has to wait must still let the driver write its acks.
         let budget = ready!(coop::poll_proceed(cx));
         let shared = self.channel().shared();
-        let taken = ready!(shared.with(|state| state.poll_take(self.id, limit, cx.waker(), add)));
+        let taken =
+            ready!(shared.with(|session| session.poll_deliveries(self.id, limit, cx.waker(), add)));
         budget.made_progress();
         Poll::Ready(taken)
-    }
-
-    async fn wait(
-        &self,
-        waiting_for: &'static str,
-        attempt: impl FnMut(&mut State) -> Poll<Result<()>>,
-    ) -> Result<()> {
-        let (shared, reply) = (self.channel().shared(), Awaited::Reply(self.channel().lane()));
-        shared.within(shared.limits, reply, waiting_for, shared.until(attempt)).await
     }
 
     #[inline]
@@ -156,14 +154,7 @@ impl Stream for Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        let channel = self.channel();
-        channel.shared().with(|state| {
-            // A close requeues in one frame, where a burst of nacks could crowd out the last acks.
-            if channel.is_last_handle() {
-                state.stop_inbox(self.id);
-                state.close_lane(channel.lane());
-            }
-            state.release_inbox(self.id);
-        });
+        let (shared, is_last) = (self.channel().shared(), self.channel().is_last_handle());
+        shared.with(|session| session.release_consumer(self.id, is_last, now()));
     }
 }

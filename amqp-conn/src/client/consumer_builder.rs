@@ -1,10 +1,8 @@
-use leveret_codec::{FieldValue, ShortStr, basic};
+use leveret_codec::{FieldValue, ShortStr};
+use leveret_proto::{ConsumeOptions, DeliveryLimit, Mode};
 
-use super::state::{DeliveryLimit, Mode, STREAM_OFFSET, Subscription};
 use crate::topology::{Arguments, queue_name};
 use crate::{Channel, Consumer, Result, StreamOffset};
-
-const DEFAULT_BUFFER_BYTES: usize = 64 << 20;
 
 /// The settings of a [`Consumer`].
 #[derive(Clone, Debug)]
@@ -13,35 +11,31 @@ pub struct ConsumerBuilder {
     channel: Channel,
     queue: Vec<u8>,
     tag: Vec<u8>,
-    prefetch: u16,
-    no_ack: bool,
-    exclusive: bool,
-    resumes: bool,
-    delivery_limit: DeliveryLimit,
-    buffer_bytes: usize,
     arguments: Arguments,
+    /// All but those three, which are checked at the opening.
+    options: ConsumeOptions,
 }
 
 impl ConsumerBuilder {
     pub(super) fn new(channel: Channel, queue: &[u8]) -> Self {
+        let mut options = ConsumeOptions::new(ShortStr::default());
+        options.prefetch = channel.defaults().prefetch;
+        options.owns_channel = channel.is_admin();
+        options.consume.no_ack = queue == Consumer::DIRECT_REPLY_TO.as_bytes();
         Self {
+            channel,
             queue: queue.to_vec(),
             tag: Vec::new(),
-            prefetch: channel.defaults().prefetch,
-            no_ack: queue == Consumer::DIRECT_REPLY_TO.as_bytes(),
-            exclusive: false,
-            resumes: true,
-            delivery_limit: DeliveryLimit::OfQueue,
-            buffer_bytes: DEFAULT_BUFFER_BYTES,
             arguments: Arguments::default(),
-            channel,
+            options,
         }
     }
 
     /// The most deliveries that it holds unsettled. The default is 256. With 0 there is no limit
     /// but [`max_buffered_bytes`](Self::max_buffered_bytes).
-    pub fn prefetch(self, prefetch: u16) -> Self {
-        Self { prefetch, ..self }
+    pub fn prefetch(mut self, prefetch: u16) -> Self {
+        self.options.prefetch = prefetch;
+        self
     }
 
     /// The name that the broker shows for it. By default the broker picks one.
@@ -51,26 +45,30 @@ impl ConsumerBuilder {
 
     /// With `true`, the broker forgets each message as it sends it, and ignores the prefetch.
     /// **A crash, a lost connection or dropping the consumer then loses messages.**
-    pub fn no_ack(self, no_ack: bool) -> Self {
-        Self { no_ack, ..self }
+    pub fn no_ack(mut self, no_ack: bool) -> Self {
+        self.options.consume.no_ack = no_ack;
+        self
     }
 
     /// With `true`, it must be the queue's only consumer. Quorum queues ignore this.
-    pub fn exclusive(self, exclusive: bool) -> Self {
-        Self { exclusive, ..self }
+    pub fn exclusive(mut self, exclusive: bool) -> Self {
+        self.options.consume.exclusive = exclusive;
+        self
     }
 
     /// With `false`, it ends with the cause when its channel is lost or the broker cancels it,
     /// even though the connection [recovers](crate::Recovery). That is for callers who must account
     /// for each loss, and then open another.
-    pub fn resume(self, resumes: bool) -> Self {
-        Self { resumes, ..self }
+    pub fn resume(mut self, resumes: bool) -> Self {
+        self.options.resumes = resumes;
+        self
     }
 
     /// The queue's limit on redeliveries, near which a warning is logged, or `None` for no warning.
     /// The default is the limit that this connection declared, or else 20 from RabbitMQ 4 on.
-    pub fn assumed_delivery_limit(self, limit: impl Into<Option<u32>>) -> Self {
-        Self { delivery_limit: DeliveryLimit::Assumed(limit.into()), ..self }
+    pub fn assumed_delivery_limit(mut self, limit: impl Into<Option<u32>>) -> Self {
+        self.options.delivery_limit = DeliveryLimit::Assumed(limit.into());
+        self
     }
 
     /// Consumers with a higher priority get the messages while they have room. The default is 0.
@@ -89,15 +87,16 @@ impl ConsumerBuilder {
     /// that it is one, so a reconnect would skip messages, and RabbitMQ 3 would close the connection
     /// over a delivery that is not acked.
     pub fn stream_offset(self, offset: StreamOffset) -> Self {
-        self.argument(STREAM_OFFSET, offset.to_value())
+        self.argument("x-stream-offset", offset)
     }
 
     /// How far behind a consumer may fall before it ends with
     /// [`Error::FellBehind`](crate::Error::FellBehind). The default is 64 MiB. Deliveries that are
     /// within a prefetch limit never overflow. The read buffers that waiting deliveries keep in
     /// memory add about a quarter at most.
-    pub fn max_buffered_bytes(self, bytes: usize) -> Self {
-        Self { buffer_bytes: bytes, ..self }
+    pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_buffered_bytes = bytes;
+        self
     }
 
     /// Sets any argument.
@@ -108,26 +107,13 @@ impl ConsumerBuilder {
 
     /// Starts consuming. Dropped while waiting, it cancels the consumer again.
     pub async fn open(self) -> Result<Consumer> {
-        let owns_channel = self.channel.is_admin();
-        let subscription = Subscription {
-            consume: basic::Consume {
-                queue: queue_name(&self.queue)?,
-                consumer_tag: ShortStr::new("the consumer tag", &self.tag)?,
-                no_ack: self.no_ack,
-                exclusive: self.exclusive,
-                arguments: self.arguments.build()?,
-                ..Default::default()
-            },
-            prefetch: self.prefetch,
-            byte_cap: self.buffer_bytes,
-            owns_channel,
-            resumes: self.resumes,
-            delivery_limit: self.delivery_limit,
-        };
-        let channel = match owns_channel {
-            true => self.channel.open_another(Mode::Plain).await?,
-            false => self.channel,
-        };
-        Consumer::start(channel, subscription).await
+        let Self { mut channel, mut options, .. } = self;
+        options.consume.queue = queue_name(&self.queue)?;
+        options.consume.consumer_tag = ShortStr::new("the consumer tag", &self.tag)?;
+        options.consume.arguments = self.arguments.build()?;
+        if options.owns_channel {
+            channel = channel.open_another(Mode::Plain).await?;
+        }
+        Consumer::start(channel, options).await
     }
 }

@@ -1,8 +1,8 @@
 //! A channel's methods for queues, exchanges and bindings.
 
 use leveret_codec::{Method, exchange, queue};
+use leveret_proto::Answer;
 
-use crate::machine::Answer;
 use crate::topology::{exchange_name, queue_name};
 use crate::{Binding, Channel, DeleteIf, Exchange, Queue, QueueInfo, Result, Violation};
 

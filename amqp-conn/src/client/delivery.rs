@@ -1,25 +1,27 @@
 use std::ops::Deref;
 
-use crate::machine::{ConsumerId, Disposition};
+use leveret_proto::{ConsumerId, Disposition, Mishap};
+
+use super::now;
 use crate::{Channel, Envelope, Receipt};
 
 /// A received message, and the duty to settle it. **Dropped unsettled, it is requeued**, with a
 /// warning in the log unless its consumer has stopped.
 ///
 /// Settling never waits and cannot fail: the frame is written with whatever else is due, and AMQP
-/// has no reply to it. If the channel has been lost since the delivery, nothing is written and the
-/// broker delivers the message again, unless its queue went with the connection, as an exclusive
+/// has no reply to it. If the channel has been lost since the delivery, nothing is written, a
+/// warning is logged, and the broker delivers the message again, unless its queue went with the connection, as an exclusive
 /// or auto-delete one does. A message from a no-ack consumer is settled already, and one from a
 /// stream is never requeued and does not come again.
 #[derive(Debug)]
 #[must_use = "dropping a delivery requeues it"]
 pub struct Delivery {
     envelope: Envelope,
-    duty: Duty,
+    settlement: Settlement,
 }
 
 #[derive(Debug)]
-struct Duty {
+struct Settlement {
     receipt: Option<Receipt>,
     acker: Acker,
 }
@@ -27,33 +29,38 @@ struct Duty {
 impl Delivery {
     #[inline]
     pub(super) fn new(envelope: Envelope, receipt: Option<Receipt>, acker: Acker) -> Self {
-        Self { envelope, duty: Duty { receipt, acker } }
+        Self { envelope, settlement: Settlement { receipt, acker } }
     }
 
     /// Tells the broker that it has been handled.
     #[inline]
     pub fn ack(mut self) {
-        self.duty.settle(Disposition::Ack);
+        self.settlement.settle(Disposition::Ack);
     }
 
     /// Puts it back in its queue. A quorum queue counts that towards its delivery limit.
     pub fn requeue(mut self) {
-        self.duty.settle(Disposition::Requeue);
+        self.settlement.settle(Disposition::Requeue);
     }
 
     /// Tells the broker to drop it, or to dead-letter it if the queue is set up for that.
     pub fn reject(mut self) {
-        self.duty.settle(Disposition::Reject);
+        self.settlement.settle(Disposition::Reject);
+    }
+
+    /// The broker's [number](Receipt::delivery_tag) for it, unless its consumer is no-ack.
+    pub fn delivery_tag(&self) -> Option<u64> {
+        self.settlement.receipt.map(Receipt::delivery_tag)
     }
 
     /// Whether settling it would still reach the broker.
     pub fn is_unsettled(&self) -> bool {
-        self.duty.receipt.is_some_and(|receipt| self.duty.acker.is_unsettled(receipt))
+        self.settlement.receipt.is_some_and(|receipt| self.settlement.acker.is_unsettled(receipt))
     }
 
     /// A handle that can settle it after a [`split`](Self::split), and keeps its channel open.
     pub fn acker(&self) -> Acker {
-        self.duty.acker.clone()
+        self.settlement.acker.clone()
     }
 
     /// Parts the message from its receipt, to be settled later through its [`acker`](Self::acker).
@@ -61,8 +68,8 @@ impl Delivery {
     /// receipt.
     #[inline]
     pub fn split(self) -> (Envelope, Option<Receipt>) {
-        let Self { envelope, mut duty } = self;
-        (envelope, duty.receipt.take())
+        let Self { envelope, mut settlement } = self;
+        (envelope, settlement.receipt.take())
     }
 }
 
@@ -75,23 +82,22 @@ impl Deref for Delivery {
     }
 }
 
-impl Duty {
+impl Settlement {
     #[inline]
     fn settle(&mut self, disposition: Disposition) {
-        if let Some(receipt) = self.receipt.take() {
-            self.acker.settle(receipt, disposition);
+        let Some(receipt) = self.receipt.take() else { return };
+        // A requeue that comes too late has had its effect.
+        if !self.acker.settle(receipt, disposition) && disposition != Disposition::Requeue {
+            self.acker.warn_of(Mishap::SettledTooLate);
         }
     }
 }
 
-impl Drop for Duty {
+impl Drop for Settlement {
     #[inline]
     fn drop(&mut self) {
-        if let Some(receipt) = self.receipt {
-            let Acker { channel, consumer } = &self.acker;
-            channel
-                .shared()
-                .with(|state| state.requeue_dropped(channel.lane(), *consumer, receipt));
+        if self.receipt.is_some_and(|receipt| self.acker.requeue(receipt)) {
+            self.acker.warn_of(Mishap::Dropped);
         }
     }
 }
@@ -125,7 +131,7 @@ impl Acker {
     /// Acks every unsettled delivery of this consumer, or every fetched one, up to and including
     /// this one. The answer is false only if the channel has been lost.
     pub fn ack_through(&self, receipt: Receipt) -> bool {
-        self.channel.shared().with(|state| state.machine().ack_through(receipt, self.consumer))
+        self.channel.shared().with(|session| session.ack_through(receipt, self.consumer))
     }
 
     /// As [`Delivery::requeue`].
@@ -146,7 +152,7 @@ impl Acker {
 
     /// Whether settling this delivery would still reach the broker.
     pub fn is_unsettled(&self, receipt: Receipt) -> bool {
-        self.channel.shared().with(|state| state.machine().is_unsettled(receipt))
+        self.channel.shared().with(|session| session.is_unsettled(receipt))
     }
 
     #[inline]
@@ -154,8 +160,14 @@ impl Acker {
         &self.channel
     }
 
+    #[cold]
+    fn warn_of(&self, mishap: Mishap) {
+        let (shared, id) = (self.channel.shared(), self.channel.id());
+        shared.with(|session| session.warn_of(mishap, id, self.consumer, now()));
+    }
+
     #[inline]
     fn settle(&self, receipt: Receipt, disposition: Disposition) -> bool {
-        self.channel.shared().with(|state| state.machine().settle(receipt, disposition))
+        self.channel.shared().with(|session| session.settle(receipt, disposition))
     }
 }

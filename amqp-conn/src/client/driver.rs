@@ -1,15 +1,18 @@
-//! The I/O of one connection, from its handshake's end to its death.
+//! Runs a session's I/O and its timer.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use leveret_proto::{Effects, Link, Session};
+use tokio::time::timeout;
 
+use super::alarm::Alarm;
+#[cfg(feature = "metrics")]
+use super::metrics::Counters;
 use super::now;
 use super::shared::Shared;
-use super::state::Turn;
 use super::wire::Wire;
 use crate::Error;
 
@@ -18,25 +21,12 @@ const READ_BUDGET_BYTES: usize = 128 << 10;
 /// How long the last words of either side are waited for.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// Runs until the machine has ended.
-pub(super) async fn drive(shared: &Shared, wire: Wire) {
-    let mut driver = Driver { shared, wire, timer: pin!(sleep(Duration::ZERO)), armed: None };
-    match poll_fn(|cx| driver.poll(cx)).await {
-        Ending::Agreed => drop(timeout(LINGER, driver.say_last_words()).await),
-        Ending::Broken => {}
-        Ending::CannotWrite(cause) => {
-            let _ = timeout(LINGER, driver.hear_last_words()).await;
-            let cause = shared.keep(cause);
-            shared.with(|state| state.handle_disconnect(cause));
-        }
-    }
-}
-
-struct Driver<'a> {
-    shared: &'a Shared,
-    wire: Wire,
-    timer: Pin<&'a mut Sleep>,
-    armed: Option<Instant>,
+pub(super) struct Driver {
+    shared: Arc<Shared>,
+    alarm: Alarm,
+    effects: Effects,
+    #[cfg(feature = "metrics")]
+    counters: Counters,
 }
 
 enum Ending {
@@ -46,39 +36,97 @@ enum Ending {
     CannotWrite(Error),
 }
 
-impl Driver<'_> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Ending> {
+impl Driver {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            #[cfg(feature = "metrics")]
+            counters: Counters::new(
+                shared.with(|session| session.peer().clone()).connection_name(),
+            ),
+            shared,
+            alarm: Alarm::new(),
+            effects: Effects::default(),
+        }
+    }
+
+    /// Runs until the session is done with this socket.
+    pub(super) async fn drive(&mut self, mut wire: Wire) {
+        let shared = Arc::clone(&self.shared);
+        let ending = poll_fn(|cx| {
+            let polled = self.poll(&mut wire, cx);
+            self.record_metrics();
+            polled
+        });
+        match ending.await {
+            Ending::Agreed => self.linger(say_last_words(&shared, &mut wire)).await,
+            Ending::Broken => {}
+            Ending::CannotWrite(cause) => {
+                self.linger(hear_last_words(&shared, &mut wire)).await;
+                let cause = shared.keep(cause);
+                shared.with(|session| session.handle_disconnect(cause, now()));
+            }
+        }
+    }
+
+    /// Keeps the session's time while there is no socket, until it `is_done`.
+    pub(super) async fn idle_until(&mut self, mut is_done: impl FnMut(&mut Session) -> bool) {
+        poll_fn(|cx| {
+            loop {
+                let has_rung = self.alarm.has_rung(cx);
+                let (is_done, deadline) = self.shared.with(|session| {
+                    if has_rung {
+                        session.handle_timeout(now());
+                    }
+                    session.register_driver(cx.waker());
+                    (is_done(session), session.poll_timeout())
+                });
+                self.record_metrics();
+                if is_done {
+                    return Poll::Ready(());
+                } else if !self.alarm.ring_by(deadline) {
+                    return Poll::Pending;
+                }
+            }
+        })
+        .await;
+    }
+
+    fn poll(&mut self, wire: &mut Wire, cx: &mut Context<'_>) -> Poll<Ending> {
         let mut bytes_read = 0;
         loop {
             // Reading comes first: after a stall, what has arrived shows that the broker lives.
-            let received = self.wire.poll_receive(cx).map_err(|cause| self.shared.keep(cause));
-            let expired = self.armed.is_some() && self.timer.as_mut().poll(cx).is_ready();
-            let turn = self.shared.with(|state| {
-                let now = now();
-                match &received {
-                    Poll::Ready(Ok(_)) => state.handle_input(self.wire.input.unread(), now),
-                    Poll::Ready(Err(cause)) => state.handle_disconnect(cause.clone()),
-                    Poll::Pending => {}
-                }
-                if expired {
-                    state.handle_timeout(now);
-                }
-                state.finish_turn(&mut self.wire.output, cx.waker(), now)
-            });
-            let (deadline, more_output) = match turn {
-                Turn::Continue { deadline, more_output } => (deadline, more_output),
-                Turn::Ended { link_works: true } => return Poll::Ready(Ending::Agreed),
-                Turn::Ended { link_works: false } => return Poll::Ready(Ending::Broken),
-            };
-            let unwritten = self.wire.output.len();
-            let sent = match self.wire.poll_send(cx) {
+            let received = wire.poll_receive(cx).map_err(|cause| self.shared.keep(cause));
+            let has_rung = self.alarm.has_rung(cx);
+            let now = now();
+            let (link, deadline, more_output) =
+                self.shared.with_effects(&mut self.effects, |session| {
+                    match &received {
+                        Poll::Ready(Ok(_)) => session.handle_input(wire.input.unread(), now),
+                        Poll::Ready(Err(cause)) => session.handle_disconnect(cause.clone(), now),
+                        Poll::Pending => {}
+                    }
+                    if has_rung {
+                        session.handle_timeout(now);
+                    }
+                    session.poll_output(&mut wire.output, now);
+                    session.register_driver(cx.waker());
+                    (session.link(), session.poll_timeout(), session.has_output())
+                });
+            self.effects.run();
+            match link {
+                Link::Up => {}
+                Link::Finished => return Poll::Ready(Ending::Agreed),
+                Link::Broken => return Poll::Ready(Ending::Broken),
+            }
+            let unwritten = wire.output.len();
+            let sent = match wire.poll_send(cx) {
                 Poll::Ready(Err(cause)) => return Poll::Ready(Ending::CannotWrite(cause)),
                 sent => sent.is_ready(),
             };
-            if self.wire.output.len() < unwritten {
-                self.shared.with(|state| state.handle_written(self.wire.output.len(), now()));
+            if wire.output.len() < unwritten {
+                self.shared.with(|session| session.handle_written(wire.output.len(), now));
             }
-            let rearmed = self.arm(Instant::from_std(deadline), expired);
+            let is_rearmed = self.alarm.ring_by(deadline);
 
             if let Poll::Ready(Ok(count)) = received {
                 bytes_read += count;
@@ -86,35 +134,36 @@ impl Driver<'_> {
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-            } else if !(rearmed || sent && more_output) {
+            } else if !(is_rearmed || sent && more_output) {
                 return Poll::Pending;
             }
         }
     }
 
-    /// Traffic puts the deadline off all the time, so the timer is moved only to bring it forward.
-    /// If the answer is true, it has been moved and must be polled.
-    fn arm(&mut self, deadline: Instant, expired: bool) -> bool {
-        self.armed.take_if(|_| expired);
-        let is_sooner = self.armed.is_none_or(|armed| deadline < armed);
-        if is_sooner {
-            self.timer.as_mut().reset(deadline);
-            self.armed = Some(deadline);
-        }
-        is_sooner
+    fn record_metrics(&mut self) {
+        #[cfg(feature = "metrics")]
+        self.counters.record(self.shared.with(|session| session.stats()));
     }
 
-    async fn say_last_words(&mut self) -> Result<(), Error> {
-        self.wire.send().await?;
-        self.shared.with(|state| state.take_output(&mut self.wire.output, now()));
-        self.wire.send().await?;
-        self.wire.shut_down().await
-    }
-
-    /// A broker that closes the socket has often said why first.
-    async fn hear_last_words(&mut self) {
-        while self.wire.receive().await.is_ok() {
-            self.shared.with(|state| state.handle_input(self.wire.input.unread(), now()));
+    async fn linger(&mut self, last_words: impl Future) {
+        tokio::select! {
+            biased;
+            _ = timeout(LINGER, last_words) => {}
+            () = self.idle_until(|_| false) => {}
         }
+    }
+}
+
+async fn say_last_words(shared: &Shared, wire: &mut Wire) -> Result<(), Error> {
+    wire.send().await?;
+    shared.with(|session| session.poll_output(&mut wire.output, now()));
+    wire.send().await?;
+    wire.shut_down().await
+}
+
+/// A broker that closes the socket has often said why first.
+async fn hear_last_words(shared: &Shared, wire: &mut Wire) {
+    while wire.receive().await.is_ok() {
+        shared.with(|session| session.handle_input(wire.input.unread(), now()));
     }
 }

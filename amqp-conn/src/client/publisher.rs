@@ -1,36 +1,38 @@
 use std::borrow::Borrow;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use leveret_codec::{Message, confirm};
+use leveret_proto::{Mode, PublishHandle, PublishOptions};
 
-use super::confirm::Claim;
-use super::state::{Awaited, Limits, Mode, Terms};
-use crate::{BatchConfirm, Channel, Confirm, Result, Route};
+use super::confirm::Outcome;
+use crate::{BatchConfirm, Channel, Confirm, Result, Room, Route};
 
 /// The settings of a [`Publisher`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PublisherBuilder {
     channel: Channel,
-    terms: Terms,
-    limits: Limits,
+    options: PublishOptions,
 }
 
 impl PublisherBuilder {
     pub(super) fn new(channel: Channel) -> Self {
-        let window = channel.defaults().max_unconfirmed;
-        Self {
-            terms: Terms { lane: channel.lane(), window, mandatory: true, waiting: 0 },
-            limits: channel.shared().limits,
-            channel,
-        }
+        let builder = Self { channel, options: PublishOptions::default() };
+        let window = builder.channel.defaults().max_unconfirmed;
+        builder.max_unconfirmed(window)
     }
 
     /// How far publishing may run ahead of the oldest unconfirmed message. Each body is kept until
     /// it is confirmed. The default is 1,000, and the least is 1.
     pub fn max_unconfirmed(mut self, messages: usize) -> Self {
-        self.terms.window = messages.max(1);
+        self.options.max_unconfirmed = messages;
+        self
+    }
+
+    /// The same in bytes of bodies and properties. A message goes if the earlier ones are below the
+    /// limit, however large it is. By default there is no limit.
+    pub fn max_unconfirmed_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_unconfirmed_bytes = bytes;
         self
     }
 
@@ -38,7 +40,7 @@ impl PublisherBuilder {
     /// Replies to direct reply-to need that on RabbitMQ 3, which returns them though it delivers
     /// them.
     pub fn mandatory(mut self, mandatory: bool) -> Self {
-        self.terms.mandatory = mandatory;
+        self.options.mandatory = mandatory;
         self
     }
 
@@ -47,7 +49,7 @@ impl PublisherBuilder {
     /// broker also gets that long for a confirm before the channel is given up, while any handle
     /// holds the channel.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.limits.timeout = timeout;
+        self.options.timeout = Some(timeout);
         self
     }
 
@@ -55,24 +57,19 @@ impl PublisherBuilder {
     /// binding is being recovered. `Duration::MAX` waits out any alarm or outage. Once that is over,
     /// the [`timeout`](Self::timeout) starts anew. By default the timeout runs on through both.
     pub fn outage_timeout(mut self, patience: Duration) -> Self {
-        self.limits.patience = Some(patience);
+        self.options.outage_timeout = Some(patience);
         self
     }
 
     /// Opens the publisher.
     pub async fn open(self) -> Result<Publisher> {
-        let Self { mut channel, terms, limits } = self;
+        let Self { mut channel, options } = self;
         if channel.is_admin() {
             channel = channel.open_another(Mode::Confirms).await?;
         } else {
             channel.call(confirm::Select::default()).await?;
         }
-        let terms = Terms { lane: channel.lane(), ..terms };
-        let heard = channel.shared().with(|state| {
-            state.add_publisher(terms, limits.timeout);
-            state.failures_heard(terms.lane)
-        });
-        Ok(Publisher { channel, terms, limits, heard: AtomicU64::new(heard) })
+        Ok(Publisher::new(channel, options))
     }
 }
 
@@ -96,23 +93,34 @@ impl PublisherBuilder {
 #[derive(Debug)]
 pub struct Publisher {
     channel: Channel,
-    terms: Terms,
-    limits: Limits,
-    /// How many of the channel's failures this handle has reported. Each clone counts for itself,
-    /// so that one task's flush cannot hide a failure from another's.
-    heard: AtomicU64,
+    publisher: leveret_proto::Publisher,
 }
 
 impl Publisher {
+    fn new(channel: Channel, options: PublishOptions) -> Self {
+        let publisher = channel.shared().with(|session| session.publisher(channel.id(), options));
+        Self { channel, publisher }
+    }
+
     /// Sends a message, as soon as there is room. If this fails, or is dropped while waiting,
     /// nothing is sent.
     #[inline]
     pub async fn publish(&self, route: &Route, message: impl Borrow<Message>) -> Result<Confirm> {
-        let message = message.borrow();
-        let publish = self.channel.admit(self.limits, |state, waiting| {
-            state.publish(self.terms.behind(waiting), route, message)
-        });
-        Ok(Confirm::new(self.claim(publish.await?)))
+        let (shared, publisher, message) =
+            (self.channel.shared(), &self.publisher, message.borrow());
+        self.channel.yield_now_and_then().await;
+        // The first attempt spares most messages the reading of the clock.
+        let handle = match shared.with(|session| session.try_publish(publisher, route, message))? {
+            Some(handle) => handle,
+            None => {
+                shared
+                    .wait(|session, wait, waker| {
+                        session.poll_publish(publisher, route, message, wait, waker)
+                    })
+                    .await?
+            }
+        };
+        Ok(Confirm::new(self.outcome(handle)))
     }
 
     /// Sends messages in order, as fast as there is room. If this fails, none is sent. Dropped
@@ -129,17 +137,22 @@ impl Publisher {
     /// Waits until every message sent on this channel so far has an outcome. It fails if any has
     /// failed since this handle last flushed, leaving out those whose confirm has been awaited.
     pub async fn flush(&self) -> Result<()> {
-        let (shared, lane) = (self.channel.shared(), self.terms.lane);
-        let mark = shared.with(|state| state.flush_mark(lane));
-        let flushed = shared.until(|state| state.poll_flushed(mark).map(Ok));
-        let flushed = shared.within(self.limits, Awaited::Confirm(lane), "confirms", flushed).await;
-        flushed.inspect_err(|_| shared.with(|state| state.note_overdue(lane)))?;
-        shared.with(|state| state.report_failures(lane, Some(&self.heard)))
+        let shared = self.channel.shared();
+        shared.wait(|session, wait, waker| session.poll_flush(&self.publisher, wait, waker)).await
     }
 
     /// Flushes, and closes the channel for every handle.
     pub async fn close(&self) -> Result<()> {
-        self.channel.close_within(self.limits, Some(&self.heard)).await
+        let (shared, publisher) = (self.channel.shared(), &self.publisher);
+        shared
+            .wait(|session, wait, waker| session.poll_close_publisher(publisher, wait, waker))
+            .await
+    }
+
+    /// What its window has left now. Publishing no more than that waits for no confirm, unless
+    /// another publisher of the channel takes the room first.
+    pub fn room(&self) -> Room {
+        self.channel.shared().with(|session| session.room(&self.publisher))
     }
 
     /// Its channel. Direct reply-to needs its consumer there.
@@ -149,39 +162,31 @@ impl Publisher {
 
     async fn publish_all<'a>(
         &self,
-        messages: impl ExactSizeIterator<Item = (&'a Route, &'a Message)> + Clone,
+        mut rest: impl ExactSizeIterator<Item = (&'a Route, &'a Message)> + Clone,
     ) -> Result<BatchConfirm> {
-        let count = messages.len();
-        let mut rest = messages.enumerate();
-        let ticket = self.channel.shared().with(|state| state.issue_ticket(self.terms.lane, count));
-        let claim = self.claim(ticket);
+        let (shared, publisher) = (self.channel.shared(), &self.publisher);
+        let outcome =
+            self.outcome(shared.with(|session| session.start_batch(publisher, rest.len())));
         while rest.len() > 0 {
-            let admit = self.channel.admit(self.limits, |state, waiting| {
-                state.publish_some(self.terms.behind(waiting), ticket, &mut rest)
+            self.channel.yield_now_and_then().await;
+            let taken = shared.wait(|session, wait, waker| {
+                session.poll_publish_batch(publisher, outcome.handle(), rest.clone(), wait, waker)
             });
-            match admit.await {
-                Ok(()) => {}
-                Err(cause) if rest.len() == count => return Err(cause),
-                Err(cause) => {
-                    let unsent = count - rest.len()..count;
-                    self.channel.shared().with(|state| state.fail_unsent(ticket, unsent, &cause));
-                    break;
-                }
-            }
+            let taken = taken.await?;
+            rest.by_ref().take(taken).for_each(drop);
         }
-        Ok(BatchConfirm::new(claim, count))
+        Ok(BatchConfirm::new(outcome))
     }
 
     #[inline]
-    fn claim(&self, ticket: usize) -> Claim {
-        Claim::new(self.channel.shared().clone(), ticket, self.limits)
+    fn outcome(&self, handle: PublishHandle) -> Outcome {
+        Outcome::new(self.channel.shared().clone(), handle)
     }
 }
 
 /// A clone does not report the failures that some handle had reported before it was made.
 impl Clone for Publisher {
     fn clone(&self) -> Self {
-        let heard = self.channel.shared().with(|state| state.failures_heard(self.terms.lane));
-        Self { channel: self.channel.clone(), heard: AtomicU64::new(heard), ..*self }
+        Self::new(self.channel.clone(), self.publisher.options())
     }
 }

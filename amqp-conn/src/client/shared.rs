@@ -1,109 +1,112 @@
 use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, ready};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
 
-use leveret_codec::Method;
-use tokio::sync::Notify;
+use leveret_proto::{Effects, Session, Wait};
 
-use super::state::{Awaited, Deferred, LaneId, Limits, State};
-use super::timer::Timer;
-use crate::machine::Answer;
-use crate::{Error, Result};
+use super::events::Announcer;
+use super::now;
+use crate::{Error, Events};
 
-thread_local!(static SPARE: Cell<Deferred> = Cell::default());
+thread_local!(static SPARE: Cell<Effects> = Cell::default());
 
 /// What the handles and the driver of one connection share. The lock is never held across an
-/// await, a system call or user code.
+/// await, a system call or the user's code.
 pub(super) struct Shared {
     state: Mutex<State>,
-    changed: Notify,
-    /// Each error of the state that may hold a value of the user's, so that it is dropped elsewhere.
+    /// Each error of the session that may hold a value of the user's, so that it is dropped elsewhere.
     foreign_errors: Mutex<Vec<Error>>,
-    /// The default limits on a wait.
-    pub(super) limits: Limits,
+}
+
+struct State {
+    session: Session,
+    announcer: Announcer,
 }
 
 impl Shared {
-    pub(super) fn new(state: State, timeout: Duration) -> Self {
-        Self {
-            state: Mutex::new(state),
-            changed: Notify::new(),
-            foreign_errors: Mutex::default(),
-            limits: timeout.into(),
-        }
+    pub(super) fn new(session: Session) -> Self {
+        let state = Mutex::new(State { session, announcer: Announcer::new() });
+        Self { state, foreign_errors: Mutex::default() }
     }
 
-    /// Acts on the state, and wakes whoever the consequences concern.
+    /// Acts on the session, and wakes whoever the consequences concern.
     #[inline]
-    pub(super) fn with<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = act(&mut state);
-        if state.propagate() {
-            self.run_deferred(state);
+    pub(super) fn with<T>(&self, act: impl FnOnce(&mut Session) -> T) -> T {
+        let mut state = self.lock();
+        let outcome = act(&mut state.session);
+        if state.session.has_effects() || state.session.has_ended() {
+            run_effects(state);
         }
         outcome
     }
 
-    /// To be called with any error from a transport or a provider, before the state is given it.
+    /// As [`with`](Self::with), and leaves the effects for the caller to run.
+    #[inline]
+    pub(super) fn with_effects<T>(
+        &self,
+        effects: &mut Effects,
+        act: impl FnOnce(&mut Session) -> T,
+    ) -> T {
+        let mut state = self.lock();
+        let outcome = act(&mut state.session);
+        take_effects(state, effects);
+        outcome
+    }
+
+    /// Polls one of the session's operations to its end. Dropped before that, it cancels the wait.
+    pub(super) async fn wait<T>(
+        &self,
+        mut poll: impl FnMut(&mut Session, &mut Wait, &Waker) -> Poll<T>,
+    ) -> T {
+        let mut waiting = Waiting { shared: self, wait: Wait::new(now()) };
+        poll_fn(|cx| self.with(|session| poll(session, &mut waiting.wait, cx.waker()))).await
+    }
+
+    pub(super) fn events(&self) -> Events {
+        self.lock().announcer.subscribe()
+    }
+
+    /// To be called with any error from a transport or a provider, before the session is given it.
     pub(super) fn keep(&self, error: Error) -> Error {
         let mut kept = self.foreign_errors.lock().unwrap_or_else(PoisonError::into_inner);
-        let unused: Vec<_> = kept.extract_if(.., |error| !error.shares_a_source()).collect();
+        let unused: Vec<_> = kept.extract_if(.., |error| !shares_a_source(error)).collect();
         kept.push(error.clone());
         drop((kept, unused));
         error
     }
 
-    /// Tries `attempt` now, and again after each change, until it is ready.
-    pub(super) async fn until<T>(&self, mut attempt: impl FnMut(&mut State) -> Poll<T>) -> T {
-        loop {
-            let changed = self.changed.notified();
-            if let Poll::Ready(outcome) = self.with(&mut attempt) {
-                return outcome;
-            }
-            changed.await;
-        }
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    /// Gives `work` a deadline that progress puts off, and whose error says what stood in the way.
-    pub(super) async fn within<T>(
-        &self,
-        limits: Limits,
-        awaited: Awaited,
-        waiting_for: &'static str,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let (mut work, mut timer) = (pin!(work), pin!(Timer::start(awaited, limits)));
-        poll_fn(|cx| {
-            if let Poll::Ready(outcome) = work.as_mut().poll(cx) {
-                return Poll::Ready(outcome);
-            }
-            let after = ready!(timer.as_mut().poll(self, cx));
-            Poll::Ready(Err(self.with(|state| state.timed_out(awaited.lane(), waiting_for, after))))
-        })
-        .await
-    }
+fn run_effects(state: MutexGuard<'_, State>) {
+    // A handle may be dropped while its thread's locals are.
+    let mut effects = SPARE.try_with(Cell::take).unwrap_or_default();
+    take_effects(state, &mut effects);
+    effects.run();
+    let _ = SPARE.try_with(|spare| spare.set(effects));
+}
 
-    /// Sends a method once the lane is free, and awaits the reply. Dropped after sending, it
-    /// leaves the reply to be discarded.
-    pub(super) async fn call(&self, lane: LaneId, method: &Method) -> Result<Answer> {
-        self.until(|state| state.start_call(lane, method)).await?;
-        let mut caller = Caller { shared: self, lane: Some(lane) };
-        let answer = self.until(|state| state.take_answer(lane)).await;
-        caller.lane = None;
-        answer
-    }
+#[inline]
+fn take_effects(mut state: MutexGuard<'_, State>, effects: &mut Effects) {
+    let State { session, announcer } = &mut *state;
+    session.poll_effects(effects);
+    let readers = announcer.forward(session);
+    drop(state);
+    readers.inspect(|readers| readers.notify_waiters());
+}
 
-    fn run_deferred(&self, mut state: MutexGuard<'_, State>) {
-        // A handle may be dropped while its thread's locals are.
-        let mut deferred = SPARE.try_with(Cell::take).unwrap_or_default();
-        state.take_deferred(&mut deferred);
-        drop(state);
-        deferred.run(&self.changed);
-        let _ = SPARE.try_with(|spare| spare.set(deferred));
+/// Whether a clone of it holds the same underlying error.
+fn shares_a_source(error: &Error) -> bool {
+    match error {
+        Error::Connect { cause, .. } | Error::Io(cause) => Arc::strong_count(cause) > 1,
+        Error::Tls(cause) | Error::Credentials(cause) => Arc::strong_count(cause) > 1,
+        Error::AllBrokersFailed(errors) => errors.iter().any(shares_a_source),
+        _ => false,
     }
 }
 
@@ -114,15 +117,16 @@ impl fmt::Debug for Shared {
     }
 }
 
-struct Caller<'a> {
+struct Waiting<'a> {
     shared: &'a Shared,
-    lane: Option<LaneId>,
+    wait: Wait,
 }
 
-impl Drop for Caller<'_> {
+impl Drop for Waiting<'_> {
+    #[inline]
     fn drop(&mut self) {
-        if let Some(lane) = self.lane {
-            self.shared.with(|state| state.abandon_call(lane));
+        if self.wait.is_pending() {
+            self.shared.with(|session| session.cancel_wait(&mut self.wait));
         }
     }
 }

@@ -6,14 +6,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_codec::{Secret, ShortStr, WriteQueue, connection};
+use leveret_codec::WriteQueue;
 use tokio::time::sleep;
 
 use super::dial::{Dialer, Dialled};
-use super::driver::drive;
+use super::driver::Driver;
 use super::now;
 use super::shared::Shared;
-use super::state::State;
 use super::wire::Wire;
 use crate::{Error, Recovery, Result};
 
@@ -31,41 +30,47 @@ impl Supervisor {
     }
 
     pub(super) async fn run(self, wire: Wire, refresh_after: Option<Duration>) {
+        let mut driver = Driver::new(Arc::clone(&self.shared));
         let mut next = Some((wire, refresh_after));
         while let Some((wire, refresh_after)) = next {
             tokio::select! {
                 biased;
-                () = drive(&self.shared, wire) => {}
+                () = driver.drive(wire) => {}
                 never = self.keep_credentials_fresh(refresh_after) => match never {},
             }
             self.drop_unwritten();
-            next = tokio::select! {
-                biased;
-                _ = self.shared.until(State::poll_ended) => None,
-                next = self.reconnect() => next,
-            };
+            next = self.reconnect(&mut driver).await;
         }
     }
 
-    async fn reconnect(&self) -> Option<(Wire, Option<Duration>)> {
-        let mut failure = None;
+    /// Dials whenever the session asks, until that succeeds or the session ends.
+    async fn reconnect(&self, driver: &mut Driver) -> Option<(Wire, Option<Duration>)> {
         loop {
-            sleep(self.shared.with(|state| state.plan_reconnect(failure.take()))?).await;
-            match self.dialer.dial().await {
-                Ok(Dialled { wire, machine, peer, refresh_after }) => {
-                    let mut link = (machine, peer);
-                    let taken = self.shared.with(|state| state.handle_reconnect(&mut link));
-                    return taken.then_some((wire, refresh_after));
+            driver.idle_until(|session| session.has_ended() || session.poll_dial()).await;
+            let dialled = tokio::select! {
+                biased;
+                () = driver.idle_until(|session| session.has_ended()) => return None,
+                dialled = self.dialer.dial() => dialled,
+            };
+            match dialled {
+                Ok(Dialled { wire, machine, refresh_after }) => {
+                    let (_unused, has_ended) = self.shared.with(|session| {
+                        (session.handle_connected(machine, now()), session.has_ended())
+                    });
+                    return (!has_ended).then_some((wire, refresh_after));
                 }
-                Err(cause) => failure = Some(self.shared.keep(cause)),
+                Err(cause) => {
+                    let cause = self.shared.keep(cause);
+                    self.shared.with(|session| session.handle_dial_failed(cause, now()));
+                }
             }
         }
     }
 
-    /// Drops the bodies that a dead machine had yet to write, once the lock is free.
+    /// Drops the bodies that a lost connection had yet to write, once the lock is free.
     fn drop_unwritten(&self) {
         let mut unwritten = WriteQueue::new();
-        self.shared.with(|state| state.take_output(&mut unwritten, now()));
+        self.shared.with(|session| session.poll_output(&mut unwritten, now()));
     }
 
     async fn keep_credentials_fresh(&self, mut period: Option<Duration>) -> Infallible {
@@ -85,14 +90,10 @@ impl Supervisor {
 
     async fn refresh_credentials(&self) -> Result<Option<Duration>> {
         let Some(credentials) = self.dialer.provide_credentials().await? else { return Ok(None) };
-        let update = connection::UpdateSecret {
-            // A copy, since the state drops it under the lock.
-            new_secret: Secret::new(credentials.password.expose().to_vec()),
-            reason: ShortStr::from_static("scheduled refresh"),
-        };
-        self.shared.with(|state| state.update_secret(update))?;
-        self.shared.until(State::poll_secret_updated).await;
-        Ok(credentials.refresh_after)
+        self.shared
+            .wait(|session, wait, waker| session.poll_update_secret(&credentials, wait, waker))
+            .await?;
+        Ok(credentials.refresh_period())
     }
 }
 
@@ -103,7 +104,7 @@ impl Drop for Supervisor {
             true => "the task that drove it has panicked",
             false => "the runtime that drove it has shut down",
         });
-        self.shared.with(|state| state.end(Error::link(cause)));
+        self.shared.with(|session| session.abort(Error::io(cause)));
         self.drop_unwritten();
     }
 }

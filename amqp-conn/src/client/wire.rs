@@ -69,12 +69,12 @@ impl Wire {
 }
 
 fn hung_up() -> Error {
-    Error::link(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up"))
+    Error::io(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up"))
 }
 
 fn explain(error: io::Error) -> Error {
     #[cfg(feature = "tls")]
     return crate::tls::explain(error);
     #[cfg(not(feature = "tls"))]
-    Error::link(error)
+    Error::io(error)
 }

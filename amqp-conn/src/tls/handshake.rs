@@ -25,11 +25,11 @@ where
         Some(Sni::Disabled) | None => host,
     };
     let name = ServerName::try_from(name.to_owned())
-        .map_err(|_| Error::Tls(Arc::new(SetupError::ServerName(name.to_owned()))))?;
+        .map_err(|_| setup_failure(SetupError::ServerName(name.to_owned())))?;
     let config = tokio::task::spawn_blocking(move || config::build(&options))
         .await
-        .map_err(|error| Error::link(error.into()))?;
-    let connector = TlsConnector::from(config.map_err(|error| Error::Tls(Arc::new(error)))?);
+        .map_err(|error| Error::io(error.into()))?;
+    let connector = TlsConnector::from(config.map_err(setup_failure)?);
     connector.connect(name, stream).await.map_err(explain)
 }
 
@@ -37,19 +37,25 @@ where
 /// client's certificate comes after the handshake, as an error in reading.
 pub(crate) fn explain(cause: io::Error) -> Error {
     match cause.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-        Some(refusal) => Error::Tls(Arc::new(Refusal(refusal.clone()))),
-        None => Error::link(cause),
+        Some(error) => refusal(error.clone()),
+        None => Error::io(cause),
     }
 }
 
-pub(super) fn is_about_certificate(cause: &(dyn std::error::Error + 'static)) -> bool {
-    match cause.downcast_ref() {
-        Some(Refusal(rustls::Error::InvalidCertificate(_))) => true,
-        Some(Refusal(rustls::Error::AlertReceived(alert))) => may_be_about_our_certificate(*alert),
-        _ => matches!(
-            cause.downcast_ref(),
-            Some(SetupError::NoRoots | SetupError::KeyWithoutCertificate)
-        ),
+fn refusal(error: rustls::Error) -> Error {
+    match error {
+        rustls::Error::InvalidCertificate(_) => Error::certificate(Refusal(error)),
+        rustls::Error::AlertReceived(alert) if may_be_about_our_certificate(alert) => {
+            Error::certificate(Refusal(error))
+        }
+        _ => Error::Tls(Arc::new(Refusal(error))),
+    }
+}
+
+fn setup_failure(error: SetupError) -> Error {
+    match error {
+        SetupError::NoRoots | SetupError::KeyWithoutCertificate => Error::certificate(error),
+        _ => Error::Tls(Arc::new(error)),
     }
 }
 

@@ -19,19 +19,6 @@ use tokio_rustls::rustls::ClientConfig;
 
 #[cfg(feature = "tls")]
 pub(crate) use self::handshake::{explain, secure};
-use crate::Error;
-
-impl Error {
-    /// Whether TLS failed over whom to trust: either side refused the other's certificate, or a CA
-    /// or a client certificate is missing.
-    pub fn is_about_certificate(&self) -> bool {
-        match self {
-            #[cfg(feature = "tls")]
-            Self::Tls(cause) => handshake::is_about_certificate(&**cause),
-            _ => false,
-        }
-    }
-}
 
 /// How an `amqps://` connection checks the broker, and proves who the client is.
 ///

@@ -5,7 +5,6 @@ mod exchange;
 mod queue;
 
 use std::fmt;
-use std::time::Duration;
 
 use leveret_codec::{Escaped, FieldTable, FieldTableBuilder, FieldValue, ShortStr};
 
@@ -63,7 +62,7 @@ impl fmt::Debug for Arguments {
 /// declared last, which on a shared channel could be anyone's.
 pub(crate) fn queue_name(name: impl AsRef<[u8]>) -> Result<ShortStr> {
     if name.as_ref().is_empty() {
-        return Err(Error::invalid("the queue name is empty"));
+        return Err(Error::Invalid("the queue name is empty".into()));
     }
     Ok(ShortStr::new("the queue name", name)?)
 }
@@ -74,11 +73,6 @@ pub(crate) fn exchange_name(name: impl AsRef<[u8]>) -> Result<ShortStr> {
 
 pub(crate) fn text(bytes: impl AsRef<[u8]>) -> FieldValue {
     FieldValue::String(bytes.as_ref().to_vec().into())
-}
-
-/// An age in the form that streams take.
-pub(crate) fn age(duration: Duration) -> String {
-    format!("{}s", duration.as_secs())
 }
 
 pub(crate) fn saturated(number: impl TryInto<i64>) -> i64 {

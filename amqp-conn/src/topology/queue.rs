@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use leveret_codec::{FieldValue, ShortStr, queue};
 
-use super::{Arguments, Name, age, queue_name, saturated, text};
-use crate::Result;
+use super::{Arguments, Name, queue_name, saturated, text};
+use crate::{Result, StreamOffset};
 
 /// A queue to declare.
 ///
@@ -138,7 +138,7 @@ impl Queue {
 
     /// How long a stream keeps its messages, in whole seconds.
     pub fn max_age(self, retention: Duration) -> Self {
-        self.argument("x-max-age", age(retention))
+        self.argument("x-max-age", StreamOffset::Age(retention))
     }
 
     /// Sets any argument.

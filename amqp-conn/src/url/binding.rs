@@ -27,7 +27,6 @@ pub struct BindingUrl {
 
 impl BindingUrl {
     /// Whether `text`, given where a queue is named, is meant as a binding URL.
-    #[doc(hidden)]
     pub fn is_one(text: &str) -> bool {
         split_scheme(text).is_ok_and(|(class, _)| CLASSES.contains(&class))
     }

@@ -17,11 +17,8 @@ use leveret_codec::{Escaped, ShortStr};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 pub use self::binding::BindingUrl;
-use crate::{Credentials, Mechanism, TlsOptions};
+use crate::{Credentials, Mechanism, TlsOptions, UrlError};
 
-const MAX_URL_BYTES: usize = 64 << 10;
-/// Each gets its own copy of the settings.
-const MAX_BROKERS: usize = 256;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The address of one or more brokers, with the way to log in to them.
@@ -71,14 +68,12 @@ impl Url {
     }
 
     /// The default prefetch of consumers, from Qpid's `maxprefetch`.
-    #[doc(hidden)]
     pub fn prefetch(&self) -> Option<u16> {
         self.prefetch
     }
 
     /// Whether publishers by default wait for each confirm, from Qpid's `sync_persistence` or
     /// `sync_publish`.
-    #[doc(hidden)]
     pub fn confirms_each(&self) -> bool {
         self.confirms_each
     }
@@ -169,7 +164,7 @@ impl fmt::Display for Url {
         let scheme = if *secure { "amqps" } else { "amqp" };
         let addresses: Vec<_> = self.endpoints.iter().map(Endpoint::address).collect();
         let (user, vhost) = (
-            percent_encode(&credentials.user, RESERVED),
+            percent_encode(credentials.user(), RESERVED),
             percent_encode(vhost.as_bytes(), RESERVED),
         );
         // A % starts the zone of an IPv6 address.
@@ -226,68 +221,16 @@ impl Default for Endpoint {
     }
 }
 
-/// What is wrong with a URL. It never quotes the URL, which may hold a password.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum UrlError {
-    /// It does not start with a known scheme.
-    #[error("the URL must start with amqp:// or amqps://")]
-    Scheme,
-    /// It is longer than 64 KiB.
-    #[error("the URL is longer than {MAX_URL_BYTES} bytes")]
-    TooLong,
-    /// A character that has a meaning in URLs is used as data.
-    #[error(
-        "the URL has a stray @ or #; in a password, write / as %2F, ? as %3F, # as %23 and @ as %40"
-    )]
-    Unescaped,
-    /// This part has a `%` that two hexadecimal digits do not follow.
-    #[error("the URL's {0} has a bad % escape; write % itself as %25")]
-    Escape(&'static str),
-    /// A host is malformed.
-    #[error("the URL's host is malformed; an IPv6 address goes in [brackets]")]
-    Host,
-    /// It names more than 256 brokers.
-    #[error("the URL names more than {MAX_BROKERS} brokers")]
-    TooManyBrokers,
-    /// A port is malformed.
-    #[error("the URL's port is not a number from 1 to 65535")]
-    Port,
-    /// The virtual host is malformed.
-    #[error("the URL's virtual host must be one segment of at most 255 bytes; write / as %2F")]
-    Vhost,
-    /// An option has a value that it cannot take.
-    #[error("the URL's option {name} must be {expected}")]
-    #[non_exhaustive]
-    Option {
-        /// The option.
-        name: &'static str,
-        /// What it takes.
-        expected: &'static str,
-    },
-    /// The options of a Qpid URL are not `name=value` pairs with balanced quotes.
-    #[error("the URL's options must be name='value' pairs, joined by &, with every quote closed")]
-    Quoting,
-    /// A binding URL has this fault.
-    #[error("a binding URL is class://exchange/[destination]/[queue]?options, and this one {0}")]
-    Binding(&'static str),
-}
-
-impl From<std::convert::Infallible> for UrlError {
-    fn from(never: std::convert::Infallible) -> Self {
-        match never {}
-    }
-}
-
 fn split_scheme(text: &str) -> Result<(&str, &str), UrlError> {
-    if text.len() > MAX_URL_BYTES {
+    if text.len() > UrlError::MAX_BYTES {
         return Err(UrlError::TooLong);
     }
     text.trim().split_once("://").ok_or(UrlError::Scheme)
 }
 
+/// Each gets its own copy of the settings.
 fn check_broker_count(count: usize) -> Result<(), UrlError> {
-    if count > MAX_BROKERS { Err(UrlError::TooManyBrokers) } else { Ok(()) }
+    if count > UrlError::MAX_BROKERS { Err(UrlError::TooManyBrokers) } else { Ok(()) }
 }
 
 /// The name of an unknown option, made safe to show in a warning.
@@ -322,7 +265,7 @@ fn decode(text: &str, part: &'static str) -> Result<Vec<u8>, UrlError> {
 }
 
 fn number<T: FromStr>(name: &'static str, value: &str) -> Result<T, UrlError> {
-    value.parse().map_err(|_| UrlError::Option { name, expected: "a whole number in range" })
+    value.parse().map_err(|_| UrlError::option(name, "a whole number in range"))
 }
 
 fn milliseconds(name: &'static str, value: &str) -> Result<Duration, UrlError> {
@@ -330,8 +273,5 @@ fn milliseconds(name: &'static str, value: &str) -> Result<Duration, UrlError> {
 }
 
 fn boolean(name: &'static str, value: &str) -> Result<bool, UrlError> {
-    value
-        .to_ascii_lowercase()
-        .parse()
-        .map_err(|_| UrlError::Option { name, expected: "true or false" })
+    value.to_ascii_lowercase().parse().map_err(|_| UrlError::option(name, "true or false"))
 }

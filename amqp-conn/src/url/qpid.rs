@@ -32,7 +32,7 @@ pub(super) fn parse(mut common: Endpoint, query: &str) -> Result<Url, UrlError> 
         url.endpoints.push(endpoint);
     }
     if url.endpoints.is_empty() {
-        return Err(UrlError::Option { name: "brokerlist", expected: BROKER_FORM });
+        return Err(UrlError::option("brokerlist", BROKER_FORM));
     }
     if first_only {
         url.endpoints.truncate(1);
@@ -46,7 +46,7 @@ fn broker(common: &Endpoint, text: &str, ignored: &mut Vec<String>) -> Result<En
     let (location, query) = text.split_once('?').unwrap_or((text, ""));
     let address = match location.split_once("://") {
         Some(("tcp", address)) => address,
-        Some(_) => return Err(UrlError::Option { name: "brokerlist", expected: BROKER_FORM }),
+        Some(_) => return Err(UrlError::option("brokerlist", BROKER_FORM)),
         None => location,
     };
     let mut endpoint = common.at(address)?;
@@ -69,7 +69,7 @@ fn sync_publish(value: &str) -> Result<bool, UrlError> {
     match value {
         "all" | "persistent" | "true" => Ok(true),
         "" | "false" => Ok(false),
-        _ => Err(UrlError::Option { name: "sync_publish", expected: "all, persistent or empty" }),
+        _ => Err(UrlError::option("sync_publish", "all, persistent or empty")),
     }
 }
 
@@ -81,10 +81,7 @@ fn failover(value: &str, url: &mut Url) -> Result<bool, UrlError> {
     match method {
         "roundrobin" => Ok(false),
         "singlebroker" | "nofailover" => Ok(true),
-        _ => Err(UrlError::Option {
-            name: "failover",
-            expected: "roundrobin, singlebroker or nofailover",
-        }),
+        _ => Err(UrlError::option("failover", "roundrobin, singlebroker or nofailover")),
     }
 }
 

@@ -57,7 +57,7 @@ fn each_fault_is_named() {
     for (text, expected) in [
         ("mq:5672", Scheme),
         ("http://mq", Scheme),
-        (&format!("amqp://{}", "h".repeat(MAX_URL_BYTES)), TooLong),
+        (&format!("amqp://{}", "h".repeat(UrlError::MAX_BYTES)), TooLong),
         ("amqp://ann:p%4@mq", Escape("password")),
         ("amqp://ann:p%zz@mq", Escape("password")),
         ("amqp://a%@mq", Escape("user name")),

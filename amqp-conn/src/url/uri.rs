@@ -9,8 +9,7 @@ use crate::tls::Sni;
 pub(super) fn parse(mut common: Endpoint, hosts: &str, query: &str) -> Result<Url, UrlError> {
     let mut ignored = Vec::new();
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-        let malformed =
-            UrlError::Option { name: "list", expected: "name=value pairs, joined by &" };
+        let malformed = UrlError::option("list", "name=value pairs, joined by &");
         let (name, value) = parameter.split_once('=').ok_or(malformed)?;
         let value =
             String::from_utf8(decode(value, "query")?).map_err(|_| UrlError::Escape("query"))?;
@@ -58,16 +57,14 @@ fn apply(endpoint: &mut Endpoint, name: &str, value: String) -> Result<bool, Url
 }
 
 fn mechanism(value: &str) -> Result<Mechanism, UrlError> {
-    let known =
-        Mechanism::ALL.into_iter().find(|mechanism| mechanism.name().eq_ignore_ascii_case(value));
-    known
-        .ok_or(UrlError::Option { name: "auth_mechanism", expected: "plain, amqplain or external" })
+    Mechanism::from_name(value)
+        .ok_or(UrlError::option("auth_mechanism", "plain, amqplain or external"))
 }
 
 fn verify(value: &str) -> Result<bool, UrlError> {
     match value {
         "verify_peer" => Ok(true),
         "verify_none" => Ok(false),
-        _ => Err(UrlError::Option { name: "verify", expected: "verify_peer or verify_none" }),
+        _ => Err(UrlError::option("verify", "verify_peer or verify_none")),
     }
 }

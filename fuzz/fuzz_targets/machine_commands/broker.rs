@@ -7,7 +7,7 @@ use leveret_codec::{
     Command, Message, Method, ReplyCode, ShortStr, WriteQueue, basic, channel, confirm, connection,
     tx,
 };
-use leveret_conn::machine::Disposition;
+use leveret_proto::machine::Disposition;
 
 use crate::step::{Fate, Move};
 

@@ -10,7 +10,7 @@ mod step;
 use std::time::Duration;
 
 use leveret_codec::{Message, Properties, confirm};
-use leveret_conn::machine::{Answer, ChannelId, ConsumerId, Disposition, Event, Receipt, Settings};
+use leveret_proto::machine::{Answer, WireChannel, ConsumerId, Disposition, Event, Receipt, Settings};
 use leveret_conn::{Error, PublishError};
 use leveret_fuzz::{Owner, Steps};
 
@@ -20,10 +20,10 @@ use crate::step::{Fate, Step};
 struct World {
     owner: Owner,
     broker: Broker,
-    consumers: Vec<(ChannelId, ConsumerId)>,
+    consumers: Vec<(WireChannel, ConsumerId)>,
     deliveries: Vec<Delivery>,
     /// The channel of each return that has been reported, until that channel ends.
-    returns: Vec<ChannelId>,
+    returns: Vec<WireChannel>,
 }
 
 #[derive(Clone, Copy)]

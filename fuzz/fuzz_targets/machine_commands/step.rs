@@ -2,7 +2,7 @@
 
 use arbitrary::{Arbitrary, Unstructured};
 use leveret_codec::{Method, ShortStr, basic, channel, confirm, connection, tx};
-use leveret_conn::machine::Disposition;
+use leveret_proto::machine::Disposition;
 
 /// A `u8` picks among the channels, consumers or deliveries so far, ended ones included.
 #[derive(Debug)]

@@ -8,16 +8,18 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use futures_core::future::BoxFuture;
-use leveret_codec::ShortStr;
+use leveret_codec::{Escaped, ShortStr};
+use leveret_proto::machine::{Event, Machine, Settings};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use self::phase::Phase;
 use super::now;
 use super::wire::{Transport, Wire};
-use crate::machine::{Event, Machine, Settings};
+use crate::topology::Arguments;
 use crate::url::Endpoint;
-use crate::{Credentials, Error, Mechanism, Peer, Result, TlsOptions};
+use crate::{Credentials, Error, Mechanism, Result, TlsOptions};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -57,6 +59,7 @@ pub(super) struct Dialer {
     pub(super) mechanism: Option<Mechanism>,
     pub(super) vhost: Option<ShortStr>,
     pub(super) name: Option<String>,
+    pub(super) client_properties: Arguments,
     pub(super) heartbeat: Option<u16>,
     pub(super) channel_max: Option<u16>,
     pub(super) frame_max: Option<u32>,
@@ -70,7 +73,6 @@ pub(super) struct Dialer {
 pub(super) struct Dialled {
     pub(super) wire: Wire,
     pub(super) machine: Machine,
-    pub(super) peer: Peer,
     /// When its credentials are to be replaced.
     pub(super) refresh_after: Option<Duration>,
 }
@@ -86,7 +88,9 @@ impl Dialer {
     pub(super) async fn dial(&self) -> Result<Dialled> {
         let mut failures = Vec::new();
         for endpoint in &self.endpoints {
-            match self.dial_with_retries(endpoint).await {
+            let address = endpoint.address();
+            let span = tracing::debug_span!("dial", address = %Escaped::new(&address));
+            match self.dial_with_retries(endpoint).instrument(span).await {
                 Ok(dialled) => return Ok(dialled),
                 Err(error) => failures.push(error),
             }
@@ -102,7 +106,7 @@ impl Dialer {
     pub(super) async fn provide_credentials(&self) -> Result<Option<Credentials>> {
         let Some(provider) = &self.provider else { return Ok(None) };
         let after = self.connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT);
-        let late = Error::Timeout { waiting_for: "credentials", after, obstacle: None };
+        let late = Error::timeout("credentials", after);
         timeout(after, (provider.0)(())).await.unwrap_or(Err(late)).map(Some)
     }
 
@@ -118,25 +122,19 @@ impl Dialer {
 
     async fn dial_once(&self, endpoint: &Endpoint) -> Result<Dialled> {
         let provided = self.provide_credentials().await?;
-        let refresh_after = provided.as_ref().and_then(|credentials| credentials.refresh_after);
-        let settings = self.settings(endpoint, provided);
-        let by_password = !settings.mechanisms.contains(&Mechanism::External);
-        let user = by_password.then(|| settings.credentials.user.clone());
-        let vhost = settings.vhost.clone();
+        let refresh_after = provided.as_ref().and_then(Credentials::refresh_period);
+        let settings = self.settings(endpoint, provided)?;
         let targets = self.targets(endpoint).await?;
         let (wire, machine) = self.open_any(endpoint, targets, settings).await?;
-        let (url, properties) = (endpoint.url(&vhost), machine.server_properties().clone());
-        let (address, heartbeat) = (endpoint.address(), machine.heartbeat());
-        let peer = Peer { address, url, vhost, user, properties, heartbeat };
-        Ok(Dialled { wire, machine, peer, refresh_after })
+        Ok(Dialled { wire, machine, refresh_after })
     }
 
     async fn targets(&self, endpoint: &Endpoint) -> Result<Vec<Target<'_>>> {
         if !endpoint.secure && self.tls(endpoint).expects_tls() {
-            return Err(Error::invalid("TLS settings need a URL that starts with amqps://"));
+            return Err(Error::Invalid("TLS settings need a URL that starts with amqps://".into()));
         }
         if endpoint.secure && !cfg!(feature = "tls") {
-            return Err(Error::invalid("amqps:// needs the tls feature of leveret-conn"));
+            return Err(Error::Invalid("amqps:// needs the tls feature of leveret-conn".into()));
         }
         if let Some(transport) = &self.transport {
             return Ok(vec![Target::Transport(transport)]);
@@ -147,7 +145,7 @@ impl Dialer {
             Ok(Err(cause)) => Arc::new(cause),
             Err(_) => Phase::Lookup.silence(limit),
         };
-        Err(Error::Connect { address: endpoint.address(), cause })
+        Err(Error::connect(endpoint.address(), cause))
     }
 
     /// Tries each target with a deadline of its own, until one opens or refuses. Of their failures,
@@ -161,6 +159,9 @@ impl Dialer {
         let limit = self.limit(endpoint);
         let mut furthest = (Phase::Lookup, Arc::new(io::Error::other("its name has no address")));
         for target in targets {
+            if let Target::Address(address) = target {
+                tracing::debug!("connecting to {address}");
+            }
             let mut phase = Phase::Tcp;
             let opening = async {
                 let wire = self.open_wire(endpoint, target, &mut phase).await?;
@@ -171,11 +172,12 @@ impl Dialer {
                 Ok(opened_or_refused) => return opened_or_refused,
                 Err(_) => phase.silence(limit),
             };
+            tracing::debug!("the attempt has failed: {cause}");
             if phase >= furthest.0 {
                 furthest = (phase, cause);
             }
         }
-        Err(Error::Connect { address: endpoint.address(), cause: furthest.1 })
+        Err(Error::connect(endpoint.address(), furthest.1))
     }
 
     async fn open_wire(
@@ -186,8 +188,8 @@ impl Dialer {
     ) -> Result<Wire> {
         let (host, port) = (&endpoint.host, endpoint.port());
         let stream = match target {
-            Target::Transport(open) => (open.0)((host.clone(), port)).await.map_err(Error::link)?,
-            Target::Address(address) => Box::new(open_socket(address).await.map_err(Error::link)?),
+            Target::Transport(open) => (open.0)((host.clone(), port)).await.map_err(Error::io)?,
+            Target::Address(address) => Box::new(open_socket(address).await.map_err(Error::io)?),
         };
         if endpoint.secure {
             *phase = Phase::Tls;
@@ -207,24 +209,26 @@ impl Dialer {
         self.tls.clone().or(endpoint.tls.clone())
     }
 
-    fn settings(&self, endpoint: &Endpoint, provided: Option<Credentials>) -> Settings {
-        let default = Settings::default();
+    fn settings(&self, endpoint: &Endpoint, provided: Option<Credentials>) -> Result<Settings> {
+        let mut settings = Settings::default();
         let credentials = provided.or_else(|| self.credentials.clone());
-        Settings {
-            credentials: credentials.unwrap_or_else(|| endpoint.credentials.clone()),
-            mechanisms: match self.mechanism {
-                Some(mechanism) => vec![mechanism],
-                None if endpoint.mechanisms.is_empty() => default.mechanisms,
-                None => endpoint.mechanisms.clone(),
-            },
-            vhost: self.vhost.as_ref().unwrap_or(&endpoint.vhost).clone(),
-            name: self.name.clone(),
-            heartbeat: self.heartbeat.or(endpoint.heartbeat),
-            channel_max: self.channel_max.or(endpoint.channel_max).unwrap_or(default.channel_max),
-            frame_max: self.frame_max.or(endpoint.frame_max).unwrap_or(default.frame_max),
-            header_max: self.header_max.unwrap_or(default.header_max),
-            message_max: self.message_max.unwrap_or(default.message_max),
-        }
+        settings.credentials = credentials.unwrap_or_else(|| endpoint.credentials.clone());
+        settings.mechanisms = match self.mechanism {
+            Some(mechanism) => vec![mechanism],
+            None if endpoint.mechanisms.is_empty() => settings.mechanisms,
+            None => endpoint.mechanisms.clone(),
+        };
+        settings.vhost = self.vhost.as_ref().unwrap_or(&endpoint.vhost).clone();
+        (settings.address, settings.url) = (endpoint.address(), endpoint.url(&settings.vhost));
+        settings.name = self.name.clone();
+        settings.client_properties = self.client_properties.build()?;
+        settings.heartbeat = self.heartbeat.or(endpoint.heartbeat);
+        settings.channel_max =
+            self.channel_max.or(endpoint.channel_max).unwrap_or(settings.channel_max);
+        settings.frame_max = self.frame_max.or(endpoint.frame_max).unwrap_or(settings.frame_max);
+        settings.header_max = self.header_max.unwrap_or(settings.header_max);
+        settings.message_max = self.message_max.unwrap_or(settings.message_max);
+        Ok(settings)
     }
 }
 
@@ -241,7 +245,7 @@ async fn shake_hands(
 ) -> Result<(Wire, Machine)> {
     let mut machine = Machine::new(settings, now());
     loop {
-        *phase = machine.handshake_step().map_or(*phase, Phase::from);
+        *phase = machine.handshake_step().and_then(Phase::of).unwrap_or(*phase);
         machine.poll_output(&mut wire.output, now());
         let sent = wire.send().await;
         while let Some(event) = machine.poll_event() {

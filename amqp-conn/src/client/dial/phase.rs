@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::machine::Step;
+use leveret_proto::machine::HandshakeStep;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -26,6 +26,15 @@ struct Explained {
 }
 
 impl Phase {
+    pub(super) fn of(awaited: HandshakeStep) -> Option<Self> {
+        match awaited {
+            HandshakeStep::Start => Some(Self::ProtocolHeader),
+            HandshakeStep::Tune => Some(Self::Login),
+            HandshakeStep::OpenOk => Some(Self::TuneAndOpen),
+            _ => None,
+        }
+    }
+
     /// The error for a deadline that has passed in this phase.
     pub(super) fn silence(self, limit: Duration) -> Arc<io::Error> {
         let likely_cause = match self {
@@ -75,15 +84,5 @@ impl Phase {
             Self::TuneAndOpen => "while tuning and opening the virtual host",
         };
         Arc::new(io::Error::new(cause.kind(), Explained { cause, place, likely_cause }))
-    }
-}
-
-impl From<Step> for Phase {
-    fn from(awaited: Step) -> Self {
-        match awaited {
-            Step::Start => Self::ProtocolHeader,
-            Step::Tune => Self::Login,
-            Step::OpenOk => Self::TuneAndOpen,
-        }
     }
 }

@@ -1,0 +1,52 @@
+//! An AMQP 0-9-1 client with no I/O, clock or runtime.
+
+mod channel_id;
+mod channels;
+mod consumers;
+mod context;
+mod credentials;
+mod deadline;
+mod dialect;
+mod effects;
+mod envelope;
+mod error;
+mod event;
+mod log;
+pub mod machine;
+mod outage;
+mod peer;
+mod publishes;
+mod reconnect;
+mod recovery;
+mod reply;
+mod retries;
+mod session;
+mod stats;
+mod stream_offset;
+mod time;
+mod topology;
+mod traffic;
+mod waits;
+mod watchdog;
+
+pub use leveret_codec as codec;
+pub use leveret_codec::{Message, Route};
+
+pub use crate::channel_id::ChannelId;
+pub use crate::channels::Mode;
+pub use crate::consumers::{ConsumeOptions, DeliveryLimit};
+pub use crate::credentials::{Credentials, Mechanism};
+pub use crate::dialect::{FalseReturn, Product, Reason};
+pub use crate::effects::Effects;
+pub use crate::envelope::Envelope;
+pub use crate::error::{Error, PublishError, Result, UrlError, Violation};
+pub use crate::event::{Event, Status};
+pub use crate::machine::{Answer, ConsumerId, Disposition, Receipt};
+pub use crate::peer::Peer;
+pub use crate::publishes::{BatchOutcome, PublishHandle, PublishOptions, Publisher, Room};
+pub use crate::recovery::Recovery;
+pub use crate::reply::Reply;
+pub use crate::session::{Config, Link, Mishap, Session};
+pub use crate::stats::Stats;
+pub use crate::stream_offset::StreamOffset;
+pub use crate::waits::Wait;
