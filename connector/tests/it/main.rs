@@ -25,6 +25,7 @@ mod resending;
 mod resume;
 mod sink;
 mod sink_failure;
+mod sink_window;
 mod source;
 mod stopping;
 mod strings;

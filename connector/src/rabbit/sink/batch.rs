@@ -1,5 +1,6 @@
 //! Publishing messages in batches, and counting what becomes of them.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::time::Duration;
@@ -17,19 +18,28 @@ use crate::{Count, Meter};
 
 /// A confirm is taken to be lost when a broker that is up has made no progress for this long.
 const CONFIRM_LOST_AFTER: Duration = Duration::from_secs(30);
+/// A window is sent in this many batches, so that it is refilled before it is empty.
+const BATCHES_IN_WINDOW: usize = 4;
 
 pub(super) struct BatchPublisher {
     pub(super) connection: Connection,
     settings: PublisherBuilder,
     /// Absent once its channel has ended, or has lost a confirm and so is about to.
     publisher: Option<Publisher>,
+    full_batch: BatchSize,
     meter: Meter,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct BatchSize {
+    pub(super) messages: usize,
+    /// Of all but the last message, which a window takes however large it is.
+    leading_bytes: usize,
 }
 
 pub(super) struct InFlightBatch {
     messages: Vec<(Route, Message)>,
     histories: Vec<History>,
-    pub(super) bytes: usize,
     /// An error means that none was sent, and `None` that the outcome has been taken.
     confirm: Result<Option<BatchConfirm>, Error>,
     /// How its messages stand on the meter.
@@ -43,15 +53,39 @@ impl BatchPublisher {
         meter: Meter,
     ) -> Result<Self, Error> {
         let timeout = sink.confirm_timeout.unwrap_or(Duration::MAX);
-        // The sink's task keeps the window, since that has a limit in bytes too.
         let settings = connection
             .publisher()
-            .max_unconfirmed(usize::MAX)
+            .max_unconfirmed(sink.max_unconfirmed)
+            .max_unconfirmed_bytes(sink.max_unconfirmed_bytes)
             .mandatory(sink.mandatory)
             .timeout(timeout.min(CONFIRM_LOST_AFTER))
             .outage_timeout(timeout);
         let publisher = persist(&connection, || settings.clone().open()).await?;
-        Ok(Self { connection, settings, publisher: Some(publisher), meter })
+        let full_batch = BatchSize {
+            messages: sink.max_unconfirmed.div_ceil(BATCHES_IN_WINDOW),
+            leading_bytes: sink.max_unconfirmed_bytes.div_ceil(BATCHES_IN_WINDOW),
+        };
+        Ok(Self { connection, settings, publisher: Some(publisher), full_batch, meter })
+    }
+
+    /// How much of the backlog's front makes a batch.
+    pub(super) fn next_batch(&self, backlog: &VecDeque<Outgoing>) -> BatchSize {
+        let (mut size, mut bytes) = (BatchSize::default(), 0);
+        for Outgoing { message, .. } in backlog.iter().take(self.full_batch.messages) {
+            if bytes >= self.full_batch.leading_bytes {
+                break;
+            }
+            size = BatchSize { messages: size.messages + 1, leading_bytes: bytes };
+            bytes += message.body().len() + message.properties().encoded_len();
+        }
+        size
+    }
+
+    /// Whether such a batch would go without waiting for a confirm. A publisher that has failed has
+    /// no room.
+    pub(super) fn has_room_for(&self, size: BatchSize) -> bool {
+        let room = self.publisher.as_ref().map(Publisher::room).unwrap_or_default();
+        size.messages <= room.messages && size.leading_bytes < room.bytes
     }
 
     pub(super) async fn send(&mut self, batch: impl Iterator<Item = Outgoing>) -> InFlightBatch {
@@ -67,8 +101,7 @@ impl BatchPublisher {
             self.publisher = None;
             tally.change_to(before, &self.meter);
         }
-        let bytes = messages.iter().map(|(_, message)| weight(message)).sum();
-        InFlightBatch { messages, histories, bytes, confirm: confirm.map(Some), tally }
+        InFlightBatch { messages, histories, confirm: confirm.map(Some), tally }
     }
 
     /// Waits for a batch's outcome, counts it, and gives the failures. Dropped while waiting, it
@@ -123,7 +156,7 @@ impl BatchPublisher {
         failures
     }
 
-    /// A batch that has to wait for room may be partly sent already, and a job can be dropped at
+    /// A batch that has to wait for the socket may be partly sent already, and a job can be dropped at
     /// any moment. So it is in doubt from the first wait at which the connection is up.
     async fn publish(
         &mut self,
@@ -147,7 +180,7 @@ impl BatchPublisher {
 }
 
 impl InFlightBatch {
-    pub(super) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.messages.len()
     }
 
@@ -165,8 +198,4 @@ impl Drop for InFlightBatch {
 
 fn causes(outcome: &BatchOutcome) -> Vec<(usize, PublishError)> {
     outcome.failures().map(|(index, cause)| (index, cause.clone())).collect()
-}
-
-pub(super) fn weight(message: &Message) -> usize {
-    message.body().len() + message.properties().encoded_len()
 }

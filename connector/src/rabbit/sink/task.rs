@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::RabbitSink;
 use super::address::Addresser;
-use super::batch::{BatchPublisher, InFlightBatch, weight};
+use super::batch::{BatchPublisher, InFlightBatch};
 use super::failure::Failure;
 use super::outgoing::Outgoing;
 use super::resend::Resender;
@@ -16,27 +16,16 @@ use crate::background::{Command, Reply, WorkerInbox};
 use crate::meter::ConnectionWatcher;
 use crate::{BadRecord, Meter, Record, Result, State};
 
-/// A window is sent in this many batches, so that it is refilled before it is empty.
-const BATCHES_IN_WINDOW: usize = 4;
-
 pub(super) struct SinkTask {
     publisher: BatchPublisher,
     addresser: Addresser,
     resender: Resender,
     state: State,
-    window: Load,
 
     backlog: VecDeque<Outgoing>,
     /// Each with the barriers that follow it.
     in_flight: VecDeque<(InFlightBatch, Vec<Reply>)>,
-    load: Load,
     close_reply: Option<Reply>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Load {
-    messages: usize,
-    bytes: usize,
 }
 
 impl SinkTask {
@@ -53,10 +42,8 @@ impl SinkTask {
             addresser,
             resender: Resender::open(&sink, meter).await?,
             state,
-            window: Load { messages: sink.max_unconfirmed, bytes: sink.max_unconfirmed_bytes },
             backlog: VecDeque::new(),
             in_flight: VecDeque::new(),
-            load: Load::default(),
             close_reply: None,
         })
     }
@@ -81,6 +68,7 @@ impl SinkTask {
     async fn deliver(&mut self, commands: &mut mpsc::Receiver<Command>) -> Result<()> {
         loop {
             let takes_commands = self.backlog.is_empty() && self.close_reply.is_none();
+            // A failure makes room too. Asking for room first means that the failure is seen below.
             let sendable = self.sendable();
             tokio::select! {
                 biased;
@@ -126,36 +114,27 @@ impl SinkTask {
 
     async fn deliver_backlog(&mut self) -> Result<()> {
         loop {
-            match self.sendable() {
-                0 => match self.await_oldest().await {
-                    Some(failures) => self.finish_oldest(failures).await?,
-                    None => return Ok(()),
-                },
-                count => self.send(count).await,
+            let sendable = self.sendable();
+            tokio::select! {
+                biased;
+                Some(failures) = self.await_oldest() => self.finish_oldest(failures).await?,
+                () = async {}, if sendable > 0 => self.send(sendable).await,
+                else => return Ok(()),
             }
         }
     }
 
-    /// How many messages of the backlog make the next batch, if there is room for that.
+    /// How many messages of the backlog make the next batch, if there is room for that. A batch that
+    /// waited for room would get it when an older one fails, and so overtake the resends.
     fn sendable(&self) -> usize {
-        let most = self.backlog.len().min(self.window.messages.div_ceil(BATCHES_IN_WINDOW));
-        if self.load.messages + most > self.window.messages || self.load.bytes >= self.window.bytes
-        {
-            return 0;
-        }
-        let mut room = self.window.bytes.div_ceil(BATCHES_IN_WINDOW);
-        let fits = |outgoing: &&Outgoing| {
-            let had_room = room > 0;
-            room = room.saturating_sub(weight(&outgoing.message));
-            had_room
-        };
-        self.backlog.iter().take(most).take_while(fits).count()
+        let size = self.publisher.next_batch(&self.backlog);
+        let may_go =
+            size.messages > 0 && (self.in_flight.is_empty() || self.publisher.has_room_for(size));
+        if may_go { size.messages } else { 0 }
     }
 
     async fn send(&mut self, count: usize) {
         let batch = self.publisher.send(self.backlog.drain(..count)).await;
-        self.load.messages += batch.len();
-        self.load.bytes += batch.bytes;
         self.in_flight.push_back((batch, Vec::new()));
     }
 
@@ -174,9 +153,7 @@ impl SinkTask {
             let later = self.in_flight.iter_mut().skip(1).map(|(batch, _)| batch);
             self.resender.resolve(&mut self.publisher, failures, later.collect()).await?;
         }
-        for (batch, barriers) in self.in_flight.drain(..finished) {
-            self.load.messages -= batch.len();
-            self.load.bytes -= batch.bytes;
+        for (_, barriers) in self.in_flight.drain(..finished) {
             barriers.into_iter().for_each(|reply| _ = reply.send(self.state.clone()));
         }
         Ok(())
