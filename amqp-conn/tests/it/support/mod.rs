@@ -176,6 +176,18 @@ pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
     timeout(seconds(3600), work).await.expect("it ends within an hour")
 }
 
+/// Fails where `test` blocks its thread for good, which no timer of a runtime could tell.
+pub(crate) fn assert_ends(test: impl FnOnce() + Send + 'static) {
+    let (running, ended) = std::sync::mpsc::channel::<()>();
+    let thread = std::thread::spawn(move || {
+        let _running = running;
+        test();
+    });
+    let outcome = ended.recv_timeout(seconds(120));
+    assert!(outcome != Err(std::sync::mpsc::RecvTimeoutError::Timeout), "it hangs");
+    thread.join().unwrap();
+}
+
 /// Polls `work` once, and drops it.
 pub(crate) fn abandon(work: impl Future) {
     assert!(work.now_or_never().is_none(), "it had to wait");
