@@ -184,6 +184,9 @@ impl Worker {
             let id = self.race.next_id.fetch_add(1, Relaxed);
             if id == PUBLISHES {
                 self.race.is_ending.send_replace(true);
+            } else if id.is_multiple_of(2 * PUBLISHES_PER_CUT) {
+                // These happen even if the other threads get no time.
+                self.race.rig.drop_connections();
             } else if id.is_multiple_of(PUBLISHES_PER_CUT) {
                 let rig = self.race.rig.clone();
                 self.elsewhere(move || rig.drop_connections());
