@@ -38,11 +38,13 @@ impl Logs {
     }
 
     /// Takes the client's lines, as `LEVEL outer{field=value}:inner{field=value}: text`.
+    #[allow(dead_code, reason = "the tests of other crates share this file")]
     pub(crate) fn take_with_spans(&self) -> Vec<String> {
         SPANS.with_borrow_mut(|spans| std::mem::take(&mut spans.lines))
     }
 
     /// Runs `hook` inside the subscriber at each of the client's lines, until this is dropped.
+    #[allow(dead_code, reason = "the tests of other crates share this file")]
     pub(crate) fn at_each_line(&self, hook: Box<dyn FnMut()>) -> impl Drop + use<> {
         struct Installed;
         impl Drop for Installed {
