@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use leveret_codec::{Frame, Message, Method, basic, confirm, exchange, queue, tx};
 use leveret_conn::Error;
-use leveret_proto::machine::{ConsumerId, Disposition, Event, Settings};
 use leveret_fuzz::{Owner, decode, encode};
+use leveret_proto::machine::{ConsumerId, Disposition, Event, Settings};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (frames, _) = decode(bytes, usize::MAX);
@@ -19,7 +19,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 /// Gives all that the machine reported and wrote.
 fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
-    let mut owner = Owner::new(Settings { message_max: 1024, ..Settings::default() });
+    let mut settings = Settings::default();
+    settings.message_max = 1024;
+    let mut owner = Owner::new(settings);
     let (mut consumers, mut record) = (Vec::new(), Vec::new());
     // A method goes with its content, since a delivery that comes whole takes a path of its own.
     let commands = frames.chunk_by(|_, next| !matches!(next, Frame::Method { .. }));
@@ -48,7 +50,7 @@ fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
 }
 
 fn anticipate(owner: &mut Owner, number: u16, reply: &Method, consumers: &mut Vec<ConsumerId>) {
-    let channel = owner.channels.iter().rfind(|id| id.index() + 1 == usize::from(number)).copied();
+    let channel = owner.channels.iter().rfind(|id| id.number() == number).copied();
     match (reply, channel) {
         (Method::ChannelOpenOk(_), _) => owner.open_channel(),
         (Method::ConnectionCloseOk(_), _) => owner.machine.close(Duration::MAX, owner.now),

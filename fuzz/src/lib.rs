@@ -1,6 +1,7 @@
 //! What the fuzz targets share.
 
 mod job;
+pub mod model;
 mod owner;
 mod reader;
 
@@ -49,4 +50,9 @@ pub fn encode<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Vec<u8> {
 /// Checks that a peer's text cannot drive the terminal that shows it.
 pub fn assert_printable(text: &str) {
     assert!(!text.contains(char::is_control), "{text:?} has a control character");
+}
+
+/// Counts back from the newest.
+pub fn pick<T: Clone>(among: &[T], choice: u8) -> Option<T> {
+    among.iter().rev().nth(usize::from(choice).checked_rem(among.len())?).cloned()
 }

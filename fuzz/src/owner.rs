@@ -4,8 +4,8 @@ use std::{io, iter};
 
 use bytes::BytesMut;
 use leveret_codec::{Command, Message, Method, WriteQueue, basic};
-use leveret_proto::machine::{CallId, WireChannel, ConsumerId, Event, Machine, Settings, Token};
 use leveret_conn::{Error, Route};
+use leveret_proto::machine::{CallId, ConsumerId, Event, Machine, Settings, Token, WireChannel};
 
 use crate::{Reader, assert_printable};
 
@@ -74,7 +74,12 @@ impl Owner {
 
     /// Publishes to the queue `q`, with a token if the channel is in confirm mode. The message is
     /// made from the token's index.
-    pub fn publish(&mut self, id: WireChannel, mandatory: bool, make: impl FnOnce(usize) -> Message) {
+    pub fn publish(
+        &mut self,
+        id: WireChannel,
+        mandatory: bool,
+        make: impl FnOnce(usize) -> Message,
+    ) {
         let token = Token { batch: 0, index: self.next_serial() };
         let (route, message) = (Route::queue("q").unwrap(), make(token.index));
         let before = self.machine.output_len();
@@ -120,7 +125,7 @@ impl Owner {
 
     /// Cuts the link, which must end all that is left.
     pub fn finish(mut self) {
-        self.machine.handle_disconnect(leveret_conn::Error::Io(io::Error::other("cut").into()));
+        self.machine.handle_disconnect(Error::io(io::Error::other("cut")));
         self.take_events();
         self.take_output();
         assert!(self.closed && self.open.is_empty() && self.is_idle());
@@ -165,7 +170,9 @@ impl Owner {
             Event::Delivered(consumer, ..) | Event::Undeliverable(consumer, ..) => {
                 self.running.contains_key(consumer)
             }
-            Event::Idle(id) | Event::Writable(id) | Event::Returned(id, _) => self.open.contains(id),
+            Event::Idle(id) | Event::Writable(id) | Event::Returned(id, _) => {
+                self.open.contains(id)
+            }
             Event::ChannelClosed(id, cause) => self.end_channel(*id, cause),
             Event::Closed(cause) => {
                 assert_printable(&cause.to_string());

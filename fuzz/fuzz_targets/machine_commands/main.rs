@@ -4,18 +4,19 @@
 //! settle exactly what the owner settled, and leave nothing waiting.
 #![no_main]
 
-mod broker;
 mod step;
 
 use std::time::Duration;
 
-use leveret_codec::{Message, Properties, confirm};
-use leveret_proto::machine::{Answer, WireChannel, ConsumerId, Disposition, Event, Receipt, Settings};
+use leveret_codec::confirm;
 use leveret_conn::{Error, PublishError};
-use leveret_fuzz::{Owner, Steps};
+use leveret_fuzz::model::{Broker, Fate, MESSAGE_MAX, message};
+use leveret_fuzz::{Owner, Steps, pick};
+use leveret_proto::machine::{
+    Answer, ConsumerId, Disposition, Event, Receipt, Settings, WireChannel,
+};
 
-use crate::broker::{Broker, MESSAGE_MAX};
-use crate::step::{Fate, Step};
+use crate::step::Step;
 
 struct World {
     owner: Owner,
@@ -45,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|steps: Steps<Step>| {
 impl World {
     /// Starts with a channel that confirms and consumes.
     fn new() -> Self {
-        let settings = Settings { message_max: MESSAGE_MAX, channel_max: 2, ..Settings::default() };
+        let mut settings = Settings::default();
+        (settings.message_max, settings.channel_max) = (MESSAGE_MAX, 2);
         let (owner, broker) = (Owner::new(settings), Broker::new());
         let mut world = Self {
             owner,
@@ -97,7 +99,7 @@ impl World {
                         broker.expect(one.serial, Disposition::Ack);
                     }
                 }
-                owner.machine.ack_through(last.receipt, consumer);
+                owner.machine.ack_through(last.receipt, Some(consumer));
             }
             Step::Wait { seconds } => owner.wait(Duration::from_secs(seconds.into()) / 2),
             Step::Write => broker.inbox.extend(owner.take_output()),
@@ -105,7 +107,7 @@ impl World {
             Step::Handle(fate) => broker.handle_next(fate)?,
             Step::Flush(fate) => self.flush(fate),
             Step::Broker(channel, action) => {
-                broker.make_move(pick(&owner.channels, channel)?.index() as u16 + 1, action)?
+                broker.make_move(pick(&owner.channels, channel)?.number(), action)?
             }
         }
         Some(())
@@ -167,28 +169,15 @@ impl World {
         self.owner.wait(Duration::from_millis(100));
         self.observe();
         self.flush(Fate::Enqueued);
-        if !self.broker.has_lied && self.owner.machine.cause_of_death().is_none() {
+        if !self.broker.has_lied && self.owner.machine.close_cause().is_none() {
             assert!(self.owner.is_idle(), "something waits for ever");
             self.broker.assert_all_arrived(|number| {
-                self.returns.iter().filter(|id| id.index() + 1 == usize::from(number)).count()
+                self.returns.iter().filter(|id| id.number() == number).count()
             });
             self.owner.machine.close(Duration::MAX, self.owner.now);
             self.flush(Fate::Enqueued);
-            assert!(matches!(self.owner.machine.cause_of_death(), Some(Error::Closed)));
+            assert!(matches!(self.owner.machine.close_cause(), Some(Error::Closed)));
         }
         self.owner.finish();
     }
-}
-
-/// Few bodies, so that there are twins. One is too large to come back whole. The timestamp tells
-/// the broker which publish this is.
-fn message(index: usize, body: u8) -> Message {
-    let length = [0, 1, 2, MESSAGE_MAX as usize + 1][usize::from(body % 4)];
-    let properties = Properties::builder().timestamp(index as u64).build().unwrap();
-    Message::new(vec![0; length]).with_properties(properties)
-}
-
-/// Counts back from the newest.
-fn pick<T: Copy>(among: &[T], choice: u8) -> Option<T> {
-    among.iter().rev().nth(usize::from(choice).checked_rem(among.len())?).copied()
 }

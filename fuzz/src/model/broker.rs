@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use bytes::{Buf, Bytes};
 use leveret_codec::{
     Command, Message, Method, ReplyCode, ShortStr, WriteQueue, basic, channel, confirm, connection,
-    tx,
+    exchange, queue, tx,
 };
 use leveret_proto::machine::Disposition;
 
-use crate::step::{Fate, Move};
+use super::{Fate, Move};
 
 pub const MESSAGE_MAX: u64 = 16;
 const FRAME_MAX: u32 = 4096;
@@ -22,6 +22,8 @@ pub struct Broker {
     closed: bool,
     channels: BTreeMap<u16, Channel>,
     fates: BTreeMap<usize, Fate>,
+    /// The publishes that it has acked or nacked.
+    confirmed: BTreeSet<usize>,
     /// Numbers the consumers and deliveries. A delivery's body, or else its size, shows its own.
     serial: u64,
     /// The deliveries that the owner has been given, and how it has settled each.
@@ -33,8 +35,8 @@ struct Channel {
     closing: bool,
     /// The last sequence number, in confirm mode.
     published: Option<u64>,
-    /// Whether each is to be nacked.
-    unconfirmed: BTreeMap<u64, bool>,
+    /// Which publish each is, and whether it is to be nacked.
+    unconfirmed: BTreeMap<u64, (usize, bool)>,
     /// How many publishes with no sequence number have been returned.
     plain_returns: usize,
     /// Each tag, and whether it is no-ack.
@@ -49,9 +51,23 @@ struct Channel {
 impl Broker {
     pub fn new() -> Self {
         let mut broker = Self::default();
-        let mechanisms = "PLAIN".into();
-        broker.send(0, connection::Start { version_minor: 9, mechanisms, ..Default::default() });
+        broker.accept();
         broker
+    }
+
+    /// Takes a new connection in place of the last.
+    pub fn accept(&mut self) {
+        self.hang_up();
+        self.closed = false;
+        let mechanisms = "PLAIN".into();
+        self.send(0, connection::Start { version_minor: 9, mechanisms, ..Default::default() });
+    }
+
+    /// Forgets the connection, with all that is in transit.
+    pub fn hang_up(&mut self) {
+        self.inbox.clear();
+        self.channels.clear();
+        (self.output, self.closed) = (WriteQueue::new(), true);
     }
 
     pub fn take_output(&mut self, most: usize) -> Bytes {
@@ -107,12 +123,13 @@ impl Broker {
             }
             Move::Confirm { publish, multiple } => {
                 let index = usize::from(publish).checked_rem(channel.unconfirmed.len())?;
-                let (&delivery_tag, &nack) = channel.unconfirmed.iter().nth(index)?;
+                let (&delivery_tag, &(_, nack)) = channel.unconfirmed.iter().nth(index)?;
                 let multiple =
-                    multiple && channel.unconfirmed.values().take(index).all(|&one| one == nack);
-                channel
+                    multiple && channel.unconfirmed.values().take(index).all(|one| one.1 == nack);
+                let covered = channel
                     .unconfirmed
-                    .retain(|&tag, _| tag > delivery_tag || tag < delivery_tag && !multiple);
+                    .extract_if(..=delivery_tag, |&tag, _| multiple || tag == delivery_tag);
+                self.confirmed.extend(covered.map(|(_, (publish, _))| publish));
                 match nack {
                     true => {
                         self.send(number, basic::Nack { delivery_tag, multiple, requeue: true })
@@ -128,7 +145,7 @@ impl Broker {
             Move::Flow(active) => self.send(number, channel::Flow { active }),
             Move::Block(true) => self.send(0, connection::Blocked::default()),
             Move::Block(false) => self.send(0, connection::Unblocked),
-            Move::CloseChannel => self.close_channel(number),
+            Move::CloseChannel => self.close_channel(number, ReplyCode::PRECONDITION_FAILED),
             Move::CloseConnection => {
                 self.closed = true;
                 self.send(0, connection::Close::default());
@@ -142,6 +159,10 @@ impl Broker {
         for number in self.channels.keys().copied().collect::<Vec<_>>() {
             while self.make_move(number, Move::Confirm { publish: 0, multiple: true }).is_some() {}
         }
+    }
+
+    pub fn has_confirmed(&self, publish: usize) -> bool {
+        self.confirmed.contains(&publish)
     }
 
     pub fn fate_of(&self, publish: usize) -> Option<Fate> {
@@ -207,8 +228,11 @@ impl Broker {
                 self.settle(number, reject.delivery_tag, false, how)
             }
             Method::BasicCancelOk(_) | Method::ChannelFlowOk(_) => {}
+            Method::ChannelFlow(channel::Flow { active }) => {
+                self.send(number, channel::FlowOk { active })
+            }
             Method::BasicQos(_) => self.send(number, basic::QosOk),
-            Method::BasicConsume(consume) => {
+            Method::BasicConsume(consume) if fate != Fate::Unroutable => {
                 self.serial += 1;
                 let consumer_tag = ShortStr::truncated(&self.serial.to_string());
                 self.channel(number).consumers.push((consumer_tag.clone(), consume.no_ack));
@@ -255,7 +279,32 @@ impl Broker {
                 channel.unsettled.extend(undone);
                 self.send(number, tx::RollbackOk);
             }
-            _ => self.close_channel(number),
+            _ if fate == Fate::Unroutable => self.close_channel(number, ReplyCode::NOT_FOUND),
+            // Recovery retries one of these refusals, and not the other.
+            _ if fate == Fate::Refused && self.serial.is_multiple_of(2) => {
+                self.close_channel(number, ReplyCode::ACCESS_REFUSED)
+            }
+            _ if fate == Fate::Refused => self.close_channel(number, ReplyCode::RESOURCE_LOCKED),
+            other => self.handle_topology(number, other),
+        }
+    }
+
+    /// It keeps no topology: the fate says whether a thing exists.
+    fn handle_topology(&mut self, number: u16, method: Method) {
+        match method {
+            Method::QueueDeclare(queue::Declare { mut queue, .. }) => {
+                if queue.is_empty() {
+                    self.serial += 1;
+                    queue = ShortStr::truncated(&format!("amq.gen-{}", self.serial));
+                }
+                self.send(number, queue::DeclareOk { queue, ..Default::default() });
+            }
+            Method::QueueBind(_) => self.send(number, queue::BindOk),
+            Method::QueueUnbind(_) => self.send(number, queue::UnbindOk),
+            Method::QueueDelete(_) => self.send(number, queue::DeleteOk::default()),
+            Method::ExchangeDeclare(_) => self.send(number, exchange::DeclareOk),
+            Method::ExchangeDelete(_) => self.send(number, exchange::DeleteOk),
+            _ => self.close_channel(number, ReplyCode::PRECONDITION_FAILED),
         }
     }
 
@@ -268,16 +317,22 @@ impl Broker {
     ) {
         let fate =
             if fate == Fate::Unroutable && !publish.mandatory { Fate::Enqueued } else { fate };
-        self.fates.insert(message.properties().timestamp().unwrap() as usize, fate);
+        let index = message.properties().timestamp().unwrap() as usize;
+        self.fates.insert(index, fate);
         let channel = self.channel(number);
         if let Some(last) = &mut channel.published {
             *last += 1;
-            channel.unconfirmed.insert(*last, fate == Fate::Refused);
+            channel.unconfirmed.insert(*last, (index, fate == Fate::Refused));
         }
         if fate == Fate::Unroutable {
             channel.plain_returns += usize::from(channel.published.is_none());
-            let (reply_code, routing_key) = (ReplyCode::NO_ROUTE, publish.routing_key);
-            let returned = basic::Return { reply_code, routing_key, ..Default::default() };
+            let basic::Publish { exchange, routing_key, .. } = publish;
+            let returned = basic::Return {
+                reply_code: ReplyCode::NO_ROUTE,
+                exchange,
+                routing_key,
+                ..Default::default()
+            };
             self.send_with(number, returned, Message::new(message.into_body()));
         }
     }
@@ -313,9 +368,9 @@ impl Broker {
         (channel.last_tag, Message::new(body))
     }
 
-    fn close_channel(&mut self, number: u16) {
+    fn close_channel(&mut self, number: u16, reply_code: ReplyCode) {
         self.channel(number).closing = true;
-        self.send(number, channel::Close::default());
+        self.send(number, channel::Close { reply_code, ..Default::default() });
     }
 
     fn channel(&mut self, number: u16) -> &mut Channel {
