@@ -84,6 +84,12 @@ impl Message {
         &self.properties
     }
 
+    /// The bytes of the body and the properties together, as limits on memory count them.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.body.len() + self.properties.encoded_len()
+    }
+
     /// Takes the body.
     #[inline]
     pub fn into_body(self) -> Bytes {

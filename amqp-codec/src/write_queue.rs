@@ -6,11 +6,13 @@ use bytes::{Buf, Bytes};
 use crate::frame::{
     BODY, CONTENT_CLASS, END, HEADER, HEARTBEAT, METHOD, OVERHEAD_BYTES, PREFIX_BYTES,
 };
-use crate::wire::{Arguments, Wire, WriteMethod};
+use crate::wire::Arguments;
 use crate::{AnyMethod, EncodeError, Frame, Message, Properties, Route, basic};
 
 /// Up to this size, copying a body costs less than another slice in a vectored write.
 const COPY_BYTES: usize = 4096;
+/// The class, the weight and the body's size, which come before a message's properties.
+const HEADER_FIELD_BYTES: usize = 12;
 
 /// Frames on their way to a socket, to be drained as a [`Buf`].
 ///
@@ -104,9 +106,7 @@ impl WriteQueue {
         self.push_method(channel, method, frame_max)?;
         self.push_header(channel, body.len() as u64, message.properties(), frame_max)
             .inspect_err(|_| self.copied.truncate(start))?;
-        for chunk in body.chunks(frame_max as usize - OVERHEAD_BYTES) {
-            self.push_chunk(channel, body, chunk);
-        }
+        self.push_body(channel, body, frame_max);
         Ok(())
     }
 
@@ -123,7 +123,28 @@ impl WriteQueue {
         message: &Message,
         frame_max: u32,
     ) -> Result<(), EncodeError> {
-        self.push_message(channel, &Publish { route, mandatory }, message, frame_max)
+        const RESERVED: [u8; 2] = [0; 2];
+        let (route, body) = (&route.encoded[..], message.body());
+        let properties = message.properties().encoded();
+        let spec = basic::Publish::SPEC;
+        let ids = (u32::from(spec.class_id) << 16 | u32::from(spec.method_id)).to_be_bytes();
+        let method_size = ids.len() + RESERVED.len() + route.len() + 1;
+        EncodeError::check_length(spec.name, method_size + OVERHEAD_BYTES, frame_max as usize)?;
+        check_header_fits(properties, frame_max)?;
+
+        // The parts of fixed size go in together, since each addition checks the capacity.
+        let method: [u8; PREFIX_BYTES + 6] =
+            join([&prefix(METHOD, channel, method_size), &ids, &RESERVED]);
+        let header = header_start(channel, body.len() as u64, properties);
+        let header: [u8; 2 + PREFIX_BYTES + HEADER_FIELD_BYTES] =
+            join([&[mandatory.into(), END], &header]);
+        self.copied.extend_from_slice(&method);
+        self.copied.extend_from_slice(route);
+        self.copied.extend_from_slice(&header);
+        self.copied.extend_from_slice(properties);
+        self.copied.push(END);
+        self.push_body(channel, body, frame_max);
+        Ok(())
     }
 
     #[inline]
@@ -135,18 +156,18 @@ impl WriteQueue {
         frame_max: u32,
     ) -> Result<(), EncodeError> {
         let properties = properties.encoded();
-        let size = 12 + properties.len();
-        EncodeError::check_length(
-            "the frame of headers and properties",
-            size + OVERHEAD_BYTES,
-            frame_max as usize,
-        )?;
-        self.push_prefix(HEADER, channel, size);
-        (u32::from(CONTENT_CLASS) << 16).write(&mut self.copied);
-        body_size.write(&mut self.copied);
+        check_header_fits(properties, frame_max)?;
+        self.copied.extend_from_slice(&header_start(channel, body_size, properties));
         self.copied.extend_from_slice(properties);
         self.copied.push(END);
         Ok(())
+    }
+
+    #[inline]
+    fn push_body(&mut self, channel: u16, body: &Bytes, frame_max: u32) {
+        for chunk in body.chunks(frame_max as usize - OVERHEAD_BYTES) {
+            self.push_chunk(channel, body, chunk);
+        }
     }
 
     #[inline]
@@ -163,8 +184,7 @@ impl WriteQueue {
 
     #[inline]
     fn push_prefix(&mut self, kind: u8, channel: u16, size: usize) {
-        let prefix = u64::from(kind) << 56 | u64::from(channel) << 40 | (size as u64) << 8;
-        self.copied.extend_from_slice(&prefix.to_be_bytes()[..PREFIX_BYTES]);
+        self.copied.extend_from_slice(&prefix(kind, channel, size));
     }
 
     /// The waiting bytes, in order.
@@ -189,21 +209,38 @@ impl WriteQueue {
     }
 }
 
-struct Publish<'a> {
-    route: &'a Route,
-    mandatory: bool,
+#[inline]
+fn prefix(kind: u8, channel: u16, size: usize) -> [u8; PREFIX_BYTES] {
+    let [prefix @ .., _] =
+        (u64::from(kind) << 56 | u64::from(channel) << 40 | (size as u64) << 8).to_be_bytes();
+    prefix
 }
 
-impl WriteMethod for Publish<'_> {
-    #[inline]
-    fn write_method(&self, output: &mut Vec<u8>) -> &'static str {
-        const RESERVED: u16 = 0;
-        basic::Publish::SPEC.write_id(output);
-        RESERVED.write(output);
-        output.extend_from_slice(&self.route.encoded);
-        output.push(self.mandatory.into());
-        basic::Publish::SPEC.name
+/// A header frame, up to its properties.
+#[inline]
+fn header_start(
+    channel: u16,
+    body_size: u64,
+    properties: &[u8],
+) -> [u8; PREFIX_BYTES + HEADER_FIELD_BYTES] {
+    let prefix = prefix(HEADER, channel, HEADER_FIELD_BYTES + properties.len());
+    join([&prefix, &(u32::from(CONTENT_CLASS) << 16).to_be_bytes(), &body_size.to_be_bytes()])
+}
+
+#[inline]
+fn check_header_fits(properties: &[u8], frame_max: u32) -> Result<(), EncodeError> {
+    let size = HEADER_FIELD_BYTES + properties.len() + OVERHEAD_BYTES;
+    EncodeError::check_length("the frame of headers and properties", size, frame_max as usize)
+}
+
+#[inline(always)]
+fn join<const LEN: usize, const PARTS: usize>(parts: [&[u8]; PARTS]) -> [u8; LEN] {
+    let (mut joined, mut start) = ([0; LEN], 0);
+    for part in parts {
+        joined[start..start + part.len()].copy_from_slice(part);
+        start += part.len();
     }
+    joined
 }
 
 impl Buf for WriteQueue {

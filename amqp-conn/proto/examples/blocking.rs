@@ -212,7 +212,7 @@ impl Socket {
         io::copy(&mut (&mut self.output).reader(), &mut self.stream).map(drop)
     }
 
-    /// Says whether anything came. Even empty input would count as a sign of life.
+    /// Says whether anything came.
     fn read(&mut self, deadline: Instant) -> io::Result<bool> {
         // A timeout of zero is an error.
         let left = deadline.saturating_duration_since(Instant::now());

@@ -1,7 +1,7 @@
 use std::task::Waker;
 use std::vec::Drain;
 
-use leveret_codec::Message;
+use bytes::Bytes;
 use tracing::Level;
 
 use crate::Peer;
@@ -9,12 +9,12 @@ use crate::context::Context;
 use crate::log::{Line, wanted_level};
 
 /// What a session has left for its driver to do, because it may run the user's code: waking tasks,
-/// writing the log, and dropping published messages. A driver that keeps the session behind a lock
+/// writing the log, and dropping published bodies. A driver that keeps the session behind a lock
 /// runs it once the lock is free.
 #[derive(Debug, Default)]
 pub struct Effects {
     wakers: Vec<Waker>,
-    messages: Vec<Message>,
+    bodies: Vec<Bytes>,
     lines: Vec<Line>,
     /// The broker that the lines are about.
     peer: Option<Box<Peer>>,
@@ -30,7 +30,7 @@ impl Effects {
         if let Some(peer) = self.peer.take() {
             self.lines.drain(..).for_each(|line| line.write(&peer));
         }
-        self.messages.clear();
+        self.bodies.clear();
         self.level = Some(wanted_level());
     }
 
@@ -44,7 +44,7 @@ impl Effects {
     pub(crate) fn take_from(&mut self, cx: &mut Context) {
         cx.log.level = self.level.take().unwrap_or(cx.log.level);
         self.wakers.append(&mut cx.waits.to_wake);
-        self.messages.append(cx.machine.released());
+        self.bodies.append(cx.machine.released());
         if !cx.log.lines.is_empty() {
             self.lines.append(&mut cx.log.lines);
             self.peer = Some(Box::new(cx.machine.peer().clone()));

@@ -22,7 +22,7 @@
 //! When the socket or the timer is ready, or the driver is woken:
 //!
 //! 1. Give what was read to [`handle_input`](Session::handle_input), or a failure to
-//!    [`handle_disconnect`](Session::handle_disconnect). Even empty input counts as a sign of life.
+//!    [`handle_disconnect`](Session::handle_disconnect).
 //! 2. If the timer is due, call [`handle_timeout`](Session::handle_timeout). It comes second so
 //!    that, after a stall, what has arrived shows that the broker lives.
 //! 3. Call [`poll_output`](Session::poll_output). It adds nothing until the queue is empty.
@@ -55,6 +55,7 @@ mod error;
 mod event;
 mod log;
 pub mod machine;
+mod map;
 mod outage;
 mod peer;
 mod publishes;

@@ -6,12 +6,11 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
 use crate::channels::{ChannelState, Channels, LogicalChannel, Role};
 use crate::context::Context;
 use crate::deadline::CHECKS_PER_TIMEOUT;
 use crate::machine::{Awaited, Outstanding, WireChannel};
+use crate::map::Map;
 use crate::time::deadline;
 use crate::traffic::Stopwatch;
 use crate::{ChannelId, Error};
@@ -25,7 +24,7 @@ pub(crate) struct Watchdog {
     next_round: Instant,
     /// How often the driver has come for output with nothing left to write.
     pickups: u64,
-    watches: FxHashMap<(WireChannel, Awaited), Watch>,
+    watches: Map<(WireChannel, Awaited), Watch>,
 }
 
 #[derive(Debug)]
@@ -41,7 +40,7 @@ impl Watchdog {
     pub(crate) fn new(timeout: Duration, now: Instant) -> Self {
         let interval = (timeout / CHECKS_PER_TIMEOUT).max(SHORTEST_ROUND);
         let next_round = deadline(now, interval);
-        Self { timeout, interval, next_round, pickups: 0, watches: FxHashMap::default() }
+        Self { timeout, interval, next_round, pickups: 0, watches: Map::default() }
     }
 
     pub(crate) fn next_round(&self) -> Instant {

@@ -1,20 +1,15 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
 
 use leveret_codec::{Message, Method, basic, channel, tx};
 use leveret_proto::{Answer, Mode};
-use tokio::task::coop;
 
 use super::connection::{ConnectionRef, Defaults};
 use super::now;
+use super::pacing::Budget;
 use super::shared::Shared;
 use crate::topology::queue_name;
 use crate::{Acker, ChannelId, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
-
-/// Tokio makes a task yield after 128 units of budget, and each yield costs a write. A publish is
-/// so cheap that at a unit each, those writes would cost as much as the publishes.
-const PUBLISHES_PER_BUDGET: u8 = 4;
 
 /// One AMQP channel, for those who want the protocol itself.
 ///
@@ -31,13 +26,12 @@ pub struct Channel(Arc<Handle>);
 struct Handle {
     connection: Arc<ConnectionRef>,
     id: ChannelId,
-    /// A count that wraps, and may miss some.
-    publishes: AtomicU8,
+    budget: Budget,
 }
 
 impl Channel {
     pub(super) fn new(connection: Arc<ConnectionRef>, id: ChannelId) -> Self {
-        Self(Arc::new(Handle { connection, id, publishes: AtomicU8::new(0) }))
+        Self(Arc::new(Handle { connection, id, budget: Budget::default() }))
     }
 
     /// The name by which [events](crate::Event) and the log know it.
@@ -98,7 +92,7 @@ impl Channel {
         message: impl Borrow<Message>,
     ) -> Result<()> {
         let (id, message) = (self.id(), message.borrow());
-        self.yield_now_and_then().await;
+        self.0.budget.spend().await;
         self.shared()
             .wait(|session, wait, waker| {
                 session.poll_publish_unconfirmed(id, route, message, wait, waker)
@@ -147,16 +141,6 @@ impl Channel {
     pub(super) async fn call(&self, method: impl Into<Method>) -> Result<Answer> {
         let (id, method) = (self.id(), method.into());
         self.shared().wait(|session, wait, waker| session.poll_call(id, &method, wait, waker)).await
-    }
-
-    /// A loop of publishes that never has to wait must still let the driver run.
-    #[inline]
-    pub(super) async fn yield_now_and_then(&self) {
-        let count = self.0.publishes.load(Ordering::Relaxed).wrapping_add(1);
-        self.0.publishes.store(count, Ordering::Relaxed);
-        if count.is_multiple_of(PUBLISHES_PER_BUDGET) {
-            coop::consume_budget().await;
-        }
     }
 
     #[inline]

@@ -27,9 +27,16 @@ impl Future for Confirm {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(cx).map(|outcome| {
-            outcome.failures().next().map_or(Ok(()), |(_, cause)| Err(cause.clone()))
-        })
+        match self.0.handle.poll_success(cx.waker()) {
+            Poll::Ready(true) => Poll::Ready(Ok(())),
+            Poll::Ready(false) => self.0.poll(cx).map(|outcome| {
+                outcome.failures().next().map_or(Ok(()), |(_, cause)| Err(cause.clone()))
+            }),
+            Poll::Pending => {
+                self.0.wait.get_or_insert_with(|| Wait::new(now()));
+                Poll::Pending
+            }
+        }
     }
 }
 
@@ -65,7 +72,7 @@ impl Future for BatchConfirm {
 /// What the session will say of one publish or batch. Dropping it leaves that to a flush.
 #[derive(Debug)]
 pub(super) struct Outcome {
-    shared: Arc<Shared>,
+    shared: Arc<Arc<Shared>>,
     handle: PublishHandle,
     /// Its timeout runs from the first poll.
     wait: Option<Wait>,
@@ -73,7 +80,7 @@ pub(super) struct Outcome {
 
 impl Outcome {
     #[inline]
-    pub(super) fn new(shared: Arc<Shared>, handle: PublishHandle) -> Self {
+    pub(super) fn new(shared: Arc<Arc<Shared>>, handle: PublishHandle) -> Self {
         Self { shared, handle, wait: None }
     }
 
@@ -92,7 +99,7 @@ impl Outcome {
 impl Drop for Outcome {
     #[inline]
     fn drop(&mut self) {
-        if !self.handle.is_finished() {
+        if !self.handle.try_abandon() {
             self.shared.with(|session| session.abandon(&mut self.handle));
         }
     }

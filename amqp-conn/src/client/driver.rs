@@ -12,6 +12,7 @@ use super::alarm::Alarm;
 #[cfg(feature = "metrics")]
 use super::metrics::Counters;
 use super::now;
+use super::pacing::Pacing;
 use super::shared::Shared;
 use super::wire::Wire;
 use crate::Error;
@@ -25,6 +26,7 @@ pub(super) struct Driver {
     shared: Arc<Shared>,
     alarm: Alarm,
     effects: Effects,
+    pacing: Pacing,
     #[cfg(feature = "metrics")]
     counters: Counters,
 }
@@ -46,6 +48,7 @@ impl Driver {
             shared,
             alarm: Alarm::new(),
             effects: Effects::default(),
+            pacing: Pacing::default(),
         }
     }
 
@@ -57,7 +60,9 @@ impl Driver {
             self.record_metrics();
             polled
         });
-        match ending.await {
+        let ending = ending.await;
+        self.pacing.wake_all();
+        match ending {
             Ending::Agreed => self.linger(say_last_words(&shared, &mut wire)).await,
             Ending::Broken => {}
             Ending::CannotWrite(cause) => {
@@ -92,6 +97,10 @@ impl Driver {
     }
 
     fn poll(&mut self, wire: &mut Wire, cx: &mut Context<'_>) -> Poll<Ending> {
+        if self.pacing.should_gather() && self.shared.with(|session| session.has_output()) {
+            self.pacing.give_way(cx.waker());
+            return Poll::Pending;
+        }
         let mut bytes_read = 0;
         loop {
             // Reading comes first: after a stall, what has arrived shows that the broker lives.
@@ -112,11 +121,16 @@ impl Driver {
                     session.register_driver(cx.waker());
                     (session.link(), session.poll_timeout(), session.has_output())
                 });
+            let has_company = self.pacing.wake_some(&mut self.effects);
             self.effects.run();
             match link {
                 Link::Up => {}
                 Link::Finished => return Poll::Ready(Ending::Agreed),
                 Link::Broken => return Poll::Ready(Ending::Broken),
+            }
+            if let Poll::Ready(Ok(count)) = received {
+                bytes_read += count;
+                self.pacing.note_read();
             }
             let unwritten = wire.output.len();
             let sent = match wire.poll_send(cx) {
@@ -124,17 +138,15 @@ impl Driver {
                 sent => sent.is_ready(),
             };
             if wire.output.len() < unwritten {
+                self.pacing.note_write();
                 self.shared.with(|session| session.handle_written(wire.output.len(), now));
             }
             let is_rearmed = self.alarm.ring_by(deadline);
 
-            if let Poll::Ready(Ok(count)) = received {
-                bytes_read += count;
-                if bytes_read >= READ_BUDGET_BYTES {
-                    cx.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-            } else if !(is_rearmed || sent && more_output) {
+            if has_company || bytes_read >= READ_BUDGET_BYTES {
+                self.pacing.give_way(cx.waker());
+                return Poll::Pending;
+            } else if !(received.is_ready() || is_rearmed || sent && more_output) {
                 return Poll::Pending;
             }
         }

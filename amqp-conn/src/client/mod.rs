@@ -14,6 +14,7 @@ mod driver;
 mod events;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod pacing;
 mod probes;
 mod publisher;
 mod shared;

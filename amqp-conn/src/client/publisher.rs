@@ -1,10 +1,15 @@
 use std::borrow::Borrow;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use leveret_codec::{Message, confirm};
 use leveret_proto::{Mode, PublishHandle, PublishOptions};
 
 use super::confirm::Outcome;
+use super::pacing::Budget;
+use super::shared::{Shared, Waiting};
 use crate::{BatchConfirm, Channel, Confirm, Result, Room, Route};
 
 /// The settings of a [`Publisher`].
@@ -22,8 +27,8 @@ impl PublisherBuilder {
         builder.max_unconfirmed(window)
     }
 
-    /// How far publishing may run ahead of the oldest unconfirmed message. Each body is kept until
-    /// it is confirmed. The default is 1,000, and the least is 1.
+    /// How far publishing may run ahead of the oldest unconfirmed message. A body may be kept until it
+    /// is confirmed. The default is 1,000, and the least is 1.
     pub fn max_unconfirmed(mut self, messages: usize) -> Self {
         self.options.max_unconfirmed = messages;
         self
@@ -94,12 +99,16 @@ impl PublisherBuilder {
 pub struct Publisher {
     channel: Channel,
     publisher: leveret_proto::Publisher,
+    /// For its confirms. A count of references that every task changed would move between cores.
+    shared: Arc<Arc<Shared>>,
+    budget: Budget,
 }
 
 impl Publisher {
     fn new(channel: Channel, options: PublishOptions) -> Self {
         let publisher = channel.shared().with(|session| session.publisher(channel.id(), options));
-        Self { channel, publisher }
+        let shared = Arc::new(Arc::clone(channel.shared()));
+        Self { channel, publisher, shared, budget: Budget::default() }
     }
 
     /// Sends a message, as soon as there is room. If this fails, or is dropped while waiting,
@@ -108,18 +117,20 @@ impl Publisher {
     pub async fn publish(&self, route: &Route, message: impl Borrow<Message>) -> Result<Confirm> {
         let (shared, publisher, message) =
             (self.channel.shared(), &self.publisher, message.borrow());
-        self.channel.yield_now_and_then().await;
-        // The first attempt spares most messages the reading of the clock.
-        let handle = match shared.with(|session| session.try_publish(publisher, route, message))? {
-            Some(handle) => handle,
-            None => {
-                shared
-                    .wait(|session, wait, waker| {
-                        session.poll_publish(publisher, route, message, wait, waker)
-                    })
-                    .await?
-            }
-        };
+        self.budget.spend().await;
+        let mut waiting = Waiting::new(shared);
+        let publish = poll_fn(|cx| {
+            shared.with(|session| {
+                // The first attempt spares most messages the reading of the clock.
+                if waiting.is_new()
+                    && let Some(handle) = session.try_publish(publisher, route, message)?
+                {
+                    return Poll::Ready(Ok(handle));
+                }
+                session.poll_publish(publisher, route, message, waiting.wait(), cx.waker())
+            })
+        });
+        let handle = publish.await?;
         Ok(Confirm::new(self.outcome(handle)))
     }
 
@@ -149,8 +160,8 @@ impl Publisher {
             .await
     }
 
-    /// What its window has left now. Publishing no more than that waits for no confirm, unless
-    /// another publisher of the channel takes the room first.
+    /// What its window has left now. A publish within that may still wait: for a full socket, a
+    /// paused or lost channel, or another publisher of the channel that takes the room first.
     pub fn room(&self) -> Room {
         self.channel.shared().with(|session| session.room(&self.publisher))
     }
@@ -168,7 +179,7 @@ impl Publisher {
         let outcome =
             self.outcome(shared.with(|session| session.start_batch(publisher, rest.len())));
         while rest.len() > 0 {
-            self.channel.yield_now_and_then().await;
+            self.budget.spend().await;
             let taken = shared.wait(|session, wait, waker| {
                 session.poll_publish_batch(publisher, outcome.handle(), rest.clone(), wait, waker)
             });
@@ -180,7 +191,7 @@ impl Publisher {
 
     #[inline]
     fn outcome(&self, handle: PublishHandle) -> Outcome {
-        Outcome::new(self.channel.shared().clone(), handle)
+        Outcome::new(Arc::clone(&self.shared), handle)
     }
 }
 

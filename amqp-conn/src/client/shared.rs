@@ -60,8 +60,8 @@ impl Shared {
         &self,
         mut poll: impl FnMut(&mut Session, &mut Wait, &Waker) -> Poll<T>,
     ) -> T {
-        let mut waiting = Waiting { shared: self, wait: Wait::new(now()) };
-        poll_fn(|cx| self.with(|session| poll(session, &mut waiting.wait, cx.waker()))).await
+        let mut waiting = Waiting::new(self);
+        poll_fn(|cx| self.with(|session| poll(session, waiting.wait(), cx.waker()))).await
     }
 
     pub(super) fn events(&self) -> Events {
@@ -117,16 +117,34 @@ impl fmt::Debug for Shared {
     }
 }
 
-struct Waiting<'a> {
+/// An operation's [`Wait`], which starts when it is first needed and is cancelled when dropped.
+pub(super) struct Waiting<'a> {
     shared: &'a Shared,
-    wait: Wait,
+    wait: Option<Wait>,
+}
+
+impl<'a> Waiting<'a> {
+    #[inline]
+    pub(super) fn new(shared: &'a Shared) -> Self {
+        Self { shared, wait: None }
+    }
+
+    #[inline]
+    pub(super) fn is_new(&self) -> bool {
+        self.wait.is_none()
+    }
+
+    #[inline]
+    pub(super) fn wait(&mut self) -> &mut Wait {
+        self.wait.get_or_insert_with(|| Wait::new(now()))
+    }
 }
 
 impl Drop for Waiting<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.wait.is_pending() {
-            self.shared.with(|session| session.cancel_wait(&mut self.wait));
+        if let Some(wait) = self.wait.as_mut().filter(|wait| wait.is_pending()) {
+            self.shared.with(|session| session.cancel_wait(wait));
         }
     }
 }

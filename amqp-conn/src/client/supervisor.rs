@@ -80,7 +80,9 @@ impl Supervisor {
             (period, failures) = match self.refresh_credentials().await {
                 Ok(period) => (period, 0),
                 Err(error) => {
-                    tracing::warn!("cannot refresh the credentials: {error}");
+                    let peer = self.shared.with(|session| session.peer().clone());
+                    let span = self.dialer.span(peer.address(), peer.vhost());
+                    span.in_scope(|| tracing::warn!("cannot refresh the credentials: {error}"));
                     (Some(Recovery::new().delay(failures)), failures.saturating_add(1))
                 }
             };

@@ -92,8 +92,7 @@ async fn each_change_of_state_is_logged_in_its_connection_and_no_secret_is() {
         for secret in [PASSWORD, BODY] {
             assert!(!line.contains(secret) && !line.contains(&spelt_in_numbers(secret)), "{line}");
         }
-        // The dialer has no span yet.
-        assert!(line.contains(CONNECTION) || line.contains("the attempt has failed"), "{line}");
+        assert!(line.contains(CONNECTION), "{line}");
     }
 }
 

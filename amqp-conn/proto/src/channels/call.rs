@@ -37,7 +37,8 @@ pub(crate) struct Transaction {
 impl Calls {
     /// Whether this caller, or else a new one, may send now.
     pub(crate) fn is_turn_of(&self, caller: Option<WaitId>) -> bool {
-        self.current.is_none() && self.callers.first().is_none_or(|first| Some(first) == caller)
+        self.current.is_none()
+            && self.callers.first().is_none_or(|(first, ())| Some(first) == caller)
     }
 
     pub(crate) fn is_awaited_by(&self, caller: WaitId) -> bool {
@@ -92,7 +93,7 @@ impl Calls {
     }
 
     pub(crate) fn wake_next(&self, waits: &mut Waits) {
-        if let (None, Some(next)) = (&self.current, self.callers.first()) {
+        if let (None, Some((next, ()))) = (&self.current, self.callers.first()) {
             waits.wake(next);
         }
     }

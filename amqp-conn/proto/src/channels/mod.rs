@@ -10,7 +10,6 @@ use std::task::Poll;
 use std::time::Instant;
 
 use leveret_codec::{Method, confirm, tx};
-use rustc_hash::FxHashMap;
 use tracing::Level;
 
 pub(crate) use self::call::Transaction;
@@ -19,12 +18,13 @@ pub(crate) use self::channel::{ChannelState, LogicalChannel, Role};
 use crate::context::Context;
 use crate::deadline::Deadline;
 use crate::machine::WireChannel;
+use crate::map::Map;
 use crate::{ChannelId, Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Channels {
-    by_id: FxHashMap<ChannelId, LogicalChannel>,
-    by_wire: FxHashMap<WireChannel, ChannelId>,
+    by_id: Map<ChannelId, LogicalChannel>,
+    by_wire: Map<WireChannel, ChannelId>,
     coming_up: BTreeSet<ChannelId>,
     /// When each channel's state is due for attention.
     schedule: BTreeSet<(Instant, ChannelId)>,
@@ -36,8 +36,8 @@ pub(crate) struct Channels {
 impl Channels {
     pub(crate) fn new() -> Self {
         let mut channels = Self {
-            by_id: FxHashMap::default(),
-            by_wire: FxHashMap::default(),
+            by_id: Map::default(),
+            by_wire: Map::default(),
             coming_up: BTreeSet::new(),
             schedule: BTreeSet::new(),
             last_id: 0,

@@ -11,7 +11,6 @@ use super::options::ConsumeOptions;
 use super::stream::StreamPosition;
 use crate::context::Context;
 use crate::log::{Subject, Throttle};
-use crate::machine::size_of_message;
 use crate::waits::{WaitQueue, register};
 use crate::{ChannelId, Envelope, Error, Receipt, Result};
 
@@ -265,5 +264,5 @@ impl Inbox {
 }
 
 fn weight(envelope: &Envelope) -> usize {
-    size_of::<Envelope>() + size_of_message(envelope.message())
+    size_of::<Envelope>() + envelope.message().size()
 }

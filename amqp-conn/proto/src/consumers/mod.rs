@@ -12,7 +12,6 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use leveret_codec::{ShortStr, basic, queue};
-use rustc_hash::FxHashMap;
 
 use self::inbox::{Inbox, Stage};
 pub use self::options::{ConsumeOptions, DeliveryLimit};
@@ -20,14 +19,15 @@ use crate::channels::{Channels, send_setup};
 use crate::context::Context;
 use crate::log::Throttle;
 use crate::machine::{ConsumerId, Disposition};
+use crate::map::Map;
 use crate::waits::WaitQueue;
 use crate::{ChannelId, Envelope, Error, Receipt, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Consumers {
     /// Each stays until it has both stopped and been released.
-    inboxes: FxHashMap<ConsumerId, Inbox>,
-    by_channel: FxHashMap<ChannelId, OfChannel>,
+    inboxes: Map<ConsumerId, Inbox>,
+    by_channel: Map<ChannelId, OfChannel>,
     /// When each suspended consumer is to try again, in order. Some may have moved on since.
     suspended: VecDeque<(Instant, ConsumerId)>,
     last_id: u64,

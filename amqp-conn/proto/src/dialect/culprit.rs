@@ -1,13 +1,18 @@
 //! Which message a broker has refused. A close does not say, but its text may name a part of it.
 
-use leveret_codec::{FieldTable, Message, Route};
+use leveret_codec::{FieldTable, Properties, Route};
 
 use super::Reason;
 use crate::reply::Reply;
 
 impl Reply {
-    /// Whether this could be the refusal of that message, which is `None` if it was not kept.
-    pub(crate) fn may_be_about(&self, route: &Route, message: Option<&Message>) -> bool {
+    /// Whether this could be the refusal of that message, given its body's size and its properties if
+    /// they were kept.
+    pub(crate) fn may_be_about(
+        &self,
+        route: &Route,
+        message: Option<(usize, &Properties)>,
+    ) -> bool {
         let text = self.explanation();
         let after = |start: &str| text.strip_prefix(start.as_bytes());
         let (exchange, routing_key) = (route.exchange(), route.routing_key());
@@ -25,14 +30,15 @@ impl Reply {
         {
             return names(rest, routing_key.as_bytes());
         }
-        let Some(message) = message.filter(|_| self.reason() == Some(Reason::BadMessage)) else {
+        let Some((size, properties)) =
+            message.filter(|_| self.reason() == Some(Reason::BadMessage))
+        else {
             return true;
         };
-        let properties = message.properties();
         if let Some(rest) = after("message size ") {
             let limit = str::from_utf8(rest).ok().and_then(|rest| rest.rsplit(' ').next());
             let limit = limit.and_then(|limit| limit.parse().ok());
-            limit.is_none_or(|limit: usize| message.body().len() > limit)
+            limit.is_none_or(|limit: usize| size > limit)
         } else if let Some(rest) = after("user_id property set to '") {
             properties.user_id().is_some_and(|user| names(rest, user.as_bytes()))
         } else if let Some(rest) = after("invalid expiration '") {

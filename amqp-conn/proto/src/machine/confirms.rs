@@ -5,14 +5,13 @@
 //! brokers nack first and return straight afterwards, so a nack takes effect after a moment.
 
 use std::collections::{HashMap, VecDeque, hash_map};
-use std::mem;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use leveret_codec::{Message, Method, basic, channel};
 
-use super::returns::{Fingerprint, Routes, Suspects, Twins};
-use super::{Awaited, Event, Outbox, Outstanding, Token, WireChannel, size_of_message};
+use super::returns::{Fingerprint, Returnable, Routes, Suspects, Twins, Verdict};
+use super::{Awaited, Event, Outbox, Outstanding, Token, WireChannel};
 use crate::{Error, PublishError, Reason, Reply, Route, Violation};
 
 /// How long a nack waits for a return to begin.
@@ -23,8 +22,6 @@ pub(super) const NACK_DELAY: Duration = Duration::from_millis(10);
 pub(super) struct Confirms {
     channel: WireChannel,
     ring: VecDeque<Entry>,
-    /// One for each entry of the ring.
-    places: VecDeque<Place>,
     /// The size of all the messages that the channel has published.
     bytes: u64,
     last_answer: Option<Instant>,
@@ -34,7 +31,7 @@ pub(super) struct Confirms {
     /// The publishes below this number have had the broker's verdict.
     judged: u64,
     /// The publishes below this number are counted in `twins`. Only a return extends it, so a
-    /// channel that has no returns hashes nothing.
+    /// channel that has no returns indexes nothing.
     indexed: u64,
     twins: HashMap<Fingerprint, Twins>,
     /// A return that matched nothing casts doubt on every mandatory publish below this number.
@@ -43,29 +40,26 @@ pub(super) struct Confirms {
     nacks: VecDeque<(u64, Instant)>,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Place {
+#[derive(Debug)]
+struct Entry {
+    state: State,
+    token: Option<Token>,
+    /// Present until the verdict takes effect, if the message is mandatory.
+    returnable: Option<Returnable>,
     /// Where the message ends in the connection's output.
     end: u64,
     /// The size of the channel's earlier messages.
     bytes_before: u64,
 }
 
-#[derive(Debug)]
-enum Entry {
-    /// Only a mandatory message can be returned, so only that is kept.
-    Sent(Option<Token>, Option<Message>),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Sent,
     /// Nacked, and its return may follow.
-    Nacked(Option<Token>, Message),
+    Nacked,
     /// Judged, but it or one of its twins was returned.
-    Held(Option<Token>),
+    Held,
     Resolved,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Verdict {
-    Ack,
-    Nack,
 }
 
 /// What a channel's end says of the publishes that it cuts off.
@@ -93,7 +87,6 @@ impl Confirms {
         Self {
             channel,
             ring: VecDeque::new(),
-            places: VecDeque::new(),
             bytes: 0,
             last_answer: None,
             routes: Routes::default(),
@@ -114,12 +107,12 @@ impl Confirms {
     /// The size of the messages in the [`window`](Self::window).
     #[inline]
     pub(super) fn window_bytes(&self) -> u64 {
-        self.places.front().map_or(0, |oldest| self.bytes - oldest.bytes_before)
+        self.ring.front().map_or(0, |oldest| self.bytes - oldest.bytes_before)
     }
 
     pub(super) fn outstanding(&self) -> Option<Outstanding> {
         let (awaited, last_answer) = (Awaited::Confirm(self.first), self.last_answer);
-        self.places.front().map(|oldest| Outstanding { awaited, request: oldest.end, last_answer })
+        self.ring.front().map(|oldest| Outstanding { awaited, request: oldest.end, last_answer })
     }
 
     #[inline]
@@ -131,10 +124,10 @@ impl Confirms {
         mandatory: bool,
         end: u64,
     ) {
-        self.places.push_back(Place { end, bytes_before: self.bytes });
-        self.bytes += size_of_message(message) as u64;
         self.routes.note(self.window().end, route);
-        self.ring.push_back(Entry::Sent(token, mandatory.then(|| message.clone())));
+        let (returnable, bytes_before) = (mandatory.then(|| Returnable::new(message)), self.bytes);
+        self.ring.push_back(Entry { state: State::Sent, token, returnable, end, bytes_before });
+        self.bytes += message.size() as u64;
     }
 
     pub(super) fn handle_verdict(
@@ -151,10 +144,15 @@ impl Confirms {
         }
         let start = if multiple { self.judged } else { last };
         if let Some(index) = last.checked_sub(self.first) {
-            outbox.note_read(self.places[index as usize].end);
+            outbox.note_read(self.ring[index as usize].end);
         }
-        let sequences = start.max(self.first)..last + 1;
+        let (oldest, sequences) = (self.first, start.max(self.first)..last + 1);
         match verdict {
+            Verdict::Ack
+                if sequences.start == oldest && self.is_all_well() && outbox.events.is_empty() =>
+            {
+                sequences.for_each(|_| self.confirm_oldest(outbox));
+            }
             Verdict::Ack => {
                 self.judge_nacked(|_| true, outbox);
                 sequences.for_each(|sequence| self.judge(sequence, verdict, outbox));
@@ -164,20 +162,20 @@ impl Confirms {
         if multiple {
             self.judged = self.judged.max(last + 1);
         }
-        self.advance(outbox);
+        self.advance(oldest, outbox);
         Ok(())
     }
 
     /// Lets the nacks that are due take effect.
     pub(super) fn handle_timeout(&mut self, now: Instant, outbox: &mut Outbox) {
         self.judge_nacked(|due| due <= now, outbox);
-        self.advance(outbox);
+        self.advance(self.first, outbox);
     }
 
     /// Takes a return. It has no fingerprint if its body was too large to keep.
     pub(super) fn handle_return(&mut self, fingerprint: Option<&Fingerprint>, reply: Reply) {
         for sequence in self.indexed.max(self.first)..self.window().end {
-            if let Some(message) = self.ring[(sequence - self.first) as usize].message() {
+            if let Some(message) = &self.ring[(sequence - self.first) as usize].returnable {
                 let fingerprint = self.routes.fingerprint(sequence, message);
                 self.twins.entry(fingerprint).or_default().awaiting_verdict += 1;
             }
@@ -208,7 +206,7 @@ impl Confirms {
         self.judge_nacked(|_| true, outbox);
         let suspects = cause.reply().map(|reply| (reply, self.suspects_of(reply, blame)));
         for (index, entry) in self.ring.into_iter().enumerate() {
-            if let Some(token) = entry.token() {
+            if let Some(token) = entry.token.filter(|_| entry.state != State::Resolved) {
                 let cause = match &suspects {
                     Some((reply, suspects)) if !suspects[index] => {
                         Error::Bystander((*reply).clone())
@@ -217,18 +215,15 @@ impl Confirms {
                 };
                 outbox.emit(Event::Resolved(token, Err(PublishError::InDoubt(cause))));
             }
-            if let Entry::Sent(_, Some(message)) = entry {
-                outbox.released.push(message);
-            }
+            entry.returnable.into_iter().for_each(|message| message.release(&mut outbox.released));
         }
-        outbox.released.extend(self.twins.into_keys().map(|twin| Message::new(twin.body)));
     }
 
     /// Which of the ring's publishes may be the one that the broker has refused.
     fn suspects_of(&self, reply: &Reply, blame: Blame) -> Vec<bool> {
         let fits = |(entry, sequence): (&Entry, u64)| {
-            matches!(entry, Entry::Sent(..))
-                && reply.may_be_about(self.routes.get(sequence), entry.message())
+            let kept = entry.returnable.as_ref().map(|kept| (kept.body_len(), &kept.properties));
+            entry.state == State::Sent && reply.may_be_about(self.routes.get(sequence), kept)
         };
         let mut suspects: Vec<_> = self.ring.iter().zip(self.window()).map(fits).collect();
         match blame {
@@ -240,45 +235,58 @@ impl Confirms {
         suspects
     }
 
-    fn advance(&mut self, outbox: &mut Outbox) {
-        while matches!(self.ring.front(), Some(Entry::Resolved)) {
-            self.ring.pop_front();
+    /// Whether no return or nack bears on any publish in the ring, so that an ack means success.
+    #[inline]
+    fn is_all_well(&self) -> bool {
+        self.indexed <= self.first && self.nacks.is_empty()
+    }
+
+    #[inline]
+    fn confirm_oldest(&mut self, outbox: &mut Outbox) {
+        let Some(Entry { state, token, returnable, .. }) = self.ring.pop_front() else { return };
+        self.first += 1;
+        if let (State::Sent, Some(token)) = (state, token) {
+            outbox.confirmed.push_back(token);
+        }
+        if let Some(message) = returnable {
+            message.release(&mut outbox.released);
+        }
+    }
+
+    /// Moves the window past what is resolved. It began at `oldest` before the verdicts.
+    fn advance(&mut self, oldest: u64, outbox: &mut Outbox) {
+        while self.ring.pop_front_if(|entry| entry.state == State::Resolved).is_some() {
             self.first += 1;
         }
-        if self.places.len() > self.ring.len() {
-            self.places.drain(..self.places.len() - self.ring.len());
+        if self.first > oldest {
             self.last_answer = outbox.note_answer();
         }
         self.routes.forget_before(self.first);
-        outbox.emit(Event::Writable(self.channel));
+        outbox.writable.push_back(self.channel);
     }
 
     fn delay_nack(&mut self, sequence: u64, outbox: &mut Outbox) {
         let entry = &mut self.ring[(sequence - self.first) as usize];
-        let Entry::Sent(token, message) = entry else { return };
-        let Some(message) = message.take() else {
+        if entry.state != State::Sent || entry.returnable.is_none() {
             return self.judge(sequence, Verdict::Nack, outbox);
-        };
-        *entry = Entry::Nacked(*token, message);
+        }
+        entry.state = State::Nacked;
         self.nacks.push_back((sequence, outbox.now + NACK_DELAY));
     }
 
-    #[inline]
     fn judge_nacked(&mut self, is_due: impl Fn(Instant) -> bool, outbox: &mut Outbox) {
         while let Some((sequence, _)) = self.nacks.pop_front_if(|(_, due)| is_due(*due)) {
-            let entry = &mut self.ring[(sequence - self.first) as usize];
-            if let Entry::Nacked(token, message) = entry {
-                *entry = Entry::Sent(*token, Some(mem::take(message)));
-                self.judge(sequence, Verdict::Nack, outbox);
-            }
+            self.ring[(sequence - self.first) as usize].state = State::Sent;
+            self.judge(sequence, Verdict::Nack, outbox);
         }
     }
 
-    #[inline]
     fn judge(&mut self, sequence: u64, verdict: Verdict, outbox: &mut Outbox) {
         let entry = &mut self.ring[(sequence - self.first) as usize];
-        let Entry::Sent(token, message) = entry else { return };
-        let (token, message) = (*token, message.take());
+        if entry.state != State::Sent {
+            return;
+        }
+        let message = entry.returnable.take();
         let outcome = match (verdict, &self.stray_return) {
             (Verdict::Nack, _) => Err(PublishError::Nacked),
             (Verdict::Ack, Some((below, reply))) if sequence < *below && message.is_some() => {
@@ -288,7 +296,7 @@ impl Confirms {
         };
         let indexed = message.as_ref().filter(|_| sequence < self.indexed);
         let indexed = indexed.map(|message| self.routes.fingerprint(sequence, message));
-        outbox.released.extend(message);
+        message.into_iter().for_each(|message| message.release(&mut outbox.released));
         let Some(hash_map::Entry::Occupied(mut slot)) = indexed.map(|key| self.twins.entry(key))
         else {
             return self.resolve(sequence, outcome, outbox);
@@ -298,10 +306,10 @@ impl Confirms {
         let is_held = twins.take_verdict(sequence, verdict);
         let all_judged = twins.suspects.take_if(|suspects| suspects.awaiting_verdict == 0);
         if twins.awaiting_verdict == 0 {
-            outbox.released.push(Message::new(slot.remove_entry().0.body));
+            slot.remove();
         }
         if is_held {
-            *entry = Entry::Held(token);
+            entry.state = State::Held;
         } else {
             self.resolve(sequence, outcome, outbox);
         }
@@ -326,28 +334,11 @@ impl Confirms {
         }
     }
 
-    #[inline]
     fn resolve(&mut self, sequence: u64, outcome: Result<(), PublishError>, outbox: &mut Outbox) {
-        let entry = mem::replace(&mut self.ring[(sequence - self.first) as usize], Entry::Resolved);
-        if let Some(token) = entry.token() {
+        let entry = &mut self.ring[(sequence - self.first) as usize];
+        entry.state = State::Resolved;
+        if let Some(token) = entry.token {
             outbox.emit(Event::Resolved(token, outcome));
-        }
-    }
-}
-
-impl Entry {
-    #[inline]
-    fn token(&self) -> Option<Token> {
-        match *self {
-            Self::Sent(token, _) | Self::Nacked(token, _) | Self::Held(token) => token,
-            Self::Resolved => None,
-        }
-    }
-
-    fn message(&self) -> Option<&Message> {
-        match self {
-            Self::Sent(_, Some(message)) | Self::Nacked(_, message) => Some(message),
-            _ => None,
         }
     }
 }

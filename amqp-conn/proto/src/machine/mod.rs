@@ -26,10 +26,8 @@ mod unsettled;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
-use leveret_codec::{
-    Frame, FrameDecoder, Message, Method, ReplyCode, ShortStr, WriteQueue, connection,
-};
+use bytes::{Bytes, BytesMut};
+use leveret_codec::{Frame, FrameDecoder, Method, ReplyCode, ShortStr, WriteQueue, connection};
 use slab::Slab;
 
 use self::calls::Calls;
@@ -116,10 +114,12 @@ impl Machine {
 
     /// Takes bytes from the broker. An incomplete frame stays in `input`.
     pub fn handle_input(&mut self, input: &mut BytesMut, now: Instant) {
-        self.heartbeat.received(now);
         self.outbox.now = now;
         self.outbox.released.clear();
         let count = input.len().saturating_sub(self.unread) as u64;
+        if count > 0 {
+            self.heartbeat.received(now);
+        }
         self.outbox.totals.bytes_read += count;
         self.outbox.totals.bytes_received += count;
         if let Phase::Handshake(handshake) = &mut self.phase {
@@ -189,6 +189,25 @@ impl Machine {
     /// The next thing that has happened.
     #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
+        let confirmed = self.poll_confirmed().map(|token| Event::Resolved(token, Ok(())));
+        confirmed
+            .or_else(|| self.poll_writable().map(Event::Writable))
+            .or_else(|| self.poll_other_event())
+    }
+
+    /// This and the next two are [`poll_event`](Self::poll_event) in parts, which costs less.
+    #[inline]
+    pub(crate) fn poll_confirmed(&mut self) -> Option<Token> {
+        self.outbox.confirmed.pop_front()
+    }
+
+    #[inline]
+    pub(crate) fn poll_writable(&mut self) -> Option<WireChannel> {
+        self.outbox.writable.pop_front()
+    }
+
+    #[inline]
+    pub(crate) fn poll_other_event(&mut self) -> Option<Event> {
         self.outbox.events.pop_front()
     }
 
@@ -203,10 +222,10 @@ impl Machine {
         closing.into_iter().chain(self.heartbeat.deadline()).chain(nack).min()
     }
 
-    /// The published messages that it has finished with, for an owner that must choose where they
+    /// The published bodies that it has finished with, for an owner that must choose where they
     /// are dropped. Otherwise the next input drops them.
     #[inline]
-    pub(crate) fn released(&mut self) -> &mut Vec<Message> {
+    pub(crate) fn released(&mut self) -> &mut Vec<Bytes> {
         &mut self.outbox.released
     }
 
@@ -412,10 +431,4 @@ impl Machine {
 #[inline]
 fn find(channels: &mut Slab<Channel>, id: WireChannel) -> Option<&mut Channel> {
     channels.get_mut(id.index()).filter(|channel| channel.id() == id)
-}
-
-/// What a message counts for in a limit on bytes.
-#[inline]
-pub(crate) fn size_of_message(message: &Message) -> usize {
-    message.body().len() + message.properties().encoded_len()
 }

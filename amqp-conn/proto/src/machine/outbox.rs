@@ -2,10 +2,11 @@ use std::collections::VecDeque;
 use std::time::Instant;
 use std::{fmt, mem};
 
+use bytes::Bytes;
 use leveret_codec::limits::MIN_FRAME_BYTES;
-use leveret_codec::{AnyMethod, EncodeError, Frame, Message, Method, PROTOCOL_HEADER, WriteQueue};
+use leveret_codec::{AnyMethod, EncodeError, Frame, Method, PROTOCOL_HEADER, WriteQueue};
 
-use super::{Event, Totals, WireChannel};
+use super::{Event, Token, Totals, WireChannel};
 use crate::Violation;
 
 /// How many bytes of replies and acks may wait for a broker that goes on sending and does not read.
@@ -19,8 +20,12 @@ pub(super) struct Outbox {
     method_bytes: usize,
     pub(super) frame_max: u32,
     pub(super) events: VecDeque<Event>,
-    /// Published messages that are no longer needed. Dropping one may run its owner's code.
-    pub(super) released: Vec<Message>,
+    /// Publishes that succeeded before any of `events`. As events, they would be eight times as large.
+    pub(super) confirmed: VecDeque<Token>,
+    /// Only a hint, so it need not keep its place among the events.
+    pub(super) writable: VecDeque<WireChannel>,
+    /// Published bodies that are no longer needed. Dropping one may run its owner's code.
+    pub(super) released: Vec<Bytes>,
     /// When each channel that has had a nack is to let it take effect, in order.
     pub(super) nacks_due: VecDeque<(Instant, WireChannel)>,
     pub(super) totals: Totals,
@@ -42,6 +47,8 @@ impl Outbox {
             frames,
             frame_max: MIN_FRAME_BYTES,
             events: VecDeque::new(),
+            confirmed: VecDeque::new(),
+            writable: VecDeque::new(),
             released: Vec::new(),
             nacks_due: VecDeque::new(),
             totals: Totals::default(),

@@ -3,11 +3,10 @@
 //! A publish that finds room goes at once, since a strict queue would cost each message of a busy
 //! channel a switch of tasks. So that nobody starves, it must leave room for all who are waiting.
 
-use rustc_hash::FxHashMap;
-
 use super::options::Room;
 use crate::context::Context;
 use crate::machine::{Machine, WireChannel};
+use crate::map::Map;
 use crate::waits::{WaitId, WaitQueue, Waits};
 
 /// Publishers wait while this much is yet to be taken by the driver.
@@ -17,7 +16,7 @@ pub(super) const OUTPUT_HIGH_WATER_BYTES: usize = 256 << 10;
 pub(super) struct Admission {
     asleep: WaitQueue<Need>,
     /// Those who have been told that there is room, each with the size of its message.
-    woken: FxHashMap<WaitId, usize>,
+    woken: Map<WaitId, usize>,
     woken_bytes: usize,
     /// Those who wait for a binding. They stand aside, since messages by other routes can go.
     held: WaitQueue,
@@ -77,15 +76,23 @@ impl Admission {
         (!is_refused).then_some(room)
     }
 
-    /// Queues a publish that was refused. One that was woken in vain gets its place back.
-    pub(super) fn sleep(&mut self, id: WaitId, need: Need) {
+    /// Queues a publish that was refused, and says whether the first in the queue may now be due.
+    /// One that was woken in vain gets its place back.
+    #[inline]
+    pub(super) fn sleep(&mut self, id: WaitId, need: Need) -> bool {
         if self.asleep.len() + self.woken.len() == 0 {
             self.least_window = Room::UNLIMITED;
         }
         self.least_window = self.least_window.narrowed_to(need.window);
-        self.forget_woken(id);
+        let was_woken = self.forget_woken(id);
         self.held.remove(id);
         self.asleep.insert(id, need);
+        was_woken || self.asleep.first().is_some_and(|(first, _)| first == id)
+    }
+
+    #[inline]
+    pub(super) fn has_woken(&self) -> bool {
+        !self.woken.is_empty()
     }
 
     pub(super) fn hold(&mut self, id: WaitId) {
@@ -107,20 +114,17 @@ impl Admission {
         if self.woken.is_empty() {
             self.woken_window = Room::UNLIMITED;
         }
-        while !machine.is_paused(wire) {
-            let output_is_full = machine.output_len() + self.woken_bytes >= OUTPUT_HIGH_WATER_BYTES;
-            let mut has_room = false;
-            let Some((id, need)) = self.asleep.wake_first_if(waits, |need| {
-                let window = need.window.narrowed_to(self.woken_window);
-                let window = window.less(self.woken.len(), self.woken_bytes);
-                has_room = !room_in(window, wire, machine).is_empty();
-                has_room && !output_is_full
-            }) else {
-                if has_room {
-                    self.refused_at.get_or_insert(machine.totals().taken);
-                }
-                return has_room;
-            };
+        let (used, is_paused) = (unconfirmed(wire, machine), machine.is_paused(wire));
+        while let Some((id, &need)) = self.asleep.first() {
+            let window = need.window.narrowed_to(self.woken_window).less(used.messages, used.bytes);
+            if is_paused || window.less(self.woken.len(), self.woken_bytes).is_empty() {
+                break;
+            }
+            if machine.output_len() + self.woken_bytes >= OUTPUT_HIGH_WATER_BYTES {
+                self.refused_at.get_or_insert(machine.totals().taken);
+                return true;
+            }
+            self.asleep.wake_first(waits);
             self.woken.insert(id, need.bytes);
             self.woken_bytes += need.bytes;
             self.woken_window = self.woken_window.narrowed_to(need.window);
@@ -156,8 +160,15 @@ impl Admission {
 /// What a window has left beside the channel's unconfirmed messages.
 #[inline]
 pub(super) fn room_in(window: Room, wire: WireChannel, machine: &Machine) -> Room {
+    let used = unconfirmed(wire, machine);
+    window.less(used.messages, used.bytes)
+}
+
+#[inline]
+fn unconfirmed(wire: WireChannel, machine: &Machine) -> Room {
     let (numbers, bytes) = (machine.unconfirmed(wire), machine.unconfirmed_bytes(wire));
-    window.less((numbers.end - numbers.start) as usize, bytes.try_into().unwrap_or(usize::MAX))
+    let bytes = bytes.try_into().unwrap_or(usize::MAX);
+    Room { messages: (numbers.end - numbers.start) as usize, bytes }
 }
 
 #[inline]

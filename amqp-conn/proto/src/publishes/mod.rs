@@ -2,10 +2,12 @@
 
 mod admission;
 mod failures;
+mod handle;
 mod options;
 mod outcome;
 mod pending;
 mod reporting;
+mod signal;
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -14,29 +16,31 @@ use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use leveret_codec::{Message, Route};
-use rustc_hash::FxHashMap;
 
 use self::admission::{Admission, Need, output_is_full, room_in};
 pub(crate) use self::failures::Failure;
 use self::failures::Failures;
+pub use self::handle::PublishHandle;
 pub use self::options::{PublishOptions, Publisher, Room};
 pub use self::outcome::BatchOutcome;
 use self::pending::PendingPublishes;
-pub use self::pending::PublishHandle;
 use crate::channels::{Channels, LogicalChannel, Mode};
 use crate::context::Context;
-use crate::machine::{Token, WireChannel, size_of_message};
-use crate::waits::{WaitId, WaitQueue};
+use crate::machine::{Token, WireChannel};
+use crate::map::Map;
+use crate::waits::{Sweep, WaitId, WaitQueue};
 use crate::{ChannelId, Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Publishes {
     pending: PendingPublishes,
-    by_channel: FxHashMap<ChannelId, OfChannel>,
+    by_channel: Map<ChannelId, OfChannel>,
     /// The channels whose publishers wait for the driver to take the output.
     awaiting_output: BTreeSet<ChannelId>,
     /// Those of channels that are gone.
     stray_failures: Failures,
+    /// When the confirms that have not come are taken to be slow.
+    sweep: Sweep,
 }
 
 #[derive(Debug, Default)]
@@ -107,9 +111,9 @@ impl Publishes {
     ) -> Poll<Result<PublishHandle>> {
         let (wire, _) = ready!(self.poll_room(publisher, route, wait, channel, cx))?;
         send(publisher, wire, route, message, Some(self.pending.next_token()), cx)?;
-        let handle = self.pending.add(publisher.channel, 1, publisher.timeouts);
-        self.pending.get(&handle).note_sent(cx.stats.published);
-        Poll::Ready(Ok(handle))
+        cx.waits.is_rescheduled |= self.sweep.include(publisher.timeouts, cx.now);
+        let serial = cx.stats.published;
+        Poll::Ready(Ok(self.pending.add_sent(publisher.channel, serial, publisher.timeouts)))
     }
 
     /// Sends a message whose failure is left to a flush, a commit or a close, if there is room.
@@ -158,7 +162,7 @@ impl Publishes {
                 Ok(()) => self.pending.get(batch).note_sent(cx.stats.published),
                 Err(cause) => self.pending.refuse_next(batch, cause),
             }
-            room = room.less(1, size_of_message(message));
+            room = room.less(1, message.size());
             if room.is_empty() || output_is_full(&cx.machine) {
                 break;
             }
@@ -178,24 +182,54 @@ impl Publishes {
     }
 
     /// Queues a publish that has been refused, behind whatever refused it.
+    #[inline]
     pub(crate) fn sleep(
         &mut self,
         publisher: &Publisher,
         (route, message): (&Route, &Message),
         wait: WaitId,
-        cx: &Context,
+        channels: &Channels,
+        cx: &mut Context,
     ) {
         let admission = &mut self.of(publisher.channel).admission;
-        let need = Need { window: publisher.options.window(), bytes: size_of_message(message) };
-        if cx.topology.is_held(route) { admission.hold(wait) } else { admission.sleep(wait, need) }
+        let need = Need { window: publisher.options.window(), bytes: message.size() };
+        if cx.topology.is_held(route) {
+            admission.hold(wait);
+        } else if !admission.sleep(wait, need) {
+            return;
+        }
+        self.wake(publisher.channel, channels, cx);
     }
 
-    /// Takes a wait for room or for a flush out of its queue.
+    /// Takes a publish that has been sent out of the queue. While others are on their way, the last
+    /// of them will wake the next.
     #[inline]
-    pub(crate) fn leave(&mut self, id: ChannelId, wait: WaitId) {
+    pub(crate) fn leave_sent(
+        &mut self,
+        id: ChannelId,
+        wait: WaitId,
+        channels: &Channels,
+        cx: &mut Context,
+    ) {
+        let admission = &mut self.of(id).admission;
+        admission.leave(wait);
+        if !admission.has_woken() {
+            self.wake(id, channels, cx);
+        }
+    }
+
+    /// Takes a wait for room or for a flush out of its queue. Its room may now be another's.
+    pub(crate) fn leave(
+        &mut self,
+        id: ChannelId,
+        wait: WaitId,
+        channels: &Channels,
+        cx: &mut Context,
+    ) {
         if let Some(of) = self.by_channel.get_mut(&id) {
             of.admission.leave(wait);
             of.flushes.remove(wait);
+            self.wake(id, channels, cx);
         }
     }
 
@@ -207,7 +241,9 @@ impl Publishes {
         };
         if flushes.len() > 0 {
             let oldest = unconfirmed(&channels[id], cx).next().unwrap_or(u64::MAX);
-            while flushes.wake_first_if(&mut cx.waits, |&below| below <= oldest).is_some() {}
+            while flushes.first().is_some_and(|(_, &below)| below <= oldest) {
+                flushes.wake_first(&mut cx.waits);
+            }
         }
         if !admission.has_sleepers() {
             return;
@@ -218,6 +254,16 @@ impl Publishes {
             Poll::Ready(Ok(wire)) => {
                 self.awaiting_output.extend(admission.wake(wire, cx).then_some(id))
             }
+        }
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Instant> {
+        self.sweep.due()
+    }
+
+    pub(crate) fn handle_timeout(&mut self, cx: &mut Context) {
+        if self.sweep.take_due(cx.now) {
+            self.pending.refer_all(&mut cx.waits);
         }
     }
 

@@ -15,6 +15,8 @@ impl BatchOutcome {
         Self { count, failed }
     }
 
+    pub(super) const ONE_CONFIRMED: Self = Self { count: 1, failed: Vec::new() };
+
     /// How many the broker confirmed and did not return.
     pub fn confirmed(&self) -> usize {
         self.count - self.failed.len()

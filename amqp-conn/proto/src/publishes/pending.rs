@@ -6,28 +6,20 @@ use std::mem;
 use slab::Slab;
 
 use super::failures::Failure;
+use super::handle::PublishHandle;
 use super::outcome::{BatchOutcome, main_cause};
+use super::signal::{Receiver, Sender, Signals};
 use crate::deadline::Timeouts;
 use crate::machine::Token;
 use crate::waits::{WaitId, Waits};
-use crate::{ChannelId, Error, PublishError, Result};
-
-/// The right to learn how one message or one batch has fared.
-///
-/// Poll it to its end, or else give it to [`Session::abandon`](crate::Session::abandon). A session
-/// may panic if it is given a handle of another, or one whose outcome has been taken.
-#[derive(Debug)]
-#[must_use = "its outcome takes memory until it is polled or abandoned"]
-pub struct PublishHandle {
-    key: Option<usize>,
-    pub(crate) timeouts: Timeouts,
-}
+use crate::{ChannelId, Error, PublishError};
 
 #[derive(Debug, Default)]
 pub(super) struct PendingPublishes {
     slab: Slab<PendingPublish>,
     /// Those with failures that are not yet counted among their channel's.
     failing: BTreeSet<usize>,
+    signals: Signals,
 }
 
 #[derive(Debug)]
@@ -52,6 +44,8 @@ pub(super) struct PendingPublish {
 
 #[derive(Debug)]
 enum Holder {
+    /// It listens to a signal, unless it has gone.
+    Listening(Sender),
     Present,
     /// It has waited since the connection had published so many messages.
     Waiting(WaitId, u64),
@@ -63,19 +57,6 @@ enum Holder {
 
 /// Failures that must be added to a channel's.
 pub(super) type Unreported = Option<(ChannelId, Failure)>;
-
-impl PublishHandle {
-    #[inline]
-    pub(super) fn key(&self) -> usize {
-        self.key.expect("the outcome has not been taken")
-    }
-
-    /// Whether its outcome has been taken, so that it needs no abandoning.
-    #[inline]
-    pub fn is_finished(&self) -> bool {
-        self.key.is_none()
-    }
-}
 
 impl PendingPublishes {
     #[inline]
@@ -97,7 +78,38 @@ impl PendingPublishes {
             holder: Holder::Present,
             was_overdue: false,
         });
-        PublishHandle { key: Some(key), timeouts }
+        PublishHandle { key: Some(key), signal: None, timeouts }
+    }
+
+    /// Adds a lone message that has just been sent, as the connection's `serial`th.
+    #[inline]
+    pub(super) fn add_sent(
+        &mut self,
+        channel: ChannelId,
+        serial: u64,
+        timeouts: Timeouts,
+    ) -> PublishHandle {
+        let (handle, (sender, receiver)) = (self.add(channel, 1, timeouts), self.signals.open());
+        let publish = self.get(&handle);
+        publish.note_sent(serial);
+        publish.holder = Holder::Listening(sender);
+        PublishHandle { signal: Some(receiver), ..handle }
+    }
+
+    /// Takes a handle off its signal. The answer is false if the message has been confirmed and
+    /// forgotten, which finishes the handle.
+    #[inline]
+    pub(super) fn take_over(&mut self, handle: &mut PublishHandle, waits: &mut Waits) -> bool {
+        if handle.finish_if(handle.signal.as_ref().is_some_and(Receiver::is_confirmed)) {
+            return false;
+        }
+        self.slab[handle.key()].refer(&mut self.signals, waits);
+        true
+    }
+
+    /// Refers every holder that listens to a signal to the session, which gives its wait a deadline.
+    pub(super) fn refer_all(&mut self, waits: &mut Waits) {
+        self.slab.iter_mut().for_each(|(_, publish)| publish.refer(&mut self.signals, waits));
     }
 
     /// The token of a lone message whose entry is yet to be added.
@@ -119,33 +131,44 @@ impl PendingPublishes {
         self.failing.insert(handle.key());
     }
 
-    #[inline]
-    pub(super) fn resolve(
+    /// Takes note of a message's failure, before it is [resolved](Self::resolve).
+    pub(super) fn fail(
         &mut self,
         Token { batch: key, index }: Token,
-        outcome: Result<(), PublishError>,
+        cause: PublishError,
         waits: &mut Waits,
     ) -> Unreported {
         let publish = &mut self.slab[key];
-        publish.unresolved -= 1;
-        publish.mark_resolved(index);
-        if let Holder::Present | Holder::Waiting(..) = publish.holder {
-            if let (Holder::Waiting(wait, _), 0) = (&publish.holder, publish.unresolved) {
-                waits.wake(*wait);
-            }
-            if let Err(cause) = outcome {
+        publish.refer(&mut self.signals, waits);
+        match publish.holder {
+            Holder::Listening(_) | Holder::Present | Holder::Waiting(..) => {
                 publish.fail(index, cause);
                 self.failing.insert(key);
+                None
             }
-            return None;
+            Holder::Gone => Some((
+                publish.channel,
+                Failure { count: 1, cause, needs_warning: !publish.was_overdue },
+            )),
+            Holder::Told => None,
         }
-        let (channel, is_gone) = (publish.channel, matches!(publish.holder, Holder::Gone));
-        let needs_warning = !publish.was_overdue;
-        if publish.unresolved == 0 {
-            self.slab.remove(key);
+    }
+
+    #[inline]
+    pub(super) fn resolve(&mut self, Token { batch: key, index }: Token, waits: &mut Waits) {
+        let publish = &mut self.slab[key];
+        publish.unresolved -= 1;
+        publish.mark_resolved(index);
+        match publish.holder {
+            _ if publish.unresolved > 0 => {}
+            Holder::Present => {}
+            Holder::Waiting(wait, _) => waits.wake(wait),
+            Holder::Listening(_) | Holder::Gone | Holder::Told => {
+                if let Holder::Listening(sender) = self.slab.remove(key).holder {
+                    self.signals.confirm(sender, &mut waits.to_wake);
+                }
+            }
         }
-        let cause = outcome.err().filter(|_| is_gone)?;
-        Some((channel, Failure { count: 1, cause, needs_warning }))
     }
 
     /// The outcome so far, in which the unresolved messages are in doubt with this `cause`. Later
@@ -242,6 +265,17 @@ impl PendingPublish {
         let before = if let Holder::Waiting(_, before) = self.holder { before } else { published };
         self.holder = Holder::Waiting(wait, before);
         before
+    }
+
+    #[inline]
+    fn refer(&mut self, signals: &mut Signals, waits: &mut Waits) {
+        self.holder = match mem::replace(&mut self.holder, Holder::Present) {
+            Holder::Listening(sender) => match signals.refer(sender, &mut waits.to_wake) {
+                true => Holder::Present,
+                false => Holder::Gone,
+            },
+            other => other,
+        };
     }
 
     fn fail(&mut self, index: usize, cause: PublishError) {

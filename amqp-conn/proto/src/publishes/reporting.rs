@@ -15,14 +15,21 @@ use crate::{ChannelId, Error, PublishError, Result};
 
 impl Publishes {
     #[inline]
+    pub(crate) fn handle_confirmed(&mut self, token: Token, cx: &mut Context) {
+        cx.stats.confirmed += 1;
+        self.pending.resolve(token, &mut cx.waits);
+    }
+
     pub(crate) fn handle_resolved(
         &mut self,
         token: Token,
         outcome: Result<(), PublishError>,
         cx: &mut Context,
     ) {
-        *if outcome.is_ok() { &mut cx.stats.confirmed } else { &mut cx.stats.failed } += 1;
-        let unreported = self.pending.resolve(token, outcome, &mut cx.waits);
+        let Err(cause) = outcome else { return self.handle_confirmed(token, cx) };
+        cx.stats.failed += 1;
+        let unreported = self.pending.fail(token, cause, &mut cx.waits);
+        self.pending.resolve(token, &mut cx.waits);
         self.add_unreported(unreported, cx);
     }
 
@@ -42,6 +49,9 @@ impl Publishes {
         handle: &mut PublishHandle,
         cx: &mut Context,
     ) -> Result<BatchOutcome, ChannelId> {
+        if !self.pending.take_over(handle, &mut cx.waits) {
+            return Ok(BatchOutcome::ONE_CONFIRMED);
+        }
         match self.pending.get(handle) {
             publish if !publish.is_resolved() => Err(publish.channel),
             _ => Ok(self.pending.take_outcome(handle, &mut cx.waits)),
@@ -85,13 +95,18 @@ impl Publishes {
         cause: Error,
         cx: &mut Context,
     ) -> BatchOutcome {
-        self.pending.give_up(handle, cause, &mut cx.waits)
+        match self.pending.take_over(handle, &mut cx.waits) {
+            true => self.pending.give_up(handle, cause, &mut cx.waits),
+            false => BatchOutcome::ONE_CONFIRMED,
+        }
     }
 
     #[inline]
     pub(crate) fn abandon(&mut self, handle: &mut PublishHandle, cx: &mut Context) {
-        let unreported = self.pending.abandon(handle, &mut cx.waits);
-        self.add_unreported(unreported, cx);
+        if self.pending.take_over(handle, &mut cx.waits) {
+            let unreported = self.pending.abandon(handle, &mut cx.waits);
+            self.add_unreported(unreported, cx);
+        }
     }
 
     /// An error for the channel's failures that one publisher has not `reported`, or else that

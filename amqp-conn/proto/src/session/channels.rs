@@ -16,7 +16,7 @@ use crate::{ChannelId, Error, Mode, Result};
 
 impl Session {
     /// A channel for calls alone, on which a refusal disturbs no publisher or consumer. It opens
-    /// whenever it is needed, even without recovery.
+    /// whenever it is needed, even without recovery, until it is closed like any other.
     pub fn admin_channel(&self) -> ChannelId {
         self.channels.admin()
     }

@@ -44,7 +44,8 @@ impl Session {
     /// Hands up to `limit` deliveries to `add`, and says how many. A no-ack consumer's have no
     /// receipt. This has no timeout.
     ///
-    /// After a cancel or an orderly close it gives what had come, and then 0. An error is final.
+    /// After a cancel or an orderly close it gives what had come, and then 0, as it does once the
+    /// consumer is released. An error is final.
     #[inline]
     pub fn poll_deliveries(
         &mut self,

@@ -22,18 +22,23 @@ impl Session {
     }
 
     pub(super) fn dispatch_events(&mut self) {
-        use machine::Event::{Delivered, Resolved, Writable};
-        while let Some(event) = self.cx.machine.poll_event() {
-            let (channels, cx) = (&self.channels, &mut self.cx);
+        let (channels, cx) = (&self.channels, &mut self.cx);
+        while let Some(token) = cx.machine.poll_confirmed() {
+            self.publishes.handle_confirmed(token, cx);
+        }
+        while let Some(wire) = cx.machine.poll_writable() {
+            channels.on_wire(wire).into_iter().for_each(|id| self.publishes.wake(id, channels, cx));
+        }
+        while let Some(event) = self.cx.machine.poll_other_event() {
             match event {
-                Delivered(id, envelope, receipt) => {
-                    self.consumers.handle_delivery(id, envelope, receipt, channels, cx);
-                }
-                Resolved(token, outcome) => self.publishes.handle_resolved(token, outcome, cx),
-                Writable(wire) => {
-                    if let Some(id) = channels.on_wire(wire) {
-                        self.publishes.wake(id, channels, cx);
-                    }
+                machine::Event::Delivered(id, envelope, receipt) => {
+                    self.consumers.handle_delivery(
+                        id,
+                        envelope,
+                        receipt,
+                        &self.channels,
+                        &mut self.cx,
+                    );
                 }
                 other => self.dispatch_rare(other),
             }
@@ -45,6 +50,7 @@ impl Session {
         use machine::Event::*;
         let (channels, cx) = (&self.channels, &mut self.cx);
         match event {
+            Resolved(token, outcome) => self.publishes.handle_resolved(token, outcome, cx),
             Answered(call, answer) => self.handle_answer(ChannelId(call.0), answer),
             Idle(wire) => self.on_wire(wire, Self::handle_idle),
             Subscribed(id, tag) => {
@@ -83,7 +89,7 @@ impl Session {
                 }
                 self.handle_connection_lost(cause);
             }
-            Opened | Delivered(..) | Resolved(..) | Writable(_) => {}
+            Opened | Delivered(..) | Writable(_) => {}
         }
     }
 

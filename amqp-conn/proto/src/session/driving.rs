@@ -93,6 +93,7 @@ impl Session {
         self.consumers.handle_timeout(&self.channels, &mut self.cx);
         self.follow_up();
         self.reconnect.handle_timeout(self.cx.now);
+        self.publishes.handle_timeout(&mut self.cx);
         self.wake_overdue();
     }
 
@@ -121,6 +122,7 @@ impl Session {
             self.cx.waits.next_check(),
             self.channels.next_due(),
             self.consumers.next_due(),
+            self.publishes.next_due(),
             self.reconnect.next_due(),
             self.retries.next_due(),
             Some(self.watchdog.next_round()),

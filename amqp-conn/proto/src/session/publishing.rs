@@ -133,10 +133,13 @@ impl Session {
         self.publishes.give_up(handle, cause, &mut self.cx)
     }
 
-    /// Leaves it to a flush or a close to report the handle's failures. It cancels any wait for them.
+    /// Leaves it to a flush or a close to report the handle's failures. It ends any wait for them, and
+    /// does nothing if the handle is finished.
     #[inline]
     pub fn abandon(&mut self, handle: &mut PublishHandle) {
-        self.publishes.abandon(handle, &mut self.cx);
+        if !handle.is_finished() {
+            self.publishes.abandon(handle, &mut self.cx);
+        }
     }
 
     /// Waits until every message sent on the channel so far has an outcome. It fails if any has
@@ -200,10 +203,14 @@ impl Session {
         waker: &Waker,
     ) -> Poll<Result<T>> {
         let id = publisher.channel;
+        if let Some(waiter) = wait.id.take_if(|_| matches!(attempt, Poll::Ready(Ok(_)))) {
+            self.cx.waits.leave(waiter);
+            self.publishes.leave_sent(id, waiter, &self.channels, &mut self.cx);
+            return attempt;
+        }
         let sent = self.conclude(attempt, Goal::Room(id), publisher.timeouts, wait, waker);
         if let Some(waiter) = wait.id {
-            self.publishes.sleep(publisher, message, waiter, &self.cx);
-            self.publishes.wake(id, &self.channels, &mut self.cx);
+            self.publishes.sleep(publisher, message, waiter, &self.channels, &mut self.cx);
         }
         sent
     }

@@ -22,9 +22,7 @@ impl Session {
             None | Some(Goal::Confirm(_)) => {}
             Some(Goal::Reply(id)) => self.abandon_call(id, waiter),
             Some(Goal::Room(id) | Goal::Flush(id)) => {
-                self.publishes.leave(id, waiter);
-                // The room that it was woken for may now be another's.
-                self.publishes.wake(id, &self.channels, &mut self.cx);
+                self.publishes.leave(id, waiter, &self.channels, &mut self.cx);
             }
             Some(goal) => self.watchers_of(goal).into_iter().for_each(|queue| queue.remove(waiter)),
         }

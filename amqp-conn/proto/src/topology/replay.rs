@@ -123,7 +123,12 @@ impl Topology {
     /// one queue never got it.
     #[inline]
     pub(crate) fn is_held(&self, route: &Route) -> bool {
-        self.has_held_exchanges() && self.replay.held.contains(&route.exchange())
+        self.has_held_exchanges() && self.holds_exchange_of(route)
+    }
+
+    #[cold]
+    fn holds_exchange_of(&self, route: &Route) -> bool {
+        self.replay.held.contains(&route.exchange())
     }
 
     /// The next method of the replay, which stays in it until it is finished.

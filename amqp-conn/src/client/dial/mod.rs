@@ -12,7 +12,7 @@ use leveret_codec::{Escaped, ShortStr};
 use leveret_proto::machine::{Event, Machine, Settings};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
-use tracing::Instrument;
+use tracing::{Instrument, Span, error_span, field};
 
 use self::phase::Phase;
 use super::now;
@@ -88,8 +88,8 @@ impl Dialer {
     pub(super) async fn dial(&self) -> Result<Dialled> {
         let mut failures = Vec::new();
         for endpoint in &self.endpoints {
-            let address = endpoint.address();
-            let span = tracing::debug_span!("dial", address = %Escaped::new(&address));
+            let span =
+                self.span(&endpoint.address(), self.vhost.as_ref().unwrap_or(&endpoint.vhost));
             match self.dial_with_retries(endpoint).instrument(span).await {
                 Ok(dialled) => return Ok(dialled),
                 Err(error) => failures.push(error),
@@ -100,6 +100,12 @@ impl Dialer {
         } else {
             Error::AllBrokersFailed(failures)
         })
+    }
+
+    /// The same span as the session's lines have.
+    pub(super) fn span(&self, address: &str, vhost: &ShortStr) -> Span {
+        let name = self.name.as_ref().map(Escaped::new).map(field::display);
+        error_span!("connection", address = %Escaped::new(address), %vhost, name)
     }
 
     /// The provider's current credentials, if there is a provider.

@@ -76,7 +76,7 @@ impl BatchPublisher {
                 break;
             }
             size = BatchSize { messages: size.messages + 1, leading_bytes: bytes };
-            bytes += message.body().len() + message.properties().encoded_len();
+            bytes += message.size();
         }
         size
     }

@@ -6,9 +6,9 @@ use leveret_codec::{Command, Frame, Message, Method, WholeDelivery, basic, chann
 
 use super::{Channel, Phase};
 use crate::machine::calls::{Call, Purpose};
-use crate::machine::confirms::{Blame, NACK_DELAY, Verdict};
+use crate::machine::confirms::{Blame, NACK_DELAY};
 use crate::machine::consumers::Consumer;
-use crate::machine::returns::Fingerprint;
+use crate::machine::returns::{Fingerprint, Verdict};
 use crate::machine::{Answer, ConsumerId, Disposition, Event, Outbox, Receipt, WireChannel};
 use crate::{Envelope, Error, PublishError, Reply, Result, Route, Violation};
 
@@ -95,7 +95,7 @@ impl Channel {
             (Method::ChannelFlow(flow), _) => {
                 self.paused = !flow.active;
                 outbox.send(self.id.number, &channel::FlowOk { active: flow.active });
-                outbox.emit(Event::Writable(self.id));
+                outbox.writable.push_back(self.id);
             }
             (Method::ChannelClose(close), _) => {
                 let reply = accept_close(self.id, &close, outbox);
@@ -138,8 +138,8 @@ impl Channel {
             Method::BasicReturn(returned) => {
                 let reply = Reply::new(returned.reply_code, &returned.reply_text);
                 let route = Route::from_fields(&returned.exchange, &returned.routing_key);
-                let body = message.ok().map(Message::into_body);
-                let fingerprint = body.map(|body| Fingerprint { route: route.clone(), body });
+                let fingerprint =
+                    message.ok().map(|message| Fingerprint::new(route.clone(), message.body()));
                 match self.confirms.as_mut().filter(|_| self.confirming) {
                     Some(confirms) => confirms.handle_return(fingerprint.as_ref(), reply),
                     None => outbox

@@ -3,13 +3,17 @@
 //! Each thing that can be waited for keeps its own [`WaitQueue`], so a change wakes only those whom
 //! it concerns. The wakers and the deadlines are all here.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+mod queue;
+mod sweep;
+
+use std::collections::BTreeSet;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+pub(crate) use self::queue::WaitQueue;
+pub(crate) use self::sweep::Sweep;
 use crate::ChannelId;
 use crate::deadline::{Deadline, Timeouts};
 use crate::machine::ConsumerId;
@@ -66,9 +70,8 @@ pub(crate) enum Goal {
 pub(crate) struct Waits {
     entries: Slab<Entry>,
     last_serial: u64,
-    /// Most waits end long before their first check, so they enter `schedule` only if they are
-    /// still there at this time. With it is the shortest timeout that it was worked out for.
-    next_sweep: Option<(Instant, Duration)>,
+    /// A wait enters the schedule only if it is still there at this sweep.
+    sweep: Sweep,
     schedule: BTreeSet<(Instant, WaitId)>,
     /// Whether the next check has been brought forward since the driver last asked for it.
     pub(crate) is_rescheduled: bool,
@@ -93,10 +96,6 @@ enum Timer {
         is_overdue: bool,
     },
 }
-
-/// Those who wait for one thing, in the order of their arrival, each with what it needs.
-#[derive(Debug)]
-pub(crate) struct WaitQueue<T = ()>(BTreeMap<WaitId, T>);
 
 impl Goal {
     pub(crate) fn channel(self) -> Option<ChannelId> {
@@ -146,11 +145,7 @@ impl Waits {
             register(&mut entry.waker, waker, &mut self.to_wake);
             return id;
         }
-        if self.next_sweep.is_none_or(|(_, shortest)| timeouts.shortest() < shortest) {
-            let check = timeouts.next_check(wait.started);
-            let at = self.next_sweep.map_or(check, |(at, _)| at.min(check));
-            (self.next_sweep, self.is_rescheduled) = (Some((at, timeouts.shortest())), true);
-        }
+        self.is_rescheduled |= self.sweep.include(timeouts, wait.started);
         self.last_serial += 1;
         let (serial, timer) = (self.last_serial, Timer::Unscheduled(timeouts, wait.started));
         let slot = self.entries.insert(Entry { serial, goal, waker: Some(waker.clone()), timer });
@@ -176,13 +171,13 @@ impl Waits {
 
     pub(crate) fn next_check(&self) -> Option<Instant> {
         let scheduled = self.schedule.first().map(|(at, _)| *at);
-        scheduled.into_iter().chain(self.next_sweep.map(|(at, _)| at)).min()
+        scheduled.into_iter().chain(self.sweep.due()).min()
     }
 
     /// A wait that is due to be [checked](Self::check).
     pub(crate) fn pop_due(&mut self, now: Instant) -> Option<(WaitId, Goal)> {
-        if self.next_sweep.take_if(|(at, _)| *at <= now).is_some() {
-            self.sweep();
+        if self.sweep.take_due(now) {
+            self.schedule_all();
         }
         self.schedule.first().filter(|(at, _)| *at <= now)?;
         self.schedule.pop_first().map(|(_, id)| (id, self.entries[id.slot].goal))
@@ -211,7 +206,7 @@ impl Waits {
         is_overdue.then(|| deadline.timeout())
     }
 
-    fn sweep(&mut self) {
+    fn schedule_all(&mut self) {
         for (slot, Entry { serial, timer, .. }) in &mut self.entries {
             if let Timer::Unscheduled(timeouts, started) = *timer {
                 let deadline = Deadline::new(timeouts, started);
@@ -232,53 +227,5 @@ fn find(entries: &mut Slab<Entry>, id: WaitId) -> Option<&mut Entry> {
 pub(crate) fn register(slot: &mut Option<Waker>, waker: &Waker, to_wake: &mut Vec<Waker>) {
     if !slot.as_ref().is_some_and(|stored| stored.will_wake(waker)) {
         to_wake.extend(slot.replace(waker.clone()));
-    }
-}
-
-impl<T> WaitQueue<T> {
-    pub(crate) fn insert(&mut self, id: WaitId, need: T) {
-        self.0.insert(id, need);
-    }
-
-    #[inline]
-    pub(crate) fn remove(&mut self, id: WaitId) {
-        self.0.remove(&id);
-    }
-
-    #[inline]
-    pub(crate) fn contains(&self, id: WaitId) -> bool {
-        self.0.contains_key(&id)
-    }
-
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn first(&self) -> Option<WaitId> {
-        self.0.first_key_value().map(|(id, _)| *id)
-    }
-
-    /// Takes the first out of the queue and wakes it, if what it needs is there.
-    #[inline]
-    pub(crate) fn wake_first_if(
-        &mut self,
-        waits: &mut Waits,
-        is_met: impl FnOnce(&T) -> bool,
-    ) -> Option<(WaitId, T)> {
-        let (id, need) = self.0.first_entry().filter(|first| is_met(first.get()))?.remove_entry();
-        waits.wake(id);
-        Some((id, need))
-    }
-
-    /// Empties the queue.
-    pub(crate) fn wake_all(&mut self, waits: &mut Waits) {
-        mem::take(&mut self.0).into_keys().for_each(|id| waits.wake(id));
-    }
-}
-
-impl<T> Default for WaitQueue<T> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
     }
 }
