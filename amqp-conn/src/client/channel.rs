@@ -4,9 +4,9 @@ use std::sync::Arc;
 use leveret_codec::{Message, Method, basic, channel, tx};
 use leveret_proto::{Answer, Mode};
 
+use super::budget::Budget;
 use super::connection::{ConnectionRef, Defaults};
 use super::now;
-use super::pacing::Budget;
 use super::shared::Shared;
 use crate::topology::queue_name;
 use crate::{Acker, ChannelId, ConsumerBuilder, Delivery, PublisherBuilder, Result, Route};
@@ -31,7 +31,7 @@ struct Handle {
 
 impl Channel {
     pub(super) fn new(connection: Arc<ConnectionRef>, id: ChannelId) -> Self {
-        Self(Arc::new(Handle { connection, id, budget: Budget::default() }))
+        Self(Arc::new(Handle { connection, id, budget: Budget::for_publisher() }))
     }
 
     /// The name by which [events](crate::Event) and the log know it.

@@ -5,8 +5,8 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use leveret_codec::ShortStr;
 use leveret_proto::{ConsumeOptions, ConsumerId};
-use tokio::task::coop;
 
+use super::budget::Budget;
 use super::now;
 use crate::{Acker, Channel, ChannelId, Delivery, Envelope, Receipt, Result};
 
@@ -31,6 +31,7 @@ use crate::{Acker, Channel, ChannelId, Delivery, Envelope, Receipt, Result};
 pub struct Consumer {
     id: ConsumerId,
     acker: Acker,
+    budget: Budget,
     owns_channel: bool,
     stream_ended: bool,
 }
@@ -46,7 +47,8 @@ impl Consumer {
             .wait(|session, wait, waker| session.poll_consume(on, &options, wait, waker))
             .await?;
         let (acker, owns_channel) = (Acker::new(channel.clone(), Some(id)), options.owns_channel);
-        let consumer = Self { id, acker, owns_channel, stream_ended: false };
+        let budget = Budget::for_consumer(options.prefetch);
+        let consumer = Self { id, acker, budget, owns_channel, stream_ended: false };
         shared.wait(|session, wait, waker| session.poll_started(id, wait, waker)).await?;
         Ok(consumer)
     }
@@ -122,13 +124,10 @@ impl Consumer {
         limit: usize,
         add: impl FnMut(Envelope, Option<Receipt>),
     ) -> Poll<Result<usize>> {
-        // A loop that never has to wait must still let the driver write its acks.
-        let budget = ready!(coop::poll_proceed(cx));
-        let shared = self.channel().shared();
-        let taken =
-            ready!(shared.with(|session| session.poll_deliveries(self.id, limit, cx.waker(), add)));
-        budget.made_progress();
-        Poll::Ready(taken)
+        ready!(self.budget.poll_spend(cx));
+        self.channel()
+            .shared()
+            .with(|session| session.poll_deliveries(self.id, limit, cx.waker(), add))
     }
 
     #[inline]

@@ -6,33 +6,12 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Waker;
 
 use leveret_proto::Effects;
-use tokio::task::coop;
 
 /// More would overflow a worker's run queue, and their messages would overflow the cache.
 const WAKES_PER_TURN: usize = 128;
-
-/// Tokio makes a task yield after 128 units of budget, and each yield costs a write. A publish is
-/// so cheap that at a unit each, those writes would cost as much as the publishes.
-const PUBLISHES_PER_BUDGET: u8 = 4;
-
-/// Makes a loop of publishes that never has to wait let the driver run. The count may miss some.
-#[derive(Debug, Default)]
-pub(super) struct Budget(AtomicU8);
-
-impl Budget {
-    #[inline]
-    pub(super) async fn spend(&self) {
-        let count = self.0.load(Ordering::Relaxed).wrapping_add(1);
-        self.0.store(count, Ordering::Relaxed);
-        if count.is_multiple_of(PUBLISHES_PER_BUDGET) {
-            coop::consume_budget().await;
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Pacing {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use leveret_codec::{Message, confirm};
 use leveret_proto::{Mode, PublishHandle, PublishOptions};
 
+use super::budget::Budget;
 use super::confirm::Outcome;
-use super::pacing::Budget;
 use super::shared::{Shared, Waiting};
 use crate::{BatchConfirm, Channel, Confirm, Result, Room, Route};
 
@@ -108,7 +108,7 @@ impl Publisher {
     fn new(channel: Channel, options: PublishOptions) -> Self {
         let publisher = channel.shared().with(|session| session.publisher(channel.id(), options));
         let shared = Arc::new(Arc::clone(channel.shared()));
-        Self { channel, publisher, shared, budget: Budget::default() }
+        Self { channel, publisher, shared, budget: Budget::for_publisher() }
     }
 
     /// Sends a message, as soon as there is room. If this fails, or is dropped while waiting,
