@@ -10,6 +10,7 @@ pub(crate) struct Case {
     pub(crate) variant: Variant,
     pub(crate) venue: Venue,
     pub(crate) tasks: usize,
+    pub(crate) window: u16,
     pub(crate) size: usize,
 }
 

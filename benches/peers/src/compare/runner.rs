@@ -135,6 +135,9 @@ async fn drive(
 ) -> Result<Measurement> {
     let flag = case.variant.flag().unwrap_or_default();
     let mut job = format!("{} --size {} --count {count} {flag}", case.scenario, case.size);
+    if case.window != Job::WINDOW {
+        job += &format!(" --window {}", case.window);
+    }
     if case.tasks != case.scenario.tasks() {
         job += &format!(" --tasks {}", case.tasks);
     }

@@ -25,6 +25,7 @@ pub(crate) struct Row {
     pub(crate) variants: &'static [Variant],
     pub(crate) venue: Venue,
     pub(crate) tasks: usize,
+    pub(crate) window: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +48,16 @@ impl Section {
 
 impl Row {
     pub(crate) fn cases(self, size: usize) -> impl Iterator<Item = Case> {
-        let Self { client, scenario, variants, venue, tasks, .. } = self;
-        variants.iter().map(move |&variant| Case { client, scenario, variant, venue, tasks, size })
+        let Self { client, scenario, variants, venue, tasks, window, .. } = self;
+        variants.iter().map(move |&variant| Case {
+            client,
+            scenario,
+            variant,
+            venue,
+            tasks,
+            window,
+            size,
+        })
     }
 
     pub(crate) fn needs_rabbitmq(self) -> bool {

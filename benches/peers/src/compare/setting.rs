@@ -34,7 +34,7 @@ process of its own, with about {millis} ms of CPU on the counting broker, and ch
 - A client runs on one thread with `TCP_NODELAY`. A peer is also run on tokio's multi-thread \
 runtime, or with Nagle's algorithm, and the better figure stands.
 - With tasks that each await a confirm, or a task for each delivery, all run on the multi-thread \
-runtime. Those that publish are confirmed at once, and only Leveret holds them to the window.
+runtime. Those that publish are confirmed at once, and only Leveret and the floor hold them to the window.
 - Over TLS, every client uses rustls with graviola.
 "
     )

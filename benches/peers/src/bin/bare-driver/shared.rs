@@ -50,7 +50,7 @@ pub(crate) async fn share<T>(
     let work = async {
         let mut reader = Reader { socket, input };
         let outcome = work(&outbox, &mut reader).await?;
-        outbox.send(&frames::method(0, connection::Close::default())?, None);
+        outbox.send(&[&frames::method(0, connection::Close::default())?], None);
         let closed = frames::method(0, connection::CloseOk)?;
         while reader.frame().await? != closed {}
         Ok(outcome)
@@ -64,10 +64,10 @@ pub(crate) async fn share<T>(
 
 impl Outbox {
     /// Queues `frames`. For a message, `waiter` is its channel and the task to wake at its confirm.
-    pub(crate) fn send(&self, frames: &[u8], waiter: Option<(u16, Arc<Notify>)>) {
+    pub(crate) fn send(&self, frames: &[&[u8]], waiter: Option<(u16, Arc<Notify>)>) {
         let mut state = self.state.lock().unwrap();
         let was_empty = state.bytes.is_empty();
-        state.bytes.extend_from_slice(frames);
+        frames.iter().for_each(|part| state.bytes.extend_from_slice(part));
         if let Some((channel, task)) = waiter {
             state.channel(channel).tasks.push_back(task);
         }

@@ -2,6 +2,7 @@
 
 mod service;
 
+use leveret_benches::driver::Job;
 use leveret_benches::driver::Scenario::{self, *};
 
 use crate::case::Variant::{self, *};
@@ -45,7 +46,15 @@ const fn row(
     scenario: Scenario,
     variants: &'static [Variant],
 ) -> Row {
-    Row { label, client, scenario, variants, venue: Venue::Counting, tasks: scenario.tasks() }
+    Row {
+        label,
+        client,
+        scenario,
+        variants,
+        venue: Venue::Counting,
+        tasks: scenario.tasks(),
+        window: Job::WINDOW,
+    }
 }
 
 fn peers(scenario: Scenario) -> [Row; 3] {

@@ -8,14 +8,20 @@ use crate::case::{Client, Venue};
 use crate::section::{Metric, Row, Section};
 use crate::target::Bound::{AtMost, TimesLess};
 
-const MANY_TASKS: usize = 5000;
+const MANY_TASKS: u16 = 5000;
 
 pub(super) fn sections() -> [Section; 6] {
     let (few, many) =
-        (rows(ConfirmTasks), rows(ConfirmTasks).map(|row| Row { tasks: MANY_TASKS, ..row }));
+        (rows(ConfirmTasks), rows(ConfirmTasks).map(|row| Row { tasks: MANY_TASKS.into(), ..row }));
     let mut crowd =
         shape("5,000 tasks that each await a confirm: client CPU a message, µs", many, Some(4.0));
     crowd.rows.insert(1, Row { label: "Leveret, 64 tasks", ..few[0] });
+    // The peers have no window, so none of their tasks waits for room.
+    let wide = |label, row| Row { label, window: MANY_TASKS, ..row };
+    let ours = wide("Leveret, a window of 5,000", many[0]);
+    crowd.rows.extend([ours, wide("floor, a window of 5,000", many[3])]);
+    crowd.targets.push(against("a window of 5,000 against lapin", ours, &many[1..2], &[]));
+    crowd.targets.push(against("a window of 5,000 against 64 tasks", ours, &few[..1], &[]));
     crowd.targets.push(against("against 64 tasks", many[0], &few[..1], &[AtMost(1.3); 2]));
     [
         shape("64 tasks that each await a confirm: client CPU a message, µs", few, Some(4.0)),
