@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use leveret_benches::driver::{Measurement, Scenario};
+use leveret_benches::driver::{Job, Measurement, Scenario};
 use leveret_benches::{BrokerProcess, Count, Pace, Supply, sibling};
 use tokio::process::Command;
 use tokio::time::timeout;
