@@ -6,7 +6,7 @@
 //! ```
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -21,6 +21,8 @@ use leveret_proto::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A broker that has stopped reading says why, so a write must not hold up the reading for long.
+const WRITE_SLICE: Duration = Duration::from_millis(50);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let address = env::args().nth(1).ok_or("give a broker's address, such as 127.0.0.1:5672")?;
@@ -167,7 +169,9 @@ fn dial(address: SocketAddr) -> Result<(Socket, Machine)> {
     let failed = |cause: io::Error| Error::connect(address.to_string(), cause);
     let deadline = Instant::now() + PATIENCE;
     let mut socket = Socket::connect(address).map_err(failed)?;
-    let mut machine = Machine::new(Settings::default(), Instant::now());
+    let mut settings = Settings::default();
+    settings.address = address.to_string();
+    let mut machine = Machine::new(settings, Instant::now());
     while Instant::now() < deadline {
         machine.poll_output(&mut socket.output, Instant::now());
         socket.write().map_err(failed)?;
@@ -192,41 +196,49 @@ impl Socket {
     fn connect(address: SocketAddr) -> io::Result<Self> {
         let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
         stream.set_nodelay(true)?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(WRITE_SLICE))?;
         Ok(Self { stream, input: BytesMut::new(), output: WriteQueue::new() })
     }
 
     /// Writes what the session has to say, or else listens until the deadline.
-    fn exchange(&mut self, session: &mut Session, deadline: Instant) -> io::Result<()> {
-        if session.has_output() {
-            session.poll_output(&mut self.output, Instant::now());
+    fn exchange(&mut self, session: &mut Session, mut deadline: Instant) -> io::Result<()> {
+        session.poll_output(&mut self.output, Instant::now());
+        if !self.output.is_empty() {
             self.write()?;
-            session.handle_written(0, Instant::now());
-        } else if self.read(deadline)? {
-            session.handle_input(&mut self.input, Instant::now());
+            session.handle_written(self.output.len(), Instant::now());
+            deadline = Instant::now();
         }
+        self.read(deadline)?;
+        session.handle_input(&mut self.input, Instant::now());
         Ok(())
     }
 
+    /// Writes as much as the socket soon takes.
     fn write(&mut self) -> io::Result<()> {
-        io::copy(&mut (&mut self.output).reader(), &mut self.stream).map(drop)
+        let mut slices = [IoSlice::new(&[]); 64];
+        let count = self.output.chunks_vectored(&mut slices);
+        let written = unless_timed_out(self.stream.write_vectored(&slices[..count]))?;
+        self.output.advance(written.unwrap_or(0));
+        Ok(())
     }
 
-    /// Says whether anything came.
-    fn read(&mut self, deadline: Instant) -> io::Result<bool> {
+    fn read(&mut self, deadline: Instant) -> io::Result<()> {
         // A timeout of zero is an error.
         let left = deadline.saturating_duration_since(Instant::now());
-        self.stream.set_read_timeout(Some(left.max(Duration::from_millis(1))))?;
+        self.stream.set_read_timeout(Some(left.max(Duration::from_micros(1))))?;
         let mut buffer = [0; 16 << 10];
-        match self.stream.read(&mut buffer) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(count) => self.input.extend_from_slice(&buffer[..count]),
-            Err(error) => {
-                use ErrorKind::{Interrupted, TimedOut, WouldBlock};
-                let is_quiet = matches!(error.kind(), WouldBlock | TimedOut | Interrupted);
-                return if is_quiet { Ok(false) } else { Err(error) };
-            }
+        match unless_timed_out(self.stream.read(&mut buffer))? {
+            Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            count => self.input.extend_from_slice(&buffer[..count.unwrap_or(0)]),
         }
-        Ok(true)
+        Ok(())
+    }
+}
+
+fn unless_timed_out(count: io::Result<usize>) -> io::Result<Option<usize>> {
+    use ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    match count {
+        Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => Ok(None),
+        count => count.map(Some),
     }
 }

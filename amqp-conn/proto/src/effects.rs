@@ -7,13 +7,14 @@ use tracing::Level;
 use crate::Peer;
 use crate::context::Context;
 use crate::log::{Line, wanted_level};
+use crate::waits::Wakers;
 
 /// What a session has left for its driver to do, because it may run the user's code: waking tasks,
 /// writing the log, and dropping published bodies. A driver that keeps the session behind a lock
 /// runs it once the lock is free.
 #[derive(Debug, Default)]
 pub struct Effects {
-    wakers: Vec<Waker>,
+    wakers: Wakers,
     bodies: Vec<Bytes>,
     lines: Vec<Line>,
     /// The broker that the lines are about.
@@ -30,6 +31,7 @@ impl Effects {
         if let Some(peer) = self.peer.take() {
             self.lines.drain(..).for_each(|line| line.write(&peer));
         }
+        self.wakers.to_drop.clear();
         self.bodies.clear();
         self.level = Some(wanted_level());
     }
@@ -37,13 +39,13 @@ impl Effects {
     /// Takes the wakers out, for a driver that would rather not wake them all at once.
     #[inline]
     pub fn take_wakers(&mut self) -> Drain<'_, Waker> {
-        self.wakers.drain(..)
+        self.wakers.to_wake.drain(..)
     }
 
     #[inline]
     pub(crate) fn take_from(&mut self, cx: &mut Context) {
         cx.log.level = self.level.take().unwrap_or(cx.log.level);
-        self.wakers.append(&mut cx.waits.to_wake);
+        self.wakers.append(&mut cx.waits.wakers);
         self.bodies.append(cx.machine.released());
         if !cx.log.lines.is_empty() {
             self.lines.append(&mut cx.log.lines);

@@ -87,10 +87,17 @@ impl fmt::Display for Event {
         match self {
             Self::Blocked { reason } => Error::Blocked(reason.clone()).fmt(f),
             Self::Unblocked => f.write_str("the broker takes messages again"),
-            Self::Lost { cause } | Self::ChannelLost { cause, .. } => cause.fmt(f),
+            // The other causes say for themselves that it was the connection.
+            Self::Lost { cause: cause @ Error::Timeout { .. } } => {
+                write!(f, "the connection was given up: {cause}")
+            }
+            Self::Lost { cause } => cause.fmt(f),
+            Self::ChannelLost { cause, channel, .. } => {
+                write!(f, "channel {channel} was lost: {cause}")
+            }
             Self::Retrying { cause, delay } => write!(f, "{cause}; trying again in {delay:.1?}"),
             Self::Recovered => f.write_str("the connection has recovered"),
-            Self::ChannelRecovered { .. } => f.write_str("the channel has recovered"),
+            Self::ChannelRecovered { channel } => write!(f, "channel {channel} has recovered"),
             Self::ConsumerCancelled { queue, tag, .. } => {
                 write!(f, "the broker has cancelled consumer \"{tag}\" of queue \"{queue}\"")
             }

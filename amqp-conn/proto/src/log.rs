@@ -108,6 +108,16 @@ impl Log {
         self.push(level, subject.into(), text, Some(Ending::Error(cause.clone())));
     }
 
+    /// Logs that something has ended for good: in order, or else with this cause.
+    pub(crate) fn ended(&mut self, subject: impl Into<Subject>, what: &str, cause: Option<&Error>) {
+        match cause {
+            None | Some(Error::Closed) => self.debug(subject, format_args!("{what} is closed")),
+            Some(cause) => {
+                self.with_cause(Level::DEBUG, subject, format_args!("{what} has ended: "), cause)
+            }
+        }
+    }
+
     /// Logs an event, and queues it for the user.
     pub(crate) fn announce(&mut self, subject: impl Into<Subject>, event: Event) {
         let level = match event {

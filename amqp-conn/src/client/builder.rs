@@ -7,6 +7,7 @@ use leveret_proto::{Config, Session};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 
+use super::backstop::Backstop;
 use super::connection::Defaults;
 use super::dial::{Dialer, Dialled, Hook};
 use super::now;
@@ -261,7 +262,8 @@ impl ConnectionBuilder {
             return Err(mistake);
         }
         let Dialled { wire, machine, refresh_after } = self.dial_first().await?;
-        let shared = Arc::new(Shared::new(Session::new(machine, self.config, now())));
+        let backstop = Backstop::if_needed().filter(|_| !self.own_thread);
+        let shared = Arc::new(Shared::new(Session::new(machine, self.config, now()), backstop));
         let supervision =
             Supervisor::new(Arc::clone(&shared), self.dialer).run(wire, refresh_after);
         Ok((Connection::new(shared, self.defaults), supervision))

@@ -4,7 +4,6 @@ use std::task::{Context, Poll};
 
 use leveret_proto::{PublishHandle, Wait};
 
-use super::now;
 use super::shared::Shared;
 use crate::{BatchOutcome, Error, PublishError, Result};
 
@@ -33,7 +32,8 @@ impl Future for Confirm {
                 outcome.failures().next().map_or(Ok(()), |(_, cause)| Err(cause.clone()))
             }),
             Poll::Pending => {
-                self.0.wait.get_or_insert_with(|| Wait::new(now()));
+                let Outcome { shared, wait, .. } = &mut self.0;
+                wait.get_or_insert_with(|| shared.0.new_wait());
                 Poll::Pending
             }
         }
@@ -57,7 +57,7 @@ impl BatchConfirm {
     /// If it has been awaited to its end.
     pub fn give_up(mut self, cause: Error) -> BatchOutcome {
         let Outcome { shared, handle, .. } = &mut self.0;
-        shared.with(|session| session.give_up(handle, cause.clone()))
+        shared.0.with(|session| session.give_up(handle, cause.clone()))
     }
 }
 
@@ -69,10 +69,15 @@ impl Future for BatchConfirm {
     }
 }
 
+/// One publisher's way to the connection, which its confirms share. Were they to count references to
+/// the connection itself, that count would move between cores at each message.
+#[derive(Debug)]
+pub(super) struct SharedRef(pub(super) Arc<Shared>);
+
 /// What the session will say of one publish or batch. Dropping it leaves that to a flush.
 #[derive(Debug)]
 pub(super) struct Outcome {
-    shared: Arc<Arc<Shared>>,
+    shared: Arc<SharedRef>,
     handle: PublishHandle,
     /// Its timeout runs from the first poll.
     wait: Option<Wait>,
@@ -80,7 +85,7 @@ pub(super) struct Outcome {
 
 impl Outcome {
     #[inline]
-    pub(super) fn new(shared: Arc<Arc<Shared>>, handle: PublishHandle) -> Self {
+    pub(super) fn new(shared: Arc<SharedRef>, handle: PublishHandle) -> Self {
         Self { shared, handle, wait: None }
     }
 
@@ -91,8 +96,8 @@ impl Outcome {
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<BatchOutcome> {
         assert!(!self.handle.is_finished(), "a confirm is not polled after it is ready");
-        let wait = self.wait.get_or_insert_with(|| Wait::new(now()));
-        self.shared.with(|session| session.poll_confirm(&mut self.handle, wait, cx.waker()))
+        let wait = self.wait.get_or_insert_with(|| self.shared.0.new_wait());
+        self.shared.0.with(|session| session.poll_confirm(&mut self.handle, wait, cx.waker()))
     }
 }
 
@@ -100,7 +105,7 @@ impl Drop for Outcome {
     #[inline]
     fn drop(&mut self) {
         if !self.handle.try_abandon() {
-            self.shared.with(|session| session.abandon(&mut self.handle));
+            self.shared.0.with(|session| session.abandon(&mut self.handle));
         }
     }
 }

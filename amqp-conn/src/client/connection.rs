@@ -191,7 +191,7 @@ impl Connection {
         self.shared().with(|session| session.forget(&removal, now()));
     }
 
-    fn shared(&self) -> &Shared {
+    fn shared(&self) -> &Arc<Shared> {
         self.admin.shared()
     }
 }

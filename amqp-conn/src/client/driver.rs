@@ -63,10 +63,10 @@ impl Driver {
         let ending = ending.await;
         self.pacing.wake_all();
         match ending {
-            Ending::Agreed => self.linger(say_last_words(&shared, &mut wire)).await,
+            Ending::Agreed => drop(timeout(LINGER, say_last_words(&shared, &mut wire)).await),
             Ending::Broken => {}
             Ending::CannotWrite(cause) => {
-                self.linger(hear_last_words(&shared, &mut wire)).await;
+                let _ = timeout(LINGER, hear_last_words(&shared, &mut wire)).await;
                 let cause = shared.keep(cause);
                 shared.with(|session| session.handle_disconnect(cause, now()));
             }
@@ -155,14 +155,6 @@ impl Driver {
     fn record_metrics(&mut self) {
         #[cfg(feature = "metrics")]
         self.counters.record(self.shared.with(|session| session.stats()));
-    }
-
-    async fn linger(&mut self, last_words: impl Future) {
-        tokio::select! {
-            biased;
-            _ = timeout(LINGER, last_words) => {}
-            () = self.idle_until(|_| false) => {}
-        }
     }
 }
 

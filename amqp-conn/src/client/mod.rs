@@ -1,6 +1,7 @@
 //! The tokio client: handles over one shared session, and a task that does its I/O.
 
 mod alarm;
+mod backstop;
 mod budget;
 mod builder;
 mod channel;

@@ -8,8 +8,8 @@ use leveret_codec::{Message, confirm};
 use leveret_proto::{Mode, PublishHandle, PublishOptions};
 
 use super::budget::Budget;
-use super::confirm::Outcome;
-use super::shared::{Shared, Waiting};
+use super::confirm::{Outcome, SharedRef};
+use super::shared::Waiting;
 use crate::{BatchConfirm, Channel, Confirm, Result, Room, Route};
 
 /// The settings of a [`Publisher`].
@@ -99,15 +99,14 @@ impl PublisherBuilder {
 pub struct Publisher {
     channel: Channel,
     publisher: leveret_proto::Publisher,
-    /// For its confirms. A count of references that every task changed would move between cores.
-    shared: Arc<Arc<Shared>>,
+    shared: Arc<SharedRef>,
     budget: Budget,
 }
 
 impl Publisher {
     fn new(channel: Channel, options: PublishOptions) -> Self {
         let publisher = channel.shared().with(|session| session.publisher(channel.id(), options));
-        let shared = Arc::new(Arc::clone(channel.shared()));
+        let shared = Arc::new(SharedRef(Arc::clone(channel.shared())));
         Self { channel, publisher, shared, budget: Budget::for_publisher() }
     }
 

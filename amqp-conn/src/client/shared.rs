@@ -6,6 +6,7 @@ use std::task::{Poll, Waker};
 
 use leveret_proto::{Effects, Session, Wait};
 
+use super::backstop::Backstop;
 use super::events::Announcer;
 use super::now;
 use crate::{Error, Events};
@@ -18,6 +19,7 @@ pub(super) struct Shared {
     state: Mutex<State>,
     /// Each error of the session that may hold a value of the user's, so that it is dropped elsewhere.
     foreign_errors: Mutex<Vec<Error>>,
+    backstop: Option<Backstop>,
 }
 
 struct State {
@@ -26,9 +28,9 @@ struct State {
 }
 
 impl Shared {
-    pub(super) fn new(session: Session) -> Self {
+    pub(super) fn new(session: Session, backstop: Option<Backstop>) -> Self {
         let state = Mutex::new(State { session, announcer: Announcer::new() });
-        Self { state, foreign_errors: Mutex::default() }
+        Self { state, foreign_errors: Mutex::default(), backstop }
     }
 
     /// Acts on the session, and wakes whoever the consequences concern.
@@ -57,11 +59,25 @@ impl Shared {
 
     /// Polls one of the session's operations to its end. Dropped before that, it cancels the wait.
     pub(super) async fn wait<T>(
-        &self,
+        self: &Arc<Self>,
         mut poll: impl FnMut(&mut Session, &mut Wait, &Waker) -> Poll<T>,
     ) -> T {
         let mut waiting = Waiting::new(self);
         poll_fn(|cx| self.with(|session| poll(session, waiting.wait(), cx.waker()))).await
+    }
+
+    /// Starts the timeout of an operation.
+    #[inline]
+    pub(super) fn new_wait(self: &Arc<Self>) -> Wait {
+        if let Some(backstop) = &self.backstop {
+            backstop.cover(self, |shared| {
+                shared.with(|session| {
+                    session.expire_waits(now());
+                    !session.has_ended()
+                })
+            });
+        }
+        Wait::new(now())
     }
 
     pub(super) fn events(&self) -> Events {
@@ -119,13 +135,13 @@ impl fmt::Debug for Shared {
 
 /// An operation's [`Wait`], which starts when it is first needed and is cancelled when dropped.
 pub(super) struct Waiting<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     wait: Option<Wait>,
 }
 
 impl<'a> Waiting<'a> {
     #[inline]
-    pub(super) fn new(shared: &'a Shared) -> Self {
+    pub(super) fn new(shared: &'a Arc<Shared>) -> Self {
         Self { shared, wait: None }
     }
 
@@ -136,7 +152,7 @@ impl<'a> Waiting<'a> {
 
     #[inline]
     pub(super) fn wait(&mut self) -> &mut Wait {
-        self.wait.get_or_insert_with(|| Wait::new(now()))
+        self.wait.get_or_insert_with(|| self.shared.new_wait())
     }
 }
 

@@ -19,6 +19,7 @@ mod redeclaring;
 mod reentry;
 mod refusals;
 mod settling;
+mod stalls;
 mod streams;
 mod support;
 mod timeouts;

@@ -90,6 +90,15 @@ async fn a_long_line_for_room_outlasts_the_timeout_while_it_moves() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn so_does_a_line_on_a_channel_that_has_no_confirms() {
+    let rig = Rig::new();
+    let channel = connect_slowly(&rig, MEGABIT, BUFFERS[0]).await.channel().await.unwrap();
+    let (route, messages) = (jobs(), bodies(60, 300_000));
+    let line = messages.iter().map(|message| channel.publish_unconfirmed(&route, message));
+    futures_util::future::try_join_all(line).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_publisher_that_never_pauses_leaves_room_for_the_others() {
     let rig = Rig::new();
     let connection = connect_slowly(&rig, MEGABIT, BUFFERS[0]).await;

@@ -240,12 +240,13 @@ fn log_state(id: ChannelId, channel: &LogicalChannel, cx: &mut Context) {
         ChannelState::Opening { wire, .. } => {
             cx.log.debug(id, format_args!("the channel is {name} as number {}", wire.number()));
         }
-        ChannelState::Closed(Error::Closed) => {
-            cx.log.debug(id, format_args!("the channel is closed"))
+        ChannelState::Failing(_, cause) => {
+            // The event waits for the channel's end, which a frozen broker puts off.
+            cx.log.with_cause(Level::WARN, id, format_args!("giving up on the channel: "), cause);
         }
-        ChannelState::Failing(_, cause) | ChannelState::Closed(cause) => {
-            cx.log.with_cause(Level::DEBUG, id, format_args!("the channel is {name}: "), cause);
-        }
+        // The connection's own channels come and go as they are needed.
+        ChannelState::Down { .. } | ChannelState::Closed(_) if channel.role != Role::User => {}
+        ChannelState::Closed(cause) => cx.log.ended(id, "the channel", Some(cause)),
         _ => cx.log.debug(id, format_args!("the channel is {name}")),
     }
 }

@@ -11,7 +11,7 @@ use super::options::ConsumeOptions;
 use super::stream::StreamPosition;
 use crate::context::Context;
 use crate::log::{Subject, Throttle};
-use crate::waits::{WaitQueue, register};
+use crate::waits::{WaitQueue, Wakers};
 use crate::{ChannelId, Envelope, Error, Receipt, Result};
 
 #[derive(Debug)]
@@ -115,7 +115,7 @@ impl Inbox {
         &mut self,
         limit: usize,
         waker: &Waker,
-        wakers: &mut Vec<Waker>,
+        wakers: &mut Wakers,
         mut add: impl FnMut(Envelope, Option<Receipt>),
     ) -> Poll<Result<usize>> {
         let count = self.deliveries.len().min(limit);
@@ -125,7 +125,7 @@ impl Inbox {
                     self.failure.clone().map_or(Ok(()), Error::unless_orderly).map(|()| 0),
                 );
             }
-            register(&mut self.waker, waker, wakers);
+            wakers.register(&mut self.waker, waker);
             return Poll::Pending;
         }
         for _ in 0..count {
@@ -143,7 +143,7 @@ impl Inbox {
         envelope: Envelope,
         receipt: Option<Receipt>,
         bytes_read: u64,
-        wakers: &mut Vec<Waker>,
+        wakers: &mut Wakers,
     ) -> bool {
         let is_wanted = match self.failure {
             None => true,
@@ -170,7 +170,7 @@ impl Inbox {
             stream.pass(envelope.properties());
         }
         self.deliveries.push_back((envelope, receipt));
-        wakers.extend(self.waker.take());
+        wakers.wake(self.waker.take());
         true
     }
 
@@ -221,9 +221,9 @@ impl Inbox {
     }
 
     pub(super) fn stop(&mut self, failure: Option<Error>, cx: &mut Context) {
-        self.set_stage(Stage::Stopped, cx);
         (self.failure, self.is_held) = (self.failure.take().or(failure), false);
-        cx.waits.to_wake.extend(self.waker.take());
+        self.set_stage(Stage::Stopped, cx);
+        cx.waits.wakers.wake(self.waker.take());
     }
 
     pub(super) fn stage(&self) -> Stage {
@@ -233,7 +233,12 @@ impl Inbox {
     pub(super) fn set_stage(&mut self, stage: Stage, cx: &mut Context) {
         self.stage = stage;
         self.watchers.wake_all(&mut cx.waits);
-        cx.log.debug(self.subject(), format_args!("the consumer is {}", stage.name()));
+        match &self.failure {
+            Some(cause) if stage == Stage::Stopped => {
+                cx.log.ended(self.subject(), "the consumer", Some(cause))
+            }
+            _ => cx.log.debug(self.subject(), format_args!("the consumer is {}", stage.name())),
+        }
     }
 
     pub(super) fn queue(&self) -> &ShortStr {

@@ -95,7 +95,7 @@ impl Consumers {
         add: impl FnMut(Envelope, Option<Receipt>),
     ) -> Poll<Result<usize>> {
         let Some(inbox) = self.inboxes.get_mut(&id) else { return Poll::Ready(Ok(0)) };
-        inbox.poll_take(limit, waker, &mut cx.waits.to_wake, add)
+        inbox.poll_take(limit, waker, &mut cx.waits.wakers, add)
     }
 
     pub(crate) fn poll_started(&self, id: ConsumerId) -> Poll<Result<()>> {
@@ -156,7 +156,7 @@ impl Consumers {
             let (size, route) = (envelope.body().len(), envelope.route());
             cx.log.trace(inbox.subject(), format_args!("received {size} bytes sent to {route}"));
         }
-        if !inbox.push(envelope, receipt, cx.machine.totals().bytes_read, &mut cx.waits.to_wake) {
+        if !inbox.push(envelope, receipt, cx.machine.totals().bytes_read, &mut cx.waits.wakers) {
             self.stop(id, channels, cx);
         }
     }

@@ -72,14 +72,14 @@ enum Phase {
     Handshake(Box<Handshake>),
     Open,
     /// Waiting for the channels to finish and close.
-    Draining(Deadline),
+    Draining(CloseDeadline),
     /// Waiting for close-ok.
-    Closing(Deadline),
+    Closing(CloseDeadline),
     Closed(Error),
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Deadline {
+struct CloseDeadline {
     at: Instant,
     after: Duration,
 }
@@ -236,7 +236,7 @@ impl Machine {
             Phase::Handshake(_) => self.end(Error::Closed),
             Phase::Open => {
                 self.phase =
-                    Phase::Draining(Deadline { at: deadline(now, timeout), after: timeout });
+                    Phase::Draining(CloseDeadline { at: deadline(now, timeout), after: timeout });
                 self.channels.iter_mut().for_each(|(_, channel)| channel.close(&mut self.outbox));
                 self.close_if_drained();
             }

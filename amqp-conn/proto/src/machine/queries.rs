@@ -47,6 +47,10 @@ impl Machine {
         &self.peer
     }
 
+    pub(crate) fn assert_unused(&self) {
+        assert!(self.channels.capacity() == 0, "a session must open all of its machine's channels");
+    }
+
     /// Why the connection ended, if it has.
     pub fn close_cause(&self) -> Option<&Error> {
         match &self.phase {

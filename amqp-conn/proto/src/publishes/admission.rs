@@ -24,8 +24,10 @@ pub(super) struct Admission {
     least_window: Room,
     /// The same for those who are woken, so that no later one is woken to take their room.
     woken_window: Room,
-    /// How much output the driver had taken when a publish last found the rest too full.
+    /// How much output the driver had taken when the channel first found the rest too full.
     refused_at: Option<u64>,
+    /// The same, for the latest time that the output stopped one. Its moving on is progress.
+    stopped_at: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +37,8 @@ pub(super) struct Need {
 }
 
 impl Admission {
-    pub(super) fn refused_at(&self) -> Option<u64> {
-        self.refused_at
+    pub(super) fn stopped_at(&self) -> Option<u64> {
+        self.stopped_at
     }
 
     #[inline]
@@ -121,7 +123,8 @@ impl Admission {
                 break;
             }
             if machine.output_len() + self.woken_bytes >= OUTPUT_HIGH_WATER_BYTES {
-                self.refused_at.get_or_insert(machine.totals().taken);
+                self.stopped_at = Some(machine.totals().taken);
+                self.refused_at = self.refused_at.or(self.stopped_at);
                 return true;
             }
             self.asleep.wake_first(waits);

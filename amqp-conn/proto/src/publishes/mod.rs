@@ -89,8 +89,8 @@ impl Publishes {
     }
 
     /// The place in the output that the channel's publishers wait for the driver to reach.
-    pub(crate) fn refused_at(&self, id: ChannelId) -> Option<u64> {
-        self.by_channel[&id].admission.refused_at()
+    pub(crate) fn stopped_at(&self, id: ChannelId) -> Option<u64> {
+        self.by_channel[&id].admission.stopped_at()
     }
 
     pub(crate) fn room(publisher: &Publisher, channels: &Channels, cx: &Context) -> Room {
@@ -151,7 +151,9 @@ impl Publishes {
     ) -> Poll<Result<usize>> {
         let unsent = self.pending.get(batch).unsent();
         let mut messages = unsent.clone().zip(messages).peekable();
-        let Some(&(_, (route, _))) = messages.peek() else { return Poll::Ready(Ok(0)) };
+        let Some(&(_, (route, _))) = messages.peek() else {
+            return Poll::Ready(Err(Error::invalid("the batch has had all of its messages")));
+        };
         let (wire, mut room) = ready!(self.poll_room(publisher, route, wait, channel, cx))?;
         for (index, (route, message)) in messages {
             if cx.topology.is_held(route) {
@@ -174,7 +176,7 @@ impl Publishes {
     /// as a whole.
     pub(crate) fn fail_rest(&mut self, batch: &PublishHandle, cause: Error) -> Result<usize> {
         let unsent = self.pending.get(batch).unsent();
-        if unsent.start == 0 {
+        if unsent.start == 0 || unsent.is_empty() {
             return Err(cause);
         }
         unsent.clone().for_each(|_| self.pending.refuse_next(batch, cause.clone()));

@@ -96,10 +96,10 @@ impl PendingPublishes {
         PublishHandle { signal: Some(receiver), ..handle }
     }
 
-    /// Takes a handle off its signal. The answer is false if the message has been confirmed and
+    /// Takes a handle off its signal, so that the session answers for it. The answer is false if the message has been confirmed and
     /// forgotten, which finishes the handle.
     #[inline]
-    pub(super) fn take_over(&mut self, handle: &mut PublishHandle, waits: &mut Waits) -> bool {
+    pub(super) fn detach_signal(&mut self, handle: &mut PublishHandle, waits: &mut Waits) -> bool {
         if handle.finish_if(handle.signal.as_ref().is_some_and(Receiver::is_confirmed)) {
             return false;
         }
@@ -165,7 +165,7 @@ impl PendingPublishes {
             Holder::Waiting(wait, _) => waits.wake(wait),
             Holder::Listening(_) | Holder::Gone | Holder::Told => {
                 if let Holder::Listening(sender) = self.slab.remove(key).holder {
-                    self.signals.confirm(sender, &mut waits.to_wake);
+                    self.signals.confirm(sender, &mut waits.wakers);
                 }
             }
         }
@@ -270,7 +270,7 @@ impl PendingPublish {
     #[inline]
     fn refer(&mut self, signals: &mut Signals, waits: &mut Waits) {
         self.holder = match mem::replace(&mut self.holder, Holder::Present) {
-            Holder::Listening(sender) => match signals.refer(sender, &mut waits.to_wake) {
+            Holder::Listening(sender) => match signals.refer(sender, &mut waits.wakers) {
                 true => Holder::Present,
                 false => Holder::Gone,
             },

@@ -49,7 +49,7 @@ impl Publishes {
         handle: &mut PublishHandle,
         cx: &mut Context,
     ) -> Result<BatchOutcome, ChannelId> {
-        if !self.pending.take_over(handle, &mut cx.waits) {
+        if !self.pending.detach_signal(handle, &mut cx.waits) {
             return Ok(BatchOutcome::ONE_CONFIRMED);
         }
         match self.pending.get(handle) {
@@ -95,7 +95,7 @@ impl Publishes {
         cause: Error,
         cx: &mut Context,
     ) -> BatchOutcome {
-        match self.pending.take_over(handle, &mut cx.waits) {
+        match self.pending.detach_signal(handle, &mut cx.waits) {
             true => self.pending.give_up(handle, cause, &mut cx.waits),
             false => BatchOutcome::ONE_CONFIRMED,
         }
@@ -103,7 +103,7 @@ impl Publishes {
 
     #[inline]
     pub(crate) fn abandon(&mut self, handle: &mut PublishHandle, cx: &mut Context) {
-        if self.pending.take_over(handle, &mut cx.waits) {
+        if self.pending.detach_signal(handle, &mut cx.waits) {
             let unreported = self.pending.abandon(handle, &mut cx.waits);
             self.add_unreported(unreported, cx);
         }

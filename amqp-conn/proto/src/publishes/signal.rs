@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
+use crate::waits::Wakers;
+
 const PENDING: u8 = 0;
 /// Pending, with a waker.
 const AWAITED: u8 = 1;
@@ -53,20 +55,20 @@ impl Signals {
     }
 
     #[inline]
-    pub(super) fn confirm(&mut self, sender: Sender, to_wake: &mut Vec<Waker>) {
-        self.finish(sender, CONFIRMED, to_wake);
+    pub(super) fn confirm(&mut self, sender: Sender, wakers: &mut Wakers) {
+        self.finish(sender, CONFIRMED, wakers);
     }
 
     /// Refers the holder to the session, and says whether it is still there.
-    pub(super) fn refer(&mut self, sender: Sender, to_wake: &mut Vec<Waker>) -> bool {
-        self.finish(sender, REFERRED, to_wake) != ABANDONED
+    pub(super) fn refer(&mut self, sender: Sender, wakers: &mut Wakers) -> bool {
+        self.finish(sender, REFERRED, wakers) != ABANDONED
     }
 
     #[inline]
-    fn finish(&mut self, Sender(signal): Sender, status: u8, to_wake: &mut Vec<Waker>) -> u8 {
+    fn finish(&mut self, Sender(signal): Sender, status: u8, wakers: &mut Wakers) -> u8 {
         let before = signal.status.swap(status, Ordering::AcqRel);
         if before == AWAITED {
-            to_wake.extend(signal.waker().take());
+            wakers.wake(signal.waker().take());
         }
         self.spare.push_back(signal);
         before

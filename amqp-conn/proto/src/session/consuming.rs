@@ -42,7 +42,7 @@ impl Session {
     }
 
     /// Hands up to `limit` deliveries to `add`, and says how many. A no-ack consumer's have no
-    /// receipt. This has no timeout.
+    /// receipt. This has no timeout, and a `limit` of 0 gives 0.
     ///
     /// After a cancel or an orderly close it gives what had come, and then 0, as it does once the
     /// consumer is released. An error is final.

@@ -9,7 +9,7 @@ use leveret_codec::WriteQueue;
 use super::Session;
 use crate::machine::Machine;
 use crate::reconnect::Phase;
-use crate::waits::{Goal, register};
+use crate::waits::Goal;
 use crate::{Effects, Error, Event};
 
 /// What a driver is to do with its socket.
@@ -52,7 +52,12 @@ impl Session {
     /// Takes over the machine of a [dial](Self::poll_dial) that has succeeded, once it has reported
     /// [`Opened`](crate::machine::Event::Opened). It gives back the one that it no longer needs: the
     /// new one, if the session has been closed meanwhile.
+    ///
+    /// # Panics
+    ///
+    /// If a channel has been opened on the machine.
     pub fn handle_connected(&mut self, machine: Machine, now: Instant) -> Machine {
+        machine.assert_unused();
         if !self.reconnect.is_reconnecting() {
             return machine;
         }
@@ -93,6 +98,13 @@ impl Session {
         self.consumers.handle_timeout(&self.channels, &mut self.cx);
         self.follow_up();
         self.reconnect.handle_timeout(self.cx.now);
+        self.expire_waits(now);
+    }
+
+    /// The part of [`handle_timeout`](Self::handle_timeout) that ends operations which have waited too
+    /// long. It judges nothing of the link, so others may call it while the driver cannot run.
+    pub fn expire_waits(&mut self, now: Instant) {
+        self.cx.advance_to(now);
         self.publishes.handle_timeout(&mut self.cx);
         self.wake_overdue();
     }
@@ -164,7 +176,7 @@ impl Session {
     pub fn has_effects(&self) -> bool {
         let cx = &self.cx;
         self.is_driver_due()
-            || !cx.waits.to_wake.is_empty()
+            || !cx.waits.wakers.is_empty()
             || cx.machine.has_released()
             || !cx.log.lines.is_empty()
             || !cx.log.events.is_empty()
@@ -183,11 +195,11 @@ impl Session {
     /// that makes all the operations itself has no need of this.
     pub fn register_driver(&mut self, waker: &Waker) {
         self.cx.waits.is_rescheduled = false;
-        register(&mut self.driver, waker, &mut self.cx.waits.to_wake);
+        self.cx.waits.wakers.register(&mut self.driver, waker);
     }
 
     pub(super) fn wake_driver(&mut self) {
-        self.cx.waits.to_wake.extend(self.driver.take());
+        self.cx.waits.wakers.wake(self.driver.take());
     }
 
     #[inline]

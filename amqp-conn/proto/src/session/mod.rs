@@ -14,7 +14,6 @@ use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use leveret_codec::{Method, ShortStr};
-use tracing::Level;
 
 pub use self::consuming::Mishap;
 pub use self::driving::Link;
@@ -72,7 +71,12 @@ pub struct Session {
 
 impl Session {
     /// Takes over a machine that has just reported [`Opened`](crate::machine::Event::Opened).
+    ///
+    /// # Panics
+    ///
+    /// If a channel has been opened on the machine.
     pub fn new(machine: Machine, config: Config, now: Instant) -> Self {
+        machine.assert_unused();
         let (channels, mut publishes) = (Channels::new(), Publishes::default());
         publishes.add_channel(channels.admin());
         publishes.add_channel(channels.replay());
@@ -197,8 +201,7 @@ impl Session {
         if self.has_ended() {
             return;
         }
-        let text = format_args!("the connection has ended: ");
-        self.cx.log.with_cause(Level::DEBUG, Subject::CONNECTION, text, &cause);
+        self.cx.log.ended(Subject::CONNECTION, "the connection", Some(&cause));
         self.reconnect.phase = Phase::Ended(cause.clone());
         self.cx.machine.handle_disconnect(cause.clone());
         for id in self.channels.ids_where(|channel| channel.state().is_down()) {

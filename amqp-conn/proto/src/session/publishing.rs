@@ -85,7 +85,7 @@ impl Session {
     /// Sends some of a batch's `next` messages as soon as there is room, and says how many it has
     /// dealt with. Call it again, with a new [`Wait`], until none is left.
     ///
-    /// It fails only if none of the batch has been sent. After that, a message that cannot be sent
+    /// It fails only if none of the batch has been sent, or all of it. Otherwise a message that cannot be sent
     /// fails in the batch's outcome.
     pub fn poll_publish_batch<'a>(
         &mut self,

@@ -148,18 +148,18 @@ impl Session {
     /// Deals with the end of a channel on the wire, or with the failure to get one.
     pub(super) fn handle_channel_lost(&mut self, id: ChannelId, cause: Error) {
         use ChannelState::{Closing, Declaring, Failing, Up};
-        let is_alone = self.reconnect.is_connected();
+        let is_connected = self.reconnect.is_connected();
         let channel = &mut self.channels[id];
         self.publishes.handle_loss(id, channel, &cause);
         let (role, was) = (channel.role, channel.state());
         let (was_closing, was_declaring) =
             (matches!(was, Closing(_)), matches!(was, Declaring { .. }));
-        let was_in_use = is_alone && role == Role::User && matches!(was, Up(_) | Failing(..));
+        let was_in_use = is_connected && role == Role::User && matches!(was, Up(_) | Failing(..));
         self.set_state(id, ChannelState::DOWN);
         match role {
-            _ if !is_alone && !self.reconnect.is_reconnecting() => self.end_channel(id, cause),
+            _ if !is_connected && !self.reconnect.is_reconnecting() => self.end_channel(id, cause),
             Role::Replay if was_closing => self.open_if_ready(id),
-            Role::Replay if was_declaring && is_alone => self.handle_replay_refused(cause),
+            Role::Replay if was_declaring && is_connected => self.handle_replay_refused(cause),
             _ if was_closing => self.end_channel(id, cause),
             Role::Admin => {}
             Role::Replay | Role::User => self.recover_channel(id, cause, was_in_use),
@@ -182,9 +182,9 @@ impl Session {
 
     /// A channel that `was_in_use` has failed alone, and not while it was being set up.
     fn recover_channel(&mut self, id: ChannelId, cause: Error, was_in_use: bool) {
-        let (channel, is_alone) = (&self.channels[id], self.reconnect.is_connected());
+        let (channel, is_connected) = (&self.channels[id], self.reconnect.is_connected());
         let (role, has_been_up) = (channel.role, channel.has_been_up());
-        if is_alone && role == Role::User && !was_in_use && cause.is_missing() {
+        if is_connected && role == Role::User && !was_in_use && cause.is_missing() {
             self.consumers.replay_missing_queues(id, &mut self.cx);
             self.open_if_ready(self.channels.replay());
         }
@@ -204,7 +204,7 @@ impl Session {
         let is_worth_retrying = has_been_up || cause.is_transient() || role == Role::Replay;
         match self.reconnect.recovery.filter(|_| is_worth_retrying) {
             None => self.end_channel(id, cause),
-            Some(recovery) if is_alone => self.retry_channel(id, cause, &recovery, was_in_use),
+            Some(recovery) if is_connected => self.retry_channel(id, cause, &recovery, was_in_use),
             Some(_) => {}
         }
     }

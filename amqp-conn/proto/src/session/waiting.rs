@@ -72,7 +72,8 @@ impl Session {
     pub(super) fn timed_out(&self, goal: Goal, after: Duration) -> Error {
         let channel = goal.channel().and_then(|id| self.channels.get(id));
         let trouble = self.reconnect.trouble().or_else(|| channel?.trouble());
-        let trouble = trouble.or(self.retries.trouble());
+        let is_the_same = |cause: &&Error| matches!(cause, Error::Timeout { waiting_for, .. } if *waiting_for == goal.description());
+        let trouble = trouble.or(self.retries.trouble()).filter(|cause| !is_the_same(cause));
         let blocked = self.cx.machine.blocked().cloned().map(Error::Blocked);
         let obstacle = blocked.or_else(|| trouble.cloned()).map(Box::new);
         Error::Timeout { waiting_for: goal.description(), after, obstacle }
@@ -119,7 +120,7 @@ impl Session {
         };
         let outstanding = self.cx.machine.outstanding(channel.state().wire()?);
         let awaits_output = is_set_up && matches!(goal, Goal::Room(_));
-        let output = self.publishes.refused_at(id).filter(|_| awaits_output);
+        let output = self.publishes.stopped_at(id).filter(|_| awaits_output);
         outstanding
             .filter(is_in_the_way)
             .map(|outstanding| Step {

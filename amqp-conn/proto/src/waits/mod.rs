@@ -5,6 +5,7 @@
 
 mod queue;
 mod sweep;
+mod wakers;
 
 use std::collections::BTreeSet;
 use std::task::Waker;
@@ -14,6 +15,7 @@ use slab::Slab;
 
 pub(crate) use self::queue::WaitQueue;
 pub(crate) use self::sweep::Sweep;
+pub(crate) use self::wakers::Wakers;
 use crate::ChannelId;
 use crate::deadline::{Deadline, Timeouts};
 use crate::machine::ConsumerId;
@@ -75,8 +77,7 @@ pub(crate) struct Waits {
     schedule: BTreeSet<(Instant, WaitId)>,
     /// Whether the next check has been brought forward since the driver last asked for it.
     pub(crate) is_rescheduled: bool,
-    /// A waker that is no longer needed is here too, since dropping one may run the user's code.
-    pub(crate) to_wake: Vec<Waker>,
+    pub(crate) wakers: Wakers,
 }
 
 #[derive(Debug)]
@@ -142,7 +143,7 @@ impl Waits {
         if let Some(id) = wait.id
             && let Some(entry) = find(&mut self.entries, id)
         {
-            register(&mut entry.waker, waker, &mut self.to_wake);
+            self.wakers.register(&mut entry.waker, waker);
             return id;
         }
         self.is_rescheduled |= self.sweep.include(timeouts, wait.started);
@@ -157,7 +158,7 @@ impl Waits {
     pub(crate) fn leave(&mut self, id: WaitId) -> Option<Goal> {
         find(&mut self.entries, id)?;
         let Entry { goal, waker, timer, .. } = self.entries.remove(id.slot);
-        self.to_wake.extend(waker);
+        self.wakers.discard(waker);
         if let Timer::Scheduled { deadline, .. } = timer {
             self.schedule.remove(&(deadline.next_check(), id));
         }
@@ -166,7 +167,7 @@ impl Waits {
 
     #[inline]
     pub(crate) fn wake(&mut self, id: WaitId) {
-        self.to_wake.extend(find(&mut self.entries, id).and_then(|entry| entry.waker.take()));
+        self.wakers.wake(find(&mut self.entries, id).and_then(|entry| entry.waker.take()));
     }
 
     pub(crate) fn next_check(&self) -> Option<Instant> {
@@ -220,12 +221,4 @@ impl Waits {
 #[inline]
 fn find(entries: &mut Slab<Entry>, id: WaitId) -> Option<&mut Entry> {
     entries.get_mut(id.slot).filter(|entry| entry.serial == id.serial)
-}
-
-/// Stores a waker. The one that it replaces goes to `to_wake`.
-#[inline]
-pub(crate) fn register(slot: &mut Option<Waker>, waker: &Waker, to_wake: &mut Vec<Waker>) {
-    if !slot.as_ref().is_some_and(|stored| stored.will_wake(waker)) {
-        to_wake.extend(slot.replace(waker.clone()));
-    }
 }

@@ -4,10 +4,11 @@ use std::task::{Poll, Waker};
 
 use leveret_proto::codec::{Method, ShortStr, basic, channel, connection, queue};
 use leveret_proto::{
-    ChannelId, ConsumeOptions, ConsumerId, Error, Mode, PublishOptions, Status, Wait,
+    ChannelId, Config, ConsumeOptions, ConsumerId, Error, Mode, PublishOptions, Session, Status,
+    Wait,
 };
 
-use crate::rig::{Rig, declare, message, route};
+use crate::rig::{Rig, declare, logged_in, message, route};
 
 fn options() -> ConsumeOptions {
     ConsumeOptions::new(ShortStr::truncated("q"))
@@ -107,4 +108,26 @@ fn the_admin_channel_takes_no_publisher_or_consumer() {
     assert!(errors.iter().all(|error| matches!(error, Error::Invalid(_))), "{errors:?}");
     assert_eq!(rig.written(), []);
     assert!(matches!(rig.session.status(), Status::Ready));
+}
+
+#[test]
+fn a_batch_refuses_more_messages_than_it_was_started_for() {
+    let mut rig = Rig::new();
+    let publisher = rig.publisher(10, usize::MAX);
+    let (batch, route, message) = (rig.session.start_batch(&publisher, 1), route(), message(1));
+    let mut offer = || {
+        let (next, mut wait) = ([(&route, &message)].into_iter(), Wait::new(rig.now));
+        rig.session.poll_publish_batch(&publisher, &batch, next, &mut wait, Waker::noop())
+    };
+    assert!(matches!(offer(), Poll::Ready(Ok(1))));
+    assert!(matches!(offer(), Poll::Ready(Err(Error::Invalid(_)))));
+}
+
+#[test]
+#[should_panic(expected = "must open all of its machine's channels")]
+fn a_machine_that_has_been_used_is_refused_at_once() {
+    let now = Rig::new().now;
+    let mut machine = logged_in(now);
+    machine.open_channel().unwrap();
+    let _ = Session::new(machine, Config::default(), now);
 }

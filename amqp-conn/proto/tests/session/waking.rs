@@ -3,7 +3,7 @@
 use std::task::Poll;
 
 use leveret_proto::codec::{basic, queue};
-use leveret_proto::{Mode, Publisher};
+use leveret_proto::{Mode, Publisher, Wait};
 
 use crate::rig::{Rig, declare, message, route};
 use crate::task::Task;
@@ -143,4 +143,17 @@ fn the_driver_is_woken_once_for_new_output() {
         let _handle = rig.publish(&publisher, 1);
         assert_eq!(rig.wakes(&driver), [wakes]);
     }
+}
+
+/// `will_wake` may say no, and an executor may give a new waker at each poll.
+#[test]
+fn a_waker_that_is_replaced_is_not_woken() {
+    let mut rig = Rig::new();
+    let id = rig.open(Mode::Plain);
+    let mut wait = Wait::new(rig.now);
+    let tasks = rig.tasks::<5>();
+    for task in &tasks {
+        assert!(rig.session.poll_call(id, &declare("q"), &mut wait, &task.waker).is_pending());
+    }
+    assert_eq!(rig.wakes(&tasks), [0; 5]);
 }
