@@ -40,13 +40,19 @@ fn play(mut bytes: &[u8], frames: &[Frame], piece: usize) -> Vec<String> {
             record.push(match event {
                 // It quotes as much of the greeting as had come.
                 Event::Closed(Error::NotAmqp { .. }) => "not AMQP".to_owned(),
-                other => format!("{other:?}"),
+                other => without_generation(&format!("{other:?}")),
             });
         }
         record.extend(owner.take_output().iter().map(|command| format!("{command:?}")));
     }
     owner.finish();
     record
+}
+
+/// No two channels of a process share a generation, so it differs from one play to the next.
+fn without_generation(event: &str) -> String {
+    let Some((before, rest)) = event.rsplit_once("generation: [") else { return event.to_owned() };
+    before.to_owned() + rest.split_once(']').map_or("", |(_, after)| after)
 }
 
 fn anticipate(owner: &mut Owner, number: u16, reply: &Method, consumers: &mut Vec<ConsumerId>) {
