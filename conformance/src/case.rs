@@ -15,7 +15,7 @@ pub(crate) struct Topic<T: 'static> {
     pub(crate) cases: &'static [Case<T>],
 }
 
-/// A claim, and the script that checks it in a trial `T`.
+/// A claim, and the script that checks it with a tester `T`.
 pub(crate) struct Case<T> {
     pub(crate) claim: Claim,
     pub(crate) script: fn(&T) -> Check,

@@ -11,7 +11,7 @@ use super::channel::Channel;
 use super::requests::close_connection;
 use super::scope::Scope;
 use crate::verify::Check;
-use crate::wire::{Channels, Event, Link, Received, raw};
+use crate::wire::{Channels, Event, Received, Transport, raw};
 
 /// A client's end of a connection that answers nothing by itself. Clones share it.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub(crate) struct Connection {
 }
 
 struct State {
-    link: Link,
+    transport: Transport,
     tuning: TuneOk,
     phase: Phase,
     last_opened: u16,
@@ -38,9 +38,9 @@ enum Phase {
 }
 
 impl Connection {
-    pub(super) fn new(link: Link, scope: Rc<Scope>) -> Self {
+    pub(super) fn new(transport: Transport, scope: Rc<Scope>) -> Self {
         let state = State {
-            link,
+            transport,
             tuning: TuneOk { frame_max: MIN_FRAME_BYTES, ..TuneOk::default() },
             phase: Phase::Handshake,
             last_opened: 0,
@@ -74,7 +74,7 @@ impl Connection {
     pub(crate) fn tune(&self, tuning: TuneOk) {
         self.channel(0).send(tuning.clone());
         let frame_max = tuning.frame_max.max(MIN_FRAME_BYTES);
-        self.link().decoder.set_max_frame_bytes(frame_max);
+        self.transport().decoder.set_max_frame_bytes(frame_max);
         self.state.borrow_mut().tuning = TuneOk { frame_max, ..tuning };
     }
 
@@ -97,15 +97,15 @@ impl Connection {
                 self.scope.note(method);
             }
         }
-        self.link().send(frames);
+        self.transport().send(frames);
     }
 
-    pub(crate) fn link(&self) -> RefMut<'_, Link> {
-        RefMut::map(self.state.borrow_mut(), |state| &mut state.link)
+    pub(crate) fn transport(&self) -> RefMut<'_, Transport> {
+        RefMut::map(self.state.borrow_mut(), |state| &mut state.transport)
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.state.borrow().link.deadline
+        self.state.borrow().transport.deadline
     }
 
     /// Takes the first command that is `wanted`, or a `connection.close`. Others stay for later.
@@ -128,21 +128,21 @@ impl Connection {
         }
     }
 
-    pub(super) fn hang_up(&self, until: Instant) {
-        self.link().deadline = until;
+    pub(super) fn shut_down(&self, until: Instant) {
+        self.transport().deadline = until;
         if matches!(self.state.borrow().phase, Phase::Open) {
             _ = self.channel(0).attempt(close_connection());
         }
         if matches!(self.state.borrow().phase, Phase::ClosedByBroker) {
             self.channel(0).send(CloseOk);
         }
-        self.link().disconnect();
+        self.transport().disconnect();
     }
 }
 
 impl State {
     fn next(&mut self, until: Instant) -> Check<Event> {
-        let event = self.channels.next(&mut self.link, until)?;
+        let event = self.channels.next(&mut self.transport, until)?;
         if matches!(event, Event::Received(Received { method: Method::ConnectionClose(_), .. })) {
             self.phase = Phase::ClosedByBroker;
         }

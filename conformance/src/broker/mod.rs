@@ -6,7 +6,7 @@ mod connection;
 pub(crate) mod messaging;
 pub(crate) mod requests;
 pub(crate) mod scope;
-pub(crate) mod trial;
+pub(crate) mod tester;
 
 use std::sync::Mutex;
 use std::time::Instant;
@@ -17,7 +17,7 @@ use crate::case::DEADLINE;
 use crate::runner::Selection;
 use crate::wire::Transcript;
 use crate::{Error, Options, Report, Target};
-use trial::Trial;
+use tester::BrokerTester;
 
 /// Most of a case's time is spent waiting.
 const JOBS: usize = 12;
@@ -36,9 +36,9 @@ pub fn check_broker(target: &Target, options: &Options) -> Result<Report, Error>
 
     let leftovers = Mutex::new(Vec::new());
     let report = selection.run("broker", JOBS, &properties, |case, deadline, transcript| {
-        let trial = Trial::new(target, deadline, transcript);
-        let result = (case.script)(&trial);
-        let left = trial.finish();
+        let tester = BrokerTester::new(target, deadline, transcript);
+        let result = (case.script)(&tester);
+        let left = tester.finish();
         leftovers.lock().expect("no holder panics").extend(left);
         result
     });
@@ -48,11 +48,11 @@ pub fn check_broker(target: &Target, options: &Options) -> Result<Report, Error>
 /// Logs in once, to learn what the broker offers and that the account works.
 fn server_properties(target: &Target, options: &Options) -> Result<FieldTable, Error> {
     let deadline = Instant::now() + options.deadline.unwrap_or(DEADLINE);
-    let trial = Trial::new(target, deadline, &Transcript::new());
-    let properties = trial.greeted().and_then(|(conn, start)| {
-        trial.open(&conn, trial.start_ok(), |tuning| tuning)?;
+    let tester = BrokerTester::new(target, deadline, &Transcript::new());
+    let properties = tester.greeted().and_then(|(conn, start)| {
+        tester.open(&conn, tester.start_ok(), |tuning| tuning)?;
         Ok(start.server_properties)
     });
-    trial.finish();
+    tester.finish();
     properties.map_err(|finding| Error::Login { address: target.address(), cause: finding.cause() })
 }

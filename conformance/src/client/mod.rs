@@ -2,9 +2,9 @@
 
 pub(crate) mod cases;
 mod process;
-mod routine;
 mod session;
-mod stage;
+mod state;
+mod tester;
 
 use std::ffi::{OsStr, OsString};
 use std::time::Instant;
@@ -15,7 +15,7 @@ use crate::case::DEADLINE;
 use crate::runner::Selection;
 use crate::wire::Transcript;
 use crate::{Error, Options, Report};
-use stage::Stage;
+use tester::ClientTester;
 
 /// Each case starts a process, which may be an interpreter.
 const JOBS: usize = 4;
@@ -36,7 +36,7 @@ pub fn check_client(command: &[impl AsRef<OsStr>], options: &Options) -> Result<
     let selection = Selection::new(cases::TOPICS, options)?;
     let properties = client_properties(&command, options)?;
     Ok(selection.run("client", JOBS, &properties, |case, deadline, transcript| {
-        (case.script)(&Stage::new(&command, deadline, transcript))
+        (case.script)(&ClientTester::new(&command, deadline, transcript))
     }))
 }
 
@@ -44,7 +44,7 @@ pub fn check_client(command: &[impl AsRef<OsStr>], options: &Options) -> Result<
 fn client_properties(command: &[OsString], options: &Options) -> Result<FieldTable, Error> {
     let deadline = Instant::now() + options.deadline.unwrap_or(DEADLINE);
     let transcript = Transcript::new();
-    let login = Stage::new(command, deadline, &transcript).login();
+    let login = ClientTester::new(command, deadline, &transcript).login();
     login.map(|(_, login)| login.client_properties).map_err(|finding| {
         let mut lines = transcript.lines();
         lines.splice(..lines.len().saturating_sub(LINES_OF_EVIDENCE), [finding.cause()]);

@@ -6,20 +6,20 @@ use leveret_codec::limits::MIN_FRAME_BYTES;
 use leveret_codec::{Frame, Message, Method, ReplyCode, basic};
 
 use super::process::Process;
-use super::routine::Routine;
-use super::stage::QUEUE;
+use super::state::BrokerState;
+use super::tester::QUEUE;
 use crate::verify::{Check, mismatch, same, satisfies};
-use crate::wire::{Channels, Event, Expected, Link, Received, raw, short};
+use crate::wire::{Channels, Event, Expected, Received, Transport, raw, short};
 
 /// How long to watch the socket before looking at the command's output again.
-pub(super) const GLANCE: Duration = Duration::from_millis(10);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A running client, and the broker's end of its connection.
 pub(super) struct Session {
-    pub(super) link: Link,
+    pub(super) transport: Transport,
     process: Process,
     channels: Channels,
-    pub(super) routine: Routine,
+    pub(super) state: BrokerState,
     /// What the client has published, in order.
     pub(super) published: Vec<Message>,
     payload_max: usize,
@@ -29,14 +29,14 @@ pub(super) struct Session {
 
 /// The broker's side.
 impl Session {
-    pub(super) fn new(mut link: Link, process: Process) -> Self {
-        link.decoder.set_max_frame_bytes(MIN_FRAME_BYTES);
-        link.decoder.set_max_header_bytes(0);
+    pub(super) fn new(mut transport: Transport, process: Process) -> Self {
+        transport.decoder.set_max_frame_bytes(MIN_FRAME_BYTES);
+        transport.decoder.set_max_header_bytes(0);
         Self {
-            link,
+            transport,
             process,
             channels: Channels::default(),
-            routine: Routine::default(),
+            state: BrokerState::default(),
             published: Vec::new(),
             payload_max: MIN_FRAME_BYTES as usize - raw::OVERHEAD,
             delivery_tag: 1,
@@ -44,12 +44,12 @@ impl Session {
     }
 
     pub(super) fn send(&mut self, channel: u16, method: impl Into<Method>) {
-        self.link.send(&[Frame::Method { channel, method: method.into() }]);
+        self.transport.send(&[Frame::Method { channel, method: method.into() }]);
     }
 
     /// Sends on the channel that the client used last.
     pub(super) fn tell(&mut self, method: impl Into<Method>) {
-        self.send(self.routine.channel, method);
+        self.send(self.state.channel, method);
     }
 
     /// Makes an offer, and from then on holds the client to the limits that it chose.
@@ -60,7 +60,7 @@ impl Session {
             0 => u32::MAX,
             limit => limit.max(MIN_FRAME_BYTES),
         };
-        self.link.decoder.set_max_frame_bytes(frame_max);
+        self.transport.decoder.set_max_frame_bytes(frame_max);
         self.payload_max = frame_max as usize - raw::OVERHEAD;
         let highest = if tuning.channel_max == 0 { u16::MAX } else { tuning.channel_max };
         self.channels.allow_up_to(highest);
@@ -74,21 +74,21 @@ impl Session {
         message: &Message,
         chunk: usize,
     ) -> Vec<Frame> {
-        let consumer = self.routine.consumers[consumer].clone();
+        let consumer = self.state.consumers[consumer].clone();
         let deliver = basic::Deliver {
             consumer_tag: consumer.tag,
             delivery_tag: self.delivery_tag,
             routing_key: short(QUEUE),
             ..Default::default()
         };
-        self.routine.unacked.insert((consumer.channel, self.delivery_tag));
+        self.state.unacked.insert((consumer.channel, self.delivery_tag));
         self.delivery_tag += 1;
         raw::content(consumer.channel, deliver, message, chunk.min(self.payload_max))
     }
 
     pub(super) fn deliver(&mut self, message: &Message) {
         let frames = self.delivery(0, message, usize::MAX);
-        self.link.send(&frames);
+        self.transport.send(&frames);
     }
 
     /// Returns the publish that has this number.
@@ -100,7 +100,7 @@ impl Session {
             routing_key: short(QUEUE),
         };
         let message = &self.published[number - 1];
-        self.link.send(&raw::content(self.routine.channel, back, message, self.payload_max));
+        self.transport.send(&raw::content(self.state.channel, back, message, self.payload_max));
     }
 
     /// Grants routine requests until the client sends an `M`, which is left unanswered.
@@ -109,14 +109,14 @@ impl Session {
     }
 
     pub(super) fn expect_message<M: Expected>(&mut self) -> Check<(M, Message)> {
-        self.serve(self.link.deadline, |method| M::try_from(method.clone()).is_ok())?.narrow()
+        self.serve(self.transport.deadline, |method| M::try_from(method.clone()).is_ok())?.narrow()
     }
 
     pub(super) fn await_consumers(&mut self, count: usize) -> Check {
-        while self.routine.consumers.len() < count {
-            match self
-                .serve(self.link.deadline, |method| matches!(method, Method::BasicConsume(_)))?
-            {
+        while self.state.consumers.len() < count {
+            match self.serve(self.transport.deadline, |method| {
+                matches!(method, Method::BasicConsume(_))
+            })? {
                 Event::Received(request) => self.grant(&request),
                 other => return Err(other.instead_of("basic.consume")),
             }
@@ -132,22 +132,25 @@ impl Session {
     ) -> Check<Event> {
         loop {
             self.process.listen();
-            match self.channels.next(&mut self.link, until.min(Instant::now() + GLANCE))? {
+            match self
+                .channels
+                .next(&mut self.transport, until.min(Instant::now() + POLL_INTERVAL))?
+            {
                 Event::Received(received) => {
-                    self.routine.observe(&received)?;
+                    self.state.observe(&received)?;
                     if wanted(&received.method) {
                         return Ok(Event::Received(received));
                     }
                     self.grant(&received);
                 }
-                Event::Silence if Instant::now() < until.min(self.link.deadline) => {}
+                Event::Silence if Instant::now() < until.min(self.transport.deadline) => {}
                 event => return Ok(event),
             }
         }
     }
 
     fn grant(&mut self, request: &Received) {
-        if let Some(reply) = self.routine.grant(request) {
+        if let Some(reply) = self.state.grant(request) {
             self.send(request.channel, reply);
         }
     }
@@ -187,10 +190,10 @@ impl Session {
     /// Requires that the task ends well: every delivery acknowledged, and an orderly close.
     pub(super) fn finishes(&mut self) -> Check {
         self.says("closed")?;
-        if !self.routine.has_said_goodbye {
+        if !self.state.has_sent_close {
             self.expect::<Close>()?;
         }
-        let unacked = &self.routine.unacked;
+        let unacked = &self.state.unacked;
         satisfies("the deliveries left unacknowledged", unacked, unacked.is_empty(), "none")
     }
 
@@ -203,11 +206,11 @@ impl Session {
             if self.process.has_ended() {
                 return missing("the command's end");
             }
-            if Instant::now() > self.link.deadline {
+            if Instant::now() > self.transport.deadline {
                 return missing("nothing before the deadline");
             }
-            if let Event::Disconnect = self.serve(Instant::now() + GLANCE, |_| false)? {
-                thread::sleep(GLANCE);
+            if let Event::Disconnect = self.serve(Instant::now() + POLL_INTERVAL, |_| false)? {
+                thread::sleep(POLL_INTERVAL);
             }
         }
     }

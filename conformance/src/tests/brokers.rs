@@ -15,7 +15,7 @@ use super::{Embedded, assert_failures, ids};
 use crate::broker::channel::Reaction;
 use crate::broker::requests::{passive, passive_exchange};
 use crate::broker::scope::PREFIX;
-use crate::broker::trial::Trial;
+use crate::broker::tester::BrokerTester;
 use crate::wire::Transcript;
 use crate::{Error, Options, Target, Verdict, check_broker};
 
@@ -58,7 +58,7 @@ fn it_declares_only_its_own_names_and_removes_them() {
     check_broker(&Proxy::start(&embedded, watch).target(), &options).unwrap();
 
     let deadline = Instant::now() + Duration::from_secs(60);
-    let ch = Trial::new(&embedded.target(), deadline, &Transcript::new()).channel().unwrap();
+    let ch = BrokerTester::new(&embedded.target(), deadline, &Transcript::new()).channel().unwrap();
     let lookups = lookups.lock().unwrap();
     assert!(lookups.len() > 300);
     let mut remaining = BTreeSet::new();

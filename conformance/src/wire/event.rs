@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use leveret_codec::{Assembler, Command, Frame, Message, Method};
 
-use super::{Input, Link, describe};
+use super::{Input, Transport, describe};
 use crate::verify::{Check, Finding, mismatch};
 
 /// Far more than any case uses. Each may hold memory for a message that it has only announced.
@@ -67,9 +67,9 @@ impl Channels {
     }
 
     /// The next whole command, passing over heartbeats.
-    pub(crate) fn next(&mut self, link: &mut Link, until: Instant) -> Check<Event> {
+    pub(crate) fn next(&mut self, transport: &mut Transport, until: Instant) -> Check<Event> {
         loop {
-            match link.receive(until)? {
+            match transport.receive(until)? {
                 Input::Frame(Frame::Heartbeat) => {}
                 Input::Frame(frame) => {
                     if let Some(received) = self.assemble(frame)? {

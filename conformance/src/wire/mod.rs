@@ -1,10 +1,10 @@
 //! What both suites need to exchange frames and keep a record of them.
 
 mod event;
-mod link;
-mod pulse;
+mod heartbeats;
 pub(crate) mod raw;
 mod transcript;
+mod transport;
 
 use leveret_codec::{
     Decimal, FieldArray, FieldTable, FieldTableBuilder, FieldValue, Message, Properties,
@@ -13,9 +13,9 @@ use leveret_codec::{
 
 use crate::case::RABBITMQ;
 pub(crate) use event::{Channels, Event, Expected, Received};
-pub(crate) use link::{Input, Link, time_left};
-pub(crate) use pulse::beats_each_second;
+pub(crate) use heartbeats::beats_each_second;
 pub(crate) use transcript::{Transcript, describe, printable};
+pub(crate) use transport::{Input, Transport, time_left};
 
 pub(crate) fn short(text: &str) -> ShortStr {
     ShortStr::truncated(text)

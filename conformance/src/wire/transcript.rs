@@ -37,7 +37,7 @@ impl Transcript {
     }
 
     /// Sets the record aside while `action` runs, so that tidying up does not bury a failure.
-    pub(crate) fn off_the_record(&self, action: impl FnOnce()) {
+    pub(crate) fn unrecorded(&self, action: impl FnOnce()) {
         let before = self.0.borrow().clone();
         action();
         self.0.replace(before);

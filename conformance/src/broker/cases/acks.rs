@@ -63,7 +63,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// Takes `a`, `b` and `c`, settles some, and closes the channel to see which come back.
-fn leaves(t: &Trial, expected: &[&str], settle: fn(&Channel, [u64; 3])) -> Check {
+fn leaves(t: &BrokerTester, expected: &[&str], settle: fn(&Channel, [u64; 3])) -> Check {
     let (ch, q) = t.queue(&["a", "b", "c"])?;
     settle(&ch, ch.take_tags(&q)?);
     ch.close()?;
@@ -72,7 +72,7 @@ fn leaves(t: &Trial, expected: &[&str], settle: fn(&Channel, [u64; 3])) -> Check
     same("the messages left", left, expected)
 }
 
-fn refuses_second<M: Into<Method>>(t: &Trial, settle: fn(u64) -> M) -> Check {
+fn refuses_second<M: Into<Method>>(t: &BrokerTester, settle: fn(u64) -> M) -> Check {
     let (ch, q) = t.queue(&["a"])?;
     let [tag] = ch.take_tags(&q)?;
     ch.send(settle(tag));

@@ -129,7 +129,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// A durable queue, and a transient direct exchange that it is bound to by `key`.
-fn bound(t: &Trial) -> Check<(Channel, String, String)> {
+fn bound(t: &BrokerTester) -> Check<(Channel, String, String)> {
     let ch = t.channel()?;
     let x = ch.exchange("direct")?;
     let q = ch.bound_queue(&x, "key")?;

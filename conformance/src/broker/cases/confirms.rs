@@ -86,7 +86,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| confirming(t)?.0.refuses(tx::Select, ChannelError(406))),
 ];
 
-fn confirming(t: &Trial) -> Check<(Channel, String)> {
+fn confirming(t: &BrokerTester) -> Check<(Channel, String)> {
     let (ch, q) = t.queue(&[])?;
     ch.call(confirm::Select::default())?;
     Ok((ch, q))

@@ -50,7 +50,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// An open channel of a connection that the broker has begun to close.
-fn broken(t: &Trial) -> Check<Channel> {
+fn broken(t: &BrokerTester) -> Check<Channel> {
     let ch = t.channel()?;
     ch.send(channel::Open::default());
     ch.expect::<connection::Close>()?;

@@ -160,7 +160,7 @@ pub(super) const CASES: Cases = &[
         }),
 ];
 
-fn second_is_refused(t: &Trial, [first, second]: [bool; 2]) -> Check {
+fn second_is_refused(t: &BrokerTester, [first, second]: [bool; 2]) -> Check {
     let (ch, q) = t.queue(&[])?;
     ch.call(Consume { exclusive: first, ..consume(&q) })?;
     t.channel()?.refuses(Consume { exclusive: second, ..consume(&q) }, ChannelError(403))

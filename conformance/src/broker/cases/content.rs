@@ -66,14 +66,14 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let ch = t.channel()?;
             ch.send(to("", &t.name()));
-            ch.conn.link().send_bytes(&raw::header(ch.id, 50, 0, &[0, 0]));
+            ch.conn.transport().send_bytes(&raw::header(ch.id, 50, 0, &[0, 0]));
             ch.reacts_with_any(&[501, 505].map(ConnectionError))
         }),
     must("on-channel-zero", &["channel-error"])
         .says("Content on channel 0 is connection error 504")
         .check(|t| {
             let control = t.connect()?.channel(0);
-            control.conn.link().send_bytes(&raw::header(0, 60, 0, &[0, 0]));
+            control.conn.transport().send_bytes(&raw::header(0, 60, 0, &[0, 0]));
             control
                 .reacts(ConnectionError(504))
                 .or_known(ConnectionError(505), "RabbitMQ calls it an unexpected frame")
@@ -86,7 +86,7 @@ pub(super) const CASES: Cases = &[
             let marker = t.name();
             sender.call(exclusive(&marker))?;
             sender.conn.send(&raw::content(sender.id, to("", &q), &Message::new("ab"), 1)[..3]);
-            sender.conn.link().disconnect();
+            sender.conn.transport().disconnect();
             ch.conn.open()?.vanishes(passive(&marker))?;
             ch.holds(&q, &[])
         }),
@@ -98,7 +98,7 @@ fn keeps_body(ch: &Channel, body: Vec<u8>) -> Check {
 }
 
 /// Sends what `arrange` makes of a message's method, header and body.
-fn unexpected(t: &Trial, arrange: fn([Frame; 3]) -> Vec<Frame>) -> Check {
+fn unexpected(t: &BrokerTester, arrange: fn([Frame; 3]) -> Vec<Frame>) -> Check {
     let ch = t.channel()?;
     let frames = raw::content(ch.id, to("", &t.name()), &Message::new("a"), 1);
     ch.conn.send(&arrange(frames.try_into().expect("a byte takes three frames")));

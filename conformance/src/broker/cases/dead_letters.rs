@@ -7,10 +7,10 @@ pub(super) const CASES: Cases = &[
     extension(RABBITMQ, "rejected", RULES)
         .says("A rejected message is dead-lettered, and x-death says where from and why")
         .check(|t| {
-            let (ch, q, grave) = with_grave(t, [])?;
+            let (ch, q, dead_letters) = with_dead_letters(t, [])?;
             ch.publish("", &q, "a");
             ch.send(discard(ch.take(&q)?.0.delivery_tag));
-            let death = last_death(&ch.take(&grave)?.1)?;
+            let death = last_death(&ch.take(&dead_letters)?.1)?;
             same("reason", death.get("reason"), Some("rejected".into()))?;
             same("queue", death.get("queue"), Some(q.as_str().into()))?;
             same("exchange", death.get("exchange"), Some("".into()))?;
@@ -20,9 +20,9 @@ pub(super) const CASES: Cases = &[
     extension(RABBITMQ, "expired", RULES)
         .says("An expired message is dead-lettered, and its expiration moves into x-death")
         .check(|t| {
-            let (ch, q, grave) = with_grave(t, [])?;
+            let (ch, q, dead_letters) = with_dead_letters(t, [])?;
             ch.send_message(to("", &q), &expiring("10"));
-            let (_, dead) = ch.take(&grave)?;
+            let (_, dead) = ch.take(&dead_letters)?;
             let death = last_death(&dead)?;
             same("reason", death.get("reason"), Some("expired".into()))?;
             same("original-expiration", death.get("original-expiration"), Some("10".into()))?;
@@ -31,19 +31,20 @@ pub(super) const CASES: Cases = &[
     extension(RABBITMQ, "overflowed", RULES)
         .says("A message pushed out by a length limit is dead-lettered")
         .check(|t| {
-            let (ch, q, grave) = with_grave(t, [("x-max-length", 1.into())])?;
+            let (ch, q, dead_letters) = with_dead_letters(t, [("x-max-length", 1.into())])?;
             ch.publish("", &q, "old");
             ch.publish("", &q, "new");
-            let (_, dead) = ch.take(&grave)?;
+            let (_, dead) = ch.take(&dead_letters)?;
             same("the body", text(&dead), "old")?;
             same("the first reason", header(&dead, "x-first-death-reason")?, Some("maxlen".into()))
         }),
     extension(RABBITMQ, "new-key", &["x-dead-letter-routing-key"])
         .says("x-dead-letter-routing-key replaces the message's key")
         .check(|t| {
-            let (ch, q, grave) = with_grave(t, [("x-dead-letter-routing-key", "dead".into())])?;
+            let (ch, q, dead_letters) =
+                with_dead_letters(t, [("x-dead-letter-routing-key", "dead".into())])?;
             ch.send_message(to("", &q), &expiring("0"));
-            same("the key", ch.take(&grave)?.0.routing_key, "dead")
+            same("the key", ch.take(&dead_letters)?.0.routing_key, "dead")
         }),
     extension(RABBITMQ, "counted", RULES)
         .says("Dying again in the same way raises the count in x-death")
@@ -59,27 +60,27 @@ pub(super) const CASES: Cases = &[
     extension(RABBITMQ, "not-when-removed", RULES)
         .says("Acknowledged and purged messages are not dead-lettered")
         .check(|t| {
-            let (ch, q, grave) = with_grave(t, [])?;
+            let (ch, q, dead_letters) = with_dead_letters(t, [])?;
             ch.fill(&q, &["acked", "rejected", "purged"])?;
             let [acked, rejected] = ch.take_tags(&q)?;
             ch.send(ack(acked));
             ch.call(purge(&q))?;
             ch.send(discard(rejected));
-            ch.holds(&grave, &["rejected"])
+            ch.holds(&dead_letters, &["rejected"])
         }),
 ];
 
 /// A queue with these further arguments, and the queue that gets its dead letters.
-fn with_grave<const N: usize>(
-    t: &Trial,
+fn with_dead_letters<const N: usize>(
+    t: &BrokerTester,
     arguments: [(&str, FieldValue); N],
 ) -> Check<(Channel, String, String)> {
     let ch = t.channel()?;
     let x = ch.exchange("fanout")?;
-    let grave = ch.bound_queue(&x, "")?;
+    let dead_letters = ch.bound_queue(&x, "")?;
     let q =
         ch.queue_with(table(arguments.into_iter().chain([("x-dead-letter-exchange", x.into())])))?;
-    Ok((ch, q, grave))
+    Ok((ch, q, dead_letters))
 }
 
 fn last_death(message: &Message) -> Check<FieldTable> {

@@ -92,7 +92,7 @@ struct Chain {
 }
 
 impl Chain {
-    fn new(t: &Trial) -> Check<Self> {
+    fn new(t: &BrokerTester) -> Check<Self> {
         let ch = t.channel()?;
         let (source, destination) = (ch.exchange("direct")?, ch.exchange("fanout")?);
         ch.call(bind_exchange(&destination, &source, "key"))?;
@@ -108,7 +108,7 @@ fn arrives_once(ch: &Channel, exchange: &str, q: &str) -> Check {
 }
 
 /// Sends a request about a new exchange that has no bindings.
-fn alone<M: Into<Method>>(t: &Trial, request: impl Fn(&str) -> M) -> Check<Channel> {
+fn alone<M: Into<Method>>(t: &BrokerTester, request: impl Fn(&str) -> M) -> Check<Channel> {
     let ch = t.channel()?;
     ch.send(request(&ch.exchange("direct")?));
     Ok(ch)
@@ -123,7 +123,7 @@ fn is_not_found(ch: Channel) -> Check {
 }
 
 /// Makes the binding first where the broker allows that, so that there is one to remove.
-fn unbinds_default(t: &Trial, ends: fn(&str) -> (&str, &str)) -> Check {
+fn unbinds_default(t: &BrokerTester, ends: fn(&str) -> (&str, &str)) -> Check {
     let ch = t.channel()?;
     let x = ch.exchange("direct")?;
     let (destination, source) = ends(&x);

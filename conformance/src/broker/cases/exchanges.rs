@@ -159,7 +159,7 @@ pub(super) const CASES: Cases = &[
 
 /// Changes nothing: the exchange is declared only once it is known to exist, and nothing is
 /// published to it, where other people's queues may be bound.
-fn is_predeclared(t: &Trial, name: &str, kind: &str) -> Check {
+fn is_predeclared(t: &BrokerTester, name: &str, kind: &str) -> Check {
     let ch = t.channel()?;
     ch.accepts(passive_exchange(name))?;
     ch.accepts(Declare { durable: true, ..declare_exchange(name, kind) })

@@ -73,18 +73,18 @@ pub(super) const CASES: Cases = &[
             let mut payload = raw::payload(queue::Declare { arguments, ..passive(&t.name()) });
             payload.pop();
             payload.push(b'?');
-            ch.conn.link().send_bytes(&raw::frame(raw::METHOD, ch.id, &payload));
+            ch.conn.transport().send_bytes(&raw::frame(raw::METHOD, ch.id, &payload));
             ch.reacts_with_any(&[501, 502].map(ConnectionError))
                 .or_known(Disconnect, JUST_DISCONNECTS)
         }),
 ];
 
-fn keeps(t: &Trial, sent: Message) -> Check {
+fn keeps(t: &BrokerTester, sent: Message) -> Check {
     same("the properties", t.channel()?.round_trip(&sent)?.properties(), sent.properties())
 }
 
 /// A broker may reorder headers, so each is looked up.
-fn keeps_values<const N: usize>(t: &Trial, values: [FieldValue; N]) -> Check {
+fn keeps_values<const N: usize>(t: &BrokerTester, values: [FieldValue; N]) -> Check {
     let sent = || ["a", "b", "c", "d"].into_iter().zip(values.clone());
     let received = t.channel()?.round_trip(&with_headers("a", table(sent())))?;
     sent().try_for_each(|(key, value)| same("a header", header(&received, key)?, Some(value)))

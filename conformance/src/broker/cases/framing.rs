@@ -4,7 +4,7 @@ pub(super) const CASES: Cases = &[
     must("byte-at-a-time", &["frame-method"]).says("Frames may arrive a byte at a time").check(
         |t| {
             let (ch, q) = t.queue(&[])?;
-            ch.conn.link().trickle(&raw::content(ch.id, to("", &q), &Message::new("slow"), 2));
+            ch.conn.transport().trickle(&raw::content(ch.id, to("", &q), &Message::new("slow"), 2));
             ch.holds(&q, &["slow"])
         },
     ),
@@ -75,17 +75,17 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// Channel 1 of a new connection, on which these bytes have been sent.
-fn after(t: &Trial, bytes: &[u8]) -> Check<Channel> {
+fn after(t: &BrokerTester, bytes: &[u8]) -> Check<Channel> {
     let ch = t.channel()?;
-    ch.conn.link().send_bytes(bytes);
+    ch.conn.transport().send_bytes(bytes);
     Ok(ch)
 }
 
-fn after_method(t: &Trial, payload: &[u8]) -> Check<Channel> {
+fn after_method(t: &BrokerTester, payload: &[u8]) -> Check<Channel> {
     after(t, &raw::frame(raw::METHOD, 1, payload))
 }
 
-fn refuses_unknown(t: &Trial, id: [u8; 4]) -> Check {
+fn refuses_unknown(t: &BrokerTester, id: [u8; 4]) -> Check {
     after_method(t, &id)?
         .reacts_with_any(&[501, 503, 540].map(ConnectionError))
         .or_known(Disconnect, JUST_DISCONNECTS)

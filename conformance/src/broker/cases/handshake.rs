@@ -2,7 +2,7 @@ use leveret_codec::Secret;
 use leveret_codec::connection::{Open, StartOk};
 
 use super::prelude::*;
-use crate::broker::trial::accept;
+use crate::broker::tester::accept;
 
 pub(super) const CASES: Cases = &[
     must("version", &["connection.start/server-support"])
@@ -21,7 +21,7 @@ pub(super) const CASES: Cases = &[
         .says("The protocol header may arrive a byte at a time")
         .check(|t| {
             let conn = t.socket()?;
-            conn.link().trickle(&[Frame::ProtocolHeader(leveret_codec::PROTOCOL_HEADER)]);
+            conn.transport().trickle(&[Frame::ProtocolHeader(leveret_codec::PROTOCOL_HEADER)]);
             conn.channel(0).expect::<connection::Start>().map(drop)
         }),
     extension(RABBITMQ, "older-header", &["connection.start"])
@@ -108,21 +108,21 @@ pub(super) const CASES: Cases = &[
         }),
 ];
 
-fn refuses_header(t: &Trial, header: &[u8]) -> Check {
+fn refuses_header(t: &BrokerTester, header: &[u8]) -> Check {
     let conn = t.socket()?;
-    conn.link().send_bytes(header);
-    let answer = conn.link().frame()?;
+    conn.transport().send_bytes(header);
+    let answer = conn.transport().frame()?;
     let is_header = matches!(answer, Some(Frame::ProtocolHeader(_)));
     satisfies("the answer", answer, is_header, "a protocol header")?;
     conn.channel(0).reacts(Disconnect)
 }
 
-fn logs_in(t: &Trial, login: StartOk) -> Check {
+fn logs_in(t: &BrokerTester, login: StartOk) -> Check {
     let (conn, _) = t.greeted()?;
     t.open(&conn, login, |tuning| tuning)?;
     conn.open()?.is_usable()
 }
 
-fn wrong_password(t: &Trial) -> StartOk {
+fn wrong_password(t: &BrokerTester) -> StartOk {
     StartOk { response: Secret::new(format!("\0{}\0{}", t.target.user, t.name())), ..t.start_ok() }
 }

@@ -8,7 +8,7 @@ pub(super) const CASES: Cases = &[
     must("sent", &["frame-heartbeat"])
         .says("An idle broker sends heartbeats, on average at most two intervals apart")
         .within_seconds(15)
-        .check(|t| beats_each_second(&mut beating(t)?.conn.link())),
+        .check(|t| beats_each_second(&mut beating(t)?.conn.transport())),
     must("keep-alive", &["frame-heartbeat"])
         .says("A client that sends only heartbeats stays connected")
         .check(|t| survives_on(t, |ch| ch.conn.send(&[Frame::Heartbeat]))),
@@ -27,7 +27,7 @@ pub(super) const CASES: Cases = &[
         .says("An interval of 0 is accepted, and two idle seconds bring no frame or disconnect")
         .check(|t| {
             let ch = t.channel()?;
-            let input = ch.conn.link().receive(Instant::now() + Duration::from_secs(2))?;
+            let input = ch.conn.transport().receive(Instant::now() + Duration::from_secs(2))?;
             same("the broker kept silent", matches!(input, Input::Nothing), true)?;
             ch.is_usable()
         }),
@@ -46,18 +46,18 @@ pub(super) const CASES: Cases = &[
         .says("A heartbeat on a channel other than 0 is a connection error")
         .check(|t| {
             let ch = t.channel()?;
-            ch.conn.link().send_bytes(&raw::frame(raw::HEARTBEAT, ch.id, &[]));
+            ch.conn.transport().send_bytes(&raw::frame(raw::HEARTBEAT, ch.id, &[]));
             ch.reacts_with_any(&[501, 503, 505].map(ConnectionError))
         }),
 ];
 
 /// A channel on a connection whose heartbeat interval is one second.
-fn beating(t: &Trial) -> Check<Channel> {
+fn beating(t: &BrokerTester) -> Check<Channel> {
     t.connect_tuned(|tuning| connection::TuneOk { heartbeat: 1, ..tuning })?.open()
 }
 
 /// Gives no other sign of life for four intervals.
-fn survives_on(t: &Trial, sign_of_life: impl Fn(&Channel)) -> Check {
+fn survives_on(t: &BrokerTester, sign_of_life: impl Fn(&Channel)) -> Check {
     let ch = beating(t)?;
     for _ in 0..16 {
         sleep(Duration::from_millis(250));

@@ -66,7 +66,7 @@ pub(super) const CASES: Cases = &[
         }),
 ];
 
-fn overflows_to(t: &Trial, limit: FieldTable, expected: &[&str]) -> Check {
+fn overflows_to(t: &BrokerTester, limit: FieldTable, expected: &[&str]) -> Check {
     let ch = t.channel()?;
     let q = ch.queue_with(limit)?;
     ch.call(confirm::Select::default())?;

@@ -25,10 +25,10 @@ mod routing;
 mod transactions;
 mod tuning;
 
-use super::trial::Trial;
+use super::tester::BrokerTester;
 use crate::case::Topic;
 
-pub(crate) const TOPICS: &[Topic<Trial>] = &[
+pub(crate) const TOPICS: &[Topic<BrokerTester>] = &[
     Topic { name: "handshake", cases: handshake::CASES },
     Topic { name: "tuning", cases: tuning::CASES },
     Topic { name: "heartbeat", cases: heartbeats::CASES },
@@ -66,12 +66,12 @@ mod prelude {
     pub(super) use crate::broker::channel::Reaction::*;
     pub(super) use crate::broker::messaging::{header, text};
     pub(super) use crate::broker::requests::*;
-    pub(super) use crate::broker::trial::Trial;
+    pub(super) use crate::broker::tester::BrokerTester;
     pub(super) use crate::case::*;
     pub(super) use crate::verify::*;
     pub(super) use crate::wire::{entry, message, raw, short, table, with_headers};
 
-    pub(super) type Cases = &'static [Case<Trial>];
+    pub(super) type Cases = &'static [Case<BrokerTester>];
 
     pub(super) const IDEMPOTENT: &str = "RabbitMQ lets the removal of what is not there succeed";
     pub(super) const NO_DEFAULT_BINDINGS: &str =

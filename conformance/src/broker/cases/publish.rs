@@ -116,7 +116,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// Queues a message of each priority, and returns the priorities as they come out.
-fn by_priority(t: &Trial, arguments: FieldTable, priorities: &[u8]) -> Check<Vec<String>> {
+fn by_priority(t: &BrokerTester, arguments: FieldTable, priorities: &[u8]) -> Check<Vec<String>> {
     let ch = t.channel()?;
     let q = ch.queue_with(arguments)?;
     for &priority in priorities {

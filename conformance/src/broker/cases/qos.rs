@@ -93,7 +93,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// A channel with this limit, and a queue that holds `a`, `b` and `c`.
-fn limited(t: &Trial, qos: Qos) -> Check<(Channel, String)> {
+fn limited(t: &BrokerTester, qos: Qos) -> Check<(Channel, String)> {
     let (ch, q) = t.queue(&["a", "b", "c"])?;
     ch.call(qos)?;
     Ok((ch, q))
@@ -103,7 +103,7 @@ fn receives_all(ch: &Channel) -> Check {
     ["a", "b", "c"].into_iter().try_for_each(|body| ch.receives(body).map(drop))
 }
 
-fn makes_room<M: Into<Method>>(t: &Trial, settle: fn(u64) -> M) -> Check {
+fn makes_room<M: Into<Method>>(t: &BrokerTester, settle: fn(u64) -> M) -> Check {
     let (ch, q) = limited(t, prefetch(1))?;
     ch.subscribe(&q)?;
     ch.send(settle(ch.receives("a")?.delivery_tag));

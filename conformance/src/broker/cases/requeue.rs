@@ -23,7 +23,7 @@ pub(super) const CASES: Cases = &[
         .says("Losing a connection requeues what it held")
         .check(|t| {
             comes_back(t, |ch, _| {
-                ch.conn.link().disconnect();
+                ch.conn.transport().disconnect();
                 Ok(())
             })
         }),
@@ -69,7 +69,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// Takes a message, lets go of it by `release`, and finds it from another connection.
-fn comes_back(t: &Trial, release: impl Fn(&Channel, u64) -> Check) -> Check {
+fn comes_back(t: &BrokerTester, release: impl Fn(&Channel, u64) -> Check) -> Check {
     let (ch, q) = t.queue(&["a"])?;
     let [tag] = ch.take_tags(&q)?;
     release(&ch, tag)?;
@@ -78,7 +78,7 @@ fn comes_back(t: &Trial, release: impl Fn(&Channel, u64) -> Check) -> Check {
     same("redelivered", again.redelivered, true)
 }
 
-fn stays_away<M: Into<Method>>(t: &Trial, requeue: fn(u64) -> M) -> Check {
+fn stays_away<M: Into<Method>>(t: &BrokerTester, requeue: fn(u64) -> M) -> Check {
     let (ch, q) = t.queue(&["rejected"])?;
     ch.subscribe(&q)?;
     ch.send(requeue(ch.receives("rejected")?.delivery_tag));

@@ -103,7 +103,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// Misses go first, so that one wrongly routed is in the queue by the time that the hits are.
-fn by_key(t: &Trial, kind: &str, binding: &str, hits: &[&str], misses: &[&str]) -> Check {
+fn by_key(t: &BrokerTester, kind: &str, binding: &str, hits: &[&str], misses: &[&str]) -> Check {
     let ch = t.channel()?;
     let x = ch.exchange(kind)?;
     let q = ch.bound_queue(&x, binding)?;
@@ -112,7 +112,7 @@ fn by_key(t: &Trial, kind: &str, binding: &str, hits: &[&str], misses: &[&str]) 
     same("the messages routed", ch.drain(&q, hits.len())?, expected)
 }
 
-fn by_headers(t: &Trial, arguments: FieldTable, hits: &[&str], misses: &[&str]) -> Check {
+fn by_headers(t: &BrokerTester, arguments: FieldTable, hits: &[&str], misses: &[&str]) -> Check {
     let (ch, q) = t.queue(&[])?;
     let x = ch.exchange("headers")?;
     ch.call(queue::Bind { arguments, ..bind(&q, &x, "") })?;
@@ -122,7 +122,7 @@ fn by_headers(t: &Trial, arguments: FieldTable, hits: &[&str], misses: &[&str]) 
     ch.holds(&q, hits)
 }
 
-fn reaches_both(t: &Trial, kind: &str, keys: [&str; 2]) -> Check {
+fn reaches_both(t: &BrokerTester, kind: &str, keys: [&str; 2]) -> Check {
     let ch = t.channel()?;
     let x = ch.exchange(kind)?;
     let queues = [ch.bound_queue(&x, keys[0])?, ch.bound_queue(&x, keys[1])?];

@@ -83,7 +83,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| t.channel()?.refuses(Rollback, ChannelError(406))),
 ];
 
-fn transactional(t: &Trial, bodies: &[&str]) -> Check<(Channel, String)> {
+fn transactional(t: &BrokerTester, bodies: &[&str]) -> Check<(Channel, String)> {
     let (ch, q) = t.queue(bodies)?;
     ch.call(Select)?;
     Ok((ch, q))

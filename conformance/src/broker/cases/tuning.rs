@@ -2,7 +2,7 @@ use leveret_codec::connection::{Tune, TuneOk};
 use leveret_codec::limits::MIN_FRAME_BYTES;
 
 use super::prelude::*;
-use crate::broker::trial::accept;
+use crate::broker::tester::accept;
 use crate::wire::{Event, Received};
 
 /// Small, and accepted by every broker in use.
@@ -132,14 +132,14 @@ pub(super) const CASES: Cases =
     ];
 
 /// Tunes as `choose` says, and sends `connection.open`. Returns channel 0.
-fn tune(t: &Trial, choose: impl FnOnce(&Tune) -> Option<TuneOk>) -> Check<Channel> {
+fn tune(t: &BrokerTester, choose: impl FnOnce(&Tune) -> Option<TuneOk>) -> Check<Channel> {
     let (conn, offer) = t.logged_in()?;
     conn.tune(choose(&offer).ok_or_else(|| Finding::Skipped("the broker sets no limit".into()))?);
     conn.channel(0).send(t.open_request());
     Ok(conn.channel(0))
 }
 
-fn small_frames(t: &Trial) -> Check<Channel> {
+fn small_frames(t: &BrokerTester) -> Check<Channel> {
     t.connect_tuned(|tuning| TuneOk { frame_max: tuning.frame_max.min(SMALL_FRAME), ..tuning })?
         .open()
 }

@@ -33,7 +33,7 @@ pub(super) const CASES: Cases = &[
         .says("A socket that closes without a word is an error")
         .check(|t| {
             let mut client = t.consuming(1)?;
-            client.link.disconnect();
+            client.transport.disconnect();
             client.fails()
         }),
     must("crossed-connection", &["connection.close/stability"])
@@ -51,32 +51,27 @@ pub(super) const CASES: Cases = &[
             client.tell(channel_error(406));
             client.expect::<channel::CloseOk>()?;
             client.tell(channel::CloseOk);
-            let goodbye: connection::Close = client.expect()?;
-            satisfies(
-                "the client's close",
-                &goodbye,
-                goodbye.reply_code.0 < 500,
-                "no protocol error",
-            )
+            let close: connection::Close = client.expect()?;
+            satisfies("the client's close", &close, close.reply_code.0 < 500, "no protocol error")
         }),
     must("late-delivery", &["channel.close/stability"])
         .says("A delivery that crosses the client's channel.close is ignored")
         .check(|t| {
             let mut client = closing_channel(t)?;
             client.deliver(&Message::new("late"));
-            client.routine.unacked.clear();
+            client.state.unacked.clear();
             client.tell(channel::CloseOk);
             client.finishes()
         }),
 ];
 
 /// A client that has consumed its message and sent `channel.close`, which is not yet answered.
-fn closing_channel(t: &Stage) -> Check<Session> {
+fn closing_channel(t: &ClientTester) -> Check<Session> {
     let mut client = t.consuming(1)?;
     client.deliver(&Message::new("a"));
     let is_close =
         |method: &_| matches!(method, Method::ChannelClose(_) | Method::ConnectionClose(_));
-    match client.serve(client.link.deadline, is_close)? {
+    match client.serve(client.transport.deadline, is_close)? {
         Event::Received(close) if close.channel != 0 => client.got("a")?,
         Event::Received(_) => return Err(Finding::Skipped("the client closes no channel".into())),
         other => return Err(other.instead_of("channel.close")),

@@ -39,7 +39,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.published(2, 10)?;
             client.tell(ack(1));
-            client.link.disconnect();
+            client.transport.disconnect();
             client.says("confirmed 1")?;
             client.fails()
         }),
@@ -53,7 +53,7 @@ pub(super) const CASES: Cases = &[
         }),
 ];
 
-fn settles<const N: usize>(t: &Stage, confirms: [Method; N], outcomes: &[&str]) -> Check {
+fn settles<const N: usize>(t: &ClientTester, confirms: [Method; N], outcomes: &[&str]) -> Check {
     let mut client = t.published(outcomes.len(), 10)?;
     confirms.into_iter().for_each(|confirm| client.tell(confirm));
     client.says_all(outcomes)?;
@@ -61,7 +61,7 @@ fn settles<const N: usize>(t: &Stage, confirms: [Method; N], outcomes: &[&str]) 
 }
 
 /// Returns one of the messages, and then acknowledges them all.
-fn returns(t: &Stage, size: usize, number: usize, outcomes: &[&str]) -> Check {
+fn returns(t: &ClientTester, size: usize, number: usize, outcomes: &[&str]) -> Check {
     let mut client = t.published(outcomes.len(), size)?;
     client.give_back(number);
     client.tell(Ack { multiple: true, ..ack(outcomes.len() as u64) });

@@ -9,7 +9,7 @@ pub(super) const CASES: Cases = &[
         |t| {
             let mut client = t.consuming(1)?;
             let frames = client.delivery(0, &Message::new("slow"), 2);
-            client.link.trickle(&frames);
+            client.transport.trickle(&frames);
             client.got("slow")?;
             client.finishes()
         },
@@ -31,7 +31,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.consuming(1)?;
             for frame in client.delivery(0, &Message::new("ab"), 1) {
-                client.link.send(&[Frame::Heartbeat, frame]);
+                client.transport.send(&[Frame::Heartbeat, frame]);
             }
             client.got("ab")?;
             client.finishes()
@@ -43,7 +43,7 @@ pub(super) const CASES: Cases = &[
             client.await_consumers(2)?;
             let ones = client.delivery(0, &Message::new("111"), 1);
             let twos = client.delivery(1, &Message::new("222"), 1);
-            ones.into_iter().zip(twos).for_each(|(one, two)| client.link.send(&[one, two]));
+            ones.into_iter().zip(twos).for_each(|(one, two)| client.transport.send(&[one, two]));
             client.says_all(&["111", "222"].map(message_line))?;
             client.finishes()
         }),
@@ -73,7 +73,7 @@ pub(super) const CASES: Cases = &[
             let mut bytes = raw::encode(&client.delivery(0, &Message::new("a"), 1));
             bytes.pop();
             bytes.push(0);
-            client.link.send_bytes(&bytes);
+            client.transport.send_bytes(&bytes);
             client.fails()
         }),
     must("header-missing", &["unexpected-frame"])
@@ -82,7 +82,7 @@ pub(super) const CASES: Cases = &[
             let mut client = t.consuming(1)?;
             let mut frames = client.delivery(0, &Message::new("a"), 1);
             frames.remove(1);
-            client.link.send(&frames);
+            client.transport.send(&frames);
             client.fails()
         }),
     must("cut-short", &["frame-body"])
@@ -90,18 +90,18 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.consuming(1)?;
             let frames = client.delivery(0, &Message::new("ab"), 1);
-            client.link.send(&frames[..3]);
-            client.link.disconnect();
+            client.transport.send(&frames[..3]);
+            client.transport.disconnect();
             client.fails()
         }),
 ];
 
 /// Delivers bodies of these sizes in one write.
-fn receives(t: &Stage, sizes: &[usize], chunk: usize) -> Check {
+fn receives(t: &ClientTester, sizes: &[usize], chunk: usize) -> Check {
     let mut client = t.consuming(sizes.len())?;
     let messages: Vec<_> = sizes.iter().map(|&size| Message::new(pattern(size, size))).collect();
     let frames: Vec<_> = messages.iter().flat_map(|each| client.delivery(0, each, chunk)).collect();
-    client.link.send(&frames);
+    client.transport.send(&frames);
     messages.iter().try_for_each(|message| client.got(message.body()))?;
     client.finishes()
 }

@@ -1,7 +1,7 @@
 use leveret_codec::connection::{Open, OpenOk, Start, Tune};
 
 use super::prelude::*;
-use crate::client::stage::{PASSWORD, USER, VHOST, start};
+use crate::client::tester::{PASSWORD, USER, VHOST, start};
 use crate::wire::every_field_type;
 
 pub(super) const CASES: Cases = &[
@@ -84,15 +84,15 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.connected("connect")?;
             client.send(0, Start { version_major: 0, version_minor: 3, ..start() });
-            client.link.expect(None)?;
+            client.transport.expect(None)?;
             client.fails()
         }),
     must("header-refused", &["connection.start/protocol-name"])
         .says("A broker that answers with a protocol header is an error")
         .check(|t| {
             let mut client = t.connected("connect")?;
-            client.link.send(&[Frame::ProtocolHeader(*b"AMQP\x00\x01\x00\x00")]);
-            client.link.disconnect();
+            client.transport.send(&[Frame::ProtocolHeader(*b"AMQP\x00\x01\x00\x00")]);
+            client.transport.disconnect();
             client.fails()
         }),
     extension(LOGIN_FAILURE_CLOSE, "login-refused", &["authentication_failure_close"])

@@ -41,7 +41,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// The header `check` comes last, so it is found only if all before it were read rightly.
-fn reads_past(t: &Stage, headers: FieldTable) -> Check {
+fn reads_past(t: &ClientTester, headers: FieldTable) -> Check {
     let mut client = t.consuming(1)?;
     client.deliver(&with_headers("a", headers.to_builder().entry("check", 42).build()?));
     client.says("check 42")?;
@@ -49,7 +49,7 @@ fn reads_past(t: &Stage, headers: FieldTable) -> Check {
     client.finishes()
 }
 
-fn reads(t: &Stage, integers: &[FieldValue]) -> Check {
+fn reads(t: &ClientTester, integers: &[FieldValue]) -> Check {
     let mut client = t.consuming(integers.len())?;
     for value in integers {
         client.deliver(&with_headers("a", entry("check", value.clone())));
@@ -59,7 +59,7 @@ fn reads(t: &Stage, integers: &[FieldValue]) -> Check {
     client.finishes()
 }
 
-fn passes_on(t: &Stage, message: Message) -> Check {
+fn passes_on(t: &ClientTester, message: Message) -> Check {
     let mut client = t.consuming(1)?;
     client.deliver(&message);
     client.got(message.body())?;

@@ -7,7 +7,7 @@ pub(super) const CASES: Cases = &[
     must("sent", &["frame-heartbeat"])
         .says("An idle client sends heartbeats, on average at most two intervals apart")
         .within_seconds(15)
-        .check(|t| beats_each_second(&mut beating(t)?.link)),
+        .check(|t| beats_each_second(&mut beating(t)?.transport)),
     must("any-bytes-count", &["frame-heartbeat"])
         .says("A broker that is slowly sending one frame is alive")
         .within_seconds(15)
@@ -15,10 +15,10 @@ pub(super) const CASES: Cases = &[
             let mut client = beating(t)?;
             let bytes = raw::encode(&client.delivery(0, &Message::new("slow and steady"), 100));
             let (start, last_frame) = bytes.split_at(bytes.len() - 16);
-            client.link.send_bytes(start);
+            client.transport.send_bytes(start);
             for byte in last_frame {
                 client.serve(Instant::now() + Duration::from_millis(250), |_| false)?;
-                client.link.send_bytes(&[*byte]);
+                client.transport.send_bytes(&[*byte]);
             }
             client.got("slow and steady")
         }),
@@ -37,14 +37,14 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// A consuming client whose heartbeat interval is one second.
-fn beating(t: &Stage) -> Check<Session> {
+fn beating(t: &ClientTester) -> Check<Session> {
     let mut client = opened(t)?;
     client.await_consumers(1)?;
     Ok(client)
 }
 
 /// The same, before it has begun to consume.
-fn opened(t: &Stage) -> Check<Session> {
+fn opened(t: &ClientTester) -> Check<Session> {
     let (client, tuning) = t.opened("consume 1 1", connection::Tune { heartbeat: 1, ..OFFER })?;
     if tuning.heartbeat != 1 {
         return Err(Finding::Skipped(format!(

@@ -8,10 +8,10 @@ mod headers;
 mod heartbeats;
 mod notices;
 
-use super::stage::Stage;
+use super::tester::ClientTester;
 use crate::case::Topic;
 
-pub(crate) const TOPICS: &[Topic<Stage>] = &[
+pub(crate) const TOPICS: &[Topic<ClientTester>] = &[
     Topic { name: "handshake", cases: handshake::CASES },
     Topic { name: "heartbeat", cases: heartbeats::CASES },
     Topic { name: "framing", cases: framing::CASES },
@@ -31,11 +31,11 @@ mod prelude {
     pub(super) use crate::broker::requests::{ack, nack};
     pub(super) use crate::case::*;
     pub(super) use crate::client::session::Session;
-    pub(super) use crate::client::stage::{OFFER, Stage};
+    pub(super) use crate::client::tester::{ClientTester, OFFER};
     pub(super) use crate::verify::*;
     pub(super) use crate::wire::{Event, entry, message, raw, short, table, with_headers};
 
-    pub(super) type Cases = &'static [Case<Stage>];
+    pub(super) type Cases = &'static [Case<ClientTester>];
 
     pub(super) fn connection_error(code: u16) -> connection::Close {
         let reply_code = ReplyCode(code);

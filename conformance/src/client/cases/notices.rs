@@ -8,7 +8,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.consuming(2)?;
             client.deliver(&Message::new("a"));
-            let consumer_tag = client.routine.consumers[0].tag.clone();
+            let consumer_tag = client.state.consumers[0].tag.clone();
             client.tell(basic::Cancel { consumer_tag, no_wait: true });
             client.got("a")?;
             client.says("cancelled")?;
@@ -31,12 +31,12 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let mut client = t.consuming(1)?;
             let frames = client.delivery(0, &Message::new("ab"), 1);
-            client.link.send(&frames[..3]);
+            client.transport.send(&frames[..3]);
             client.send(0, blocked());
             client.says("blocked")?;
             client.send(0, Unblocked);
             client.says("unblocked")?;
-            client.link.send(&frames[3..]);
+            client.transport.send(&frames[3..]);
             client.got("ab")?;
             client.finishes()
         }),

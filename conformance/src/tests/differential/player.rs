@@ -13,7 +13,7 @@ use crate::Target;
 use crate::broker::channel::Channel;
 use crate::broker::messaging::{header, text};
 use crate::broker::requests::*;
-use crate::broker::trial::Trial;
+use crate::broker::tester::BrokerTester;
 use crate::verify::Check;
 use crate::wire::{Received, Transcript, describe, message, table};
 
@@ -21,7 +21,7 @@ use crate::wire::{Received, Transcript, describe, message, table};
 pub(super) type View = BTreeSet<String>;
 
 pub(super) struct Player {
-    trial: Option<Trial>,
+    trial: Option<BrokerTester>,
     /// What the names start with. It differs between brokers.
     prefix: String,
     lanes: Vec<Lane>,
@@ -45,7 +45,7 @@ struct History(BTreeMap<(u16, &'static str), Vec<String>>);
 impl Player {
     pub(super) fn new(target: &Target) -> Check<Self> {
         let deadline = Instant::now() + Duration::from_secs(120);
-        let trial = Trial::new(target, deadline, &Transcript::new());
+        let trial = BrokerTester::new(target, deadline, &Transcript::new());
         let observer = trial.channel()?;
         let lanes =
             (0..QUEUES).map(|_| observer.conn.open().map(Lane::new)).collect::<Check<_>>()?;
@@ -191,7 +191,7 @@ impl Player {
 
 impl Drop for Player {
     fn drop(&mut self) {
-        self.trial.take().map(Trial::finish);
+        self.trial.take().map(BrokerTester::finish);
     }
 }
 

@@ -8,25 +8,25 @@ use leveret_codec::connection::{Open, OpenOk, Start, StartOk, Tune, TuneOk};
 use leveret_codec::{Frame, PROTOCOL_HEADER, basic};
 
 use super::process::Process;
-use super::session::{GLANCE, Session};
+use super::session::{POLL_INTERVAL, Session};
 use crate::verify::{Check, mismatch, pattern, same, same_bytes};
-use crate::wire::{Link, Transcript, own_properties};
+use crate::wire::{Transcript, Transport, own_properties};
 
 /// The queue of every task.
 pub(super) const QUEUE: &str = "conformance";
 pub(super) const USER: &str = "tester";
 pub(super) const PASSWORD: &str = "secret";
-pub(super) const VHOST: &str = "stage";
+pub(super) const VHOST: &str = "tests";
 pub(super) const OFFER: Tune = Tune { channel_max: 64, frame_max: 8192, heartbeat: 60 };
 
 /// One run of one case. Each method starts the command, and takes it to some point.
-pub(crate) struct Stage {
+pub(crate) struct ClientTester {
     command: Vec<OsString>,
     deadline: Instant,
     transcript: Transcript,
 }
 
-impl Stage {
+impl ClientTester {
     pub(super) fn new(command: &[OsString], deadline: Instant, transcript: &Transcript) -> Self {
         Self { command: command.into(), deadline, transcript: transcript.clone() }
     }
@@ -38,8 +38,8 @@ impl Stage {
         let mut process = Process::start(&self.command, &url, task, &self.transcript)?;
         let socket = self.accept(&listener, &mut process)?;
         let mut client =
-            Session::new(Link::new(socket, self.deadline, &self.transcript, 'a'), process);
-        client.link.expect(Some(Frame::ProtocolHeader(PROTOCOL_HEADER)))?;
+            Session::new(Transport::new(socket, self.deadline, &self.transcript, 'a'), process);
+        client.transport.expect(Some(Frame::ProtocolHeader(PROTOCOL_HEADER)))?;
         Ok(client)
     }
 
@@ -101,7 +101,7 @@ impl Stage {
                         "none before the deadline",
                     ));
                 }
-                _ => thread::sleep(GLANCE),
+                _ => thread::sleep(POLL_INTERVAL),
             }
         }
     }

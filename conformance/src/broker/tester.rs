@@ -14,13 +14,13 @@ use super::scope::{Resource, Scope};
 use crate::Target;
 use crate::case::DEADLINE;
 use crate::verify::{Check, mismatch};
-use crate::wire::{Link, Transcript, own_properties, short, time_left};
+use crate::wire::{Transcript, Transport, own_properties, short, time_left};
 
 /// How long a connection gets to close politely once its case is over.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One run of one case: its connections, its names and its deadline.
-pub(crate) struct Trial {
+pub(crate) struct BrokerTester {
     pub(crate) target: Target,
     deadline: Cell<Instant>,
     transcript: Transcript,
@@ -28,7 +28,7 @@ pub(crate) struct Trial {
     connections: RefCell<Vec<Connection>>,
 }
 
-impl Trial {
+impl BrokerTester {
     pub(crate) fn new(target: &Target, deadline: Instant, transcript: &Transcript) -> Self {
         Self {
             target: target.clone(),
@@ -72,8 +72,8 @@ impl Trial {
         let socket = self.dial().map_err(|error| mismatch("the socket", "a connection", error))?;
         let mut connections = self.connections.borrow_mut();
         let label = ('a'..='z').nth(connections.len()).unwrap_or('?');
-        let link = Link::new(socket, self.deadline.get(), &self.transcript, label);
-        let conn = Connection::new(link, Rc::clone(&self.scope));
+        let transport = Transport::new(socket, self.deadline.get(), &self.transcript, label);
+        let conn = Connection::new(transport, Rc::clone(&self.scope));
         connections.push(conn.clone());
         Ok(conn)
     }
@@ -137,30 +137,30 @@ impl Trial {
     /// Closes the connections and removes what was declared. Returns what may be left.
     pub(crate) fn finish(self) -> Vec<String> {
         let mut declared = self.scope.take_declared();
-        self.transcript.off_the_record(|| {
-            self.hang_up();
+        self.transcript.unrecorded(|| {
+            self.shut_down();
             self.deadline.set(Instant::now() + DEADLINE);
-            let mut janitor = None;
-            declared.retain(|resource| !self.remove(resource, &mut janitor).unwrap_or(false));
-            self.hang_up();
+            let mut reusable = None;
+            declared.retain(|resource| !self.remove(resource, &mut reusable).unwrap_or(false));
+            self.shut_down();
         });
         declared.iter().map(Resource::to_string).collect()
     }
 
-    /// Whether the resource is gone. `janitor` keeps a working channel for the next one.
-    fn remove(&self, resource: &Resource, janitor: &mut Option<Channel>) -> Check<bool> {
-        let ch = janitor.take().map_or_else(|| self.channel(), Ok)?;
+    /// Whether the resource is gone. `reusable` keeps a working channel for the next one.
+    fn remove(&self, resource: &Resource, reusable: &mut Option<Channel>) -> Check<bool> {
+        let ch = reusable.take().map_or_else(|| self.channel(), Ok)?;
         if ch.attempt(resource.deletion())? == Reaction::Accepted {
-            *janitor = Some(ch);
+            *reusable = Some(ch);
             return Ok(true);
         }
         // A name that the broker refuses to delete is usually one that it refused to declare.
         Ok(self.channel()?.vanishes(resource.lookup()).is_ok())
     }
 
-    fn hang_up(&self) {
-        let until = Instant::now() + FAREWELL;
-        self.connections.take().iter().for_each(|conn| conn.hang_up(until));
+    fn shut_down(&self) {
+        let until = Instant::now() + CLOSE_TIMEOUT;
+        self.connections.take().iter().for_each(|conn| conn.shut_down(until));
     }
 }
 

@@ -7,14 +7,14 @@ use crate::wire::{Received, short};
 
 /// What any broker keeps track of, and the requests that it grants without a case's say.
 #[derive(Default)]
-pub(super) struct Routine {
+pub(super) struct BrokerState {
     open_channels: BTreeSet<u16>,
     pub(super) consumers: Vec<Consumer>,
     /// The channel and tag of each delivery that has not been acknowledged.
     pub(super) unacked: BTreeSet<(u16, u64)>,
     /// The channel that the client opened or published on last.
     pub(super) channel: u16,
-    pub(super) has_said_goodbye: bool,
+    pub(super) has_sent_close: bool,
 }
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub(super) struct Consumer {
     pub(super) tag: ShortStr,
 }
 
-impl Routine {
+impl BrokerState {
     /// Holds the client to the rules that apply in every case.
     pub(super) fn observe(&mut self, Received { channel, method, .. }: &Received) -> Check {
         let (spec, channel) = (method.spec(), *channel);
@@ -42,7 +42,7 @@ impl Routine {
 
         match method {
             Method::ChannelOpen(_) | Method::BasicPublish(_) => self.channel = channel,
-            Method::ConnectionClose(_) => self.has_said_goodbye = true,
+            Method::ConnectionClose(_) => self.has_sent_close = true,
             Method::BasicAck(ack) => self.acknowledge(channel, ack)?,
             _ => {}
         }

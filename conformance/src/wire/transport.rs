@@ -15,7 +15,7 @@ const MOST_BYTES: usize = 8 << 20;
 const TRICKLE_PAUSE: Duration = Duration::from_millis(1);
 
 /// One socket, read as frames. Nothing waits past the deadline.
-pub(crate) struct Link {
+pub(crate) struct Transport {
     socket: TcpStream,
     pub(crate) decoder: FrameDecoder,
     pub(crate) deadline: Instant,
@@ -33,7 +33,7 @@ pub(crate) enum Input {
     Nothing,
 }
 
-impl Link {
+impl Transport {
     pub(crate) fn new(
         socket: TcpStream,
         deadline: Instant,

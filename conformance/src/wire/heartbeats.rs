@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use leveret_codec::Frame;
 
-use super::{Input, Link, describe, time_left};
+use super::{Input, Transport, describe, time_left};
 use crate::verify::{Check, mismatch};
 
 const BEATS: usize = 4;
@@ -13,16 +13,16 @@ const WINDOW: Duration = Duration::from_secs(2 * BEATS as u64);
 const OWN_PAUSE: Duration = Duration::from_millis(500);
 
 /// Requires the heartbeats of an idle peer that agreed to one a second, and meanwhile sends its own.
-pub(crate) fn beats_each_second(link: &mut Link) -> Check {
-    let (until, mut beats) = (link.deadline.min(Instant::now() + WINDOW), 0);
+pub(crate) fn beats_each_second(transport: &mut Transport) -> Check {
+    let (until, mut beats) = (transport.deadline.min(Instant::now() + WINDOW), 0);
     while beats < BEATS {
         if time_left(until).is_none() {
             let expected = format!("{BEATS} within {WINDOW:?}");
             return Err(mismatch("the heartbeats", expected, format_args!("only {beats}")));
         }
-        link.send(&[Frame::Heartbeat]);
+        transport.send(&[Frame::Heartbeat]);
         let unexpected = |actual| Err(mismatch("the next frame", "a heartbeat", actual));
-        match link.receive(until.min(Instant::now() + OWN_PAUSE))? {
+        match transport.receive(until.min(Instant::now() + OWN_PAUSE))? {
             Input::Frame(Frame::Heartbeat) => beats += 1,
             Input::Frame(other) => return unexpected(describe(&other)),
             Input::Closed => return unexpected("a disconnect".into()),
