@@ -16,7 +16,7 @@ use std::{io, thread};
 
 use bytes::Bytes;
 use leveret_codec::ReadBuffer;
-use tempfile::NamedTempFile;
+use leveret_tests::Authority;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -40,7 +40,7 @@ const TRICKLE_PAUSE: Duration = Duration::from_micros(100);
 pub struct CountingBroker {
     url: String,
     store: Arc<Mutex<Store>>,
-    _certificate: Option<NamedTempFile>,
+    _authority: Option<Authority>,
     _running: oneshot::Sender<()>,
 }
 
@@ -50,7 +50,7 @@ impl CountingBroker {
         Self::spawn(port, supply, pace, None)
     }
 
-    /// As [`start`](Self::start), but it speaks TLS. Its URL names the file of its certificate.
+    /// As [`start`](Self::start), but it speaks TLS. Its URL names the file of its CA.
     pub fn start_tls(port: u16, supply: Supply, pace: Pace) -> io::Result<Self> {
         Self::spawn(port, supply, pace, Some(tls::acceptor().map_err(io::Error::other)?))
     }
@@ -59,21 +59,21 @@ impl CountingBroker {
         port: u16,
         supply: Supply,
         pace: Pace,
-        tls: Option<(TlsAcceptor, NamedTempFile)>,
+        tls: Option<(TlsAcceptor, Authority)>,
     ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let (tls, certificate) = tls.unzip();
-        let url = match &certificate {
-            Some(file) => format!("amqps://{address}?cacertfile={}", file.path().display()),
+        let (tls, authority) = tls.unzip();
+        let url = match &authority {
+            Some(ca) => format!("amqps://{address}?cacertfile={}", ca.certificate_file.display()),
             None => format!("amqp://{address}"),
         };
         let store = Arc::new(Mutex::new(Store::new(supply)));
         let (running, dropped) = oneshot::channel();
         let shared = Arc::clone(&store);
         thread::spawn(move || listen(listener, tls, shared, pace, dropped));
-        Ok(Self { url, store, _certificate: certificate, _running: running })
+        Ok(Self { url, store, _authority: authority, _running: running })
     }
 
     /// Where clients connect.
