@@ -1,11 +1,17 @@
+use std::future::ready;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+#[cfg(feature = "tls")]
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
-
+use crate::listener::Listener;
 use crate::machine::Config;
-use crate::{Broker, Permissions};
+use crate::shared::Shared;
+#[cfg(feature = "tls")]
+use crate::tls;
+use crate::{Broker, Permissions, socket};
 
 /// Sets up a [`Broker`]. It comes from [`Broker::builder`].
 #[derive(Clone, Debug)]
@@ -13,17 +19,36 @@ use crate::{Broker, Permissions};
 pub struct BrokerBuilder {
     address: SocketAddr,
     config: Config,
+    #[cfg(feature = "tls")]
+    tls: Option<tls::Files>,
 }
 
 impl BrokerBuilder {
     pub(crate) fn new() -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), config: Config::default() }
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            config: Config::default(),
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
     }
 
     /// Listens on `address` instead of a free loopback port. Whoever can reach it can log in as
     /// `guest`, unless a [`user`](Self::user) is added.
     pub fn listen(mut self, address: SocketAddr) -> Self {
         self.address = address;
+        self
+    }
+
+    /// Speaks TLS on its port, with the certificate chain and the key in these PEM files, which may
+    /// be one file. It asks clients for no certificate. Needs the feature `tls`.
+    #[cfg(feature = "tls")]
+    pub fn tls(
+        mut self,
+        certificate_file: impl Into<PathBuf>,
+        key_file: impl Into<PathBuf>,
+    ) -> Self {
+        self.tls = Some(tls::Files { certificate: certificate_file.into(), key: key_file.into() });
         self
     }
 
@@ -71,10 +96,12 @@ impl BrokerBuilder {
     ///
     /// # Errors
     ///
-    /// If the address cannot be bound.
+    /// If the address cannot be bound, with the system's own error. If a file cannot be used, with
+    /// one that names it.
     pub async fn start(self) -> io::Result<Broker> {
-        let listener = TcpListener::bind(self.address).await?;
-        self.start_in_memory().listening(listener)
+        let shared = Shared::new(self.config.clone());
+        let amqp = self.listen_for_amqp(Arc::clone(&shared)).await?;
+        Ok(Broker::new(shared, Some(amqp)))
     }
 
     /// Starts a broker that has no port, and is reached by [`Broker::connect_in_memory`] alone.
@@ -84,6 +111,17 @@ impl BrokerBuilder {
     ///
     /// Outside a tokio runtime.
     pub fn start_in_memory(self) -> Broker {
-        Broker::new(self.config)
+        Broker::new(Shared::new(self.config), None)
+    }
+
+    async fn listen_for_amqp(&self, shared: Arc<Shared>) -> io::Result<Listener> {
+        #[cfg(feature = "tls")]
+        if let Some(files) = &self.tls {
+            let acceptor = files.acceptor()?;
+            let serve = move |stream| socket::serve(&shared, acceptor.accept(stream));
+            return Listener::bind("amqps", self.address, serve).await;
+        }
+        let serve = move |stream| socket::serve(&shared, ready(Ok(stream)));
+        Listener::bind("amqp", self.address, serve).await
     }
 }

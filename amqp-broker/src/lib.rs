@@ -19,10 +19,15 @@
 
 mod broker;
 mod builder;
-mod hub;
+#[cfg(feature = "tls")]
+mod file;
+mod listener;
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
 mod machine;
+mod shared;
 mod socket;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use broker::Broker;
 pub use builder::BrokerBuilder;

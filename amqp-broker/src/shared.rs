@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::machine::{Config, ConnectionId, Machine};
 
-pub(crate) struct Hub {
+pub(crate) struct Shared {
     state: Mutex<State>,
     runtime: Handle,
     expiry_changed: Notify,
@@ -25,27 +25,27 @@ struct State {
     expiry: Option<Instant>,
 }
 
-impl Hub {
-    pub(crate) fn new(config: Config) -> Self {
+impl Shared {
+    pub(crate) fn new(config: Config) -> Arc<Self> {
         let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let machine = Machine::with_config(Config { epoch, ..config });
-        let hub = Self {
+        let shared = Self {
             state: Mutex::new(State { machine, wakers: BTreeMap::new(), expiry: None }),
             runtime: Handle::current(),
             expiry_changed: Notify::new(),
             tasks: watch::Sender::new(()),
         };
         // The first time that the machine is told is the one that `epoch` dates.
-        hub.update(Machine::handle_expiry);
-        hub
+        shared.update(Machine::handle_expiry);
+        Arc::new(shared)
     }
 
     /// Expires messages and queues when they are due, for as long as it is polled.
-    pub(crate) async fn keep_time(self: Arc<Self>) {
+    pub(crate) async fn run_expiry(self: Arc<Self>) {
         loop {
             let due = self.inspect(Machine::poll_expiry);
             tokio::select! {
-                () = reach(due) => {}
+                () = sleep_until(due) => {}
                 () = self.expiry_changed.notified() => {}
             }
         }
@@ -75,7 +75,7 @@ impl Hub {
         result
     }
 
-    /// Adds a connection, which `changed` is told about until [`Hub::disconnect`].
+    /// Adds a connection, which `changed` is told about until [`Shared::disconnect`].
     pub(crate) fn accept(&self, changed: Arc<Notify>) -> ConnectionId {
         let id = self.update(Machine::accept);
         self.lock().wakers.insert(id, changed);
@@ -110,7 +110,7 @@ impl Hub {
     }
 }
 
-pub(crate) async fn reach(deadline: Option<Instant>) {
+pub(crate) async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
         None => std::future::pending().await,

@@ -1,94 +1,127 @@
 //! Moves bytes between sockets and the machine. All I/O happens outside the lock.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use leveret_codec::WriteQueue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
-use crate::hub::{Hub, reach};
 use crate::machine::{ConnectionId, Link};
+use crate::shared::{Shared, sleep_until};
 
 const READ_BYTES: usize = 64 << 10;
-/// Accepting fails while the process is out of file descriptors, so trying at once would spin.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-pub(crate) async fn listen(hub: Arc<Hub>, listener: TcpListener) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                // If this fails the socket is dead, as the first read will show.
-                _ = stream.set_nodelay(true);
-                serve(&hub, stream);
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_RETRY).await;
-            }
-        }
-    }
-}
-
-/// Serves one connection in a task of its own.
-pub(crate) fn serve(hub: &Arc<Hub>, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+/// Serves one connection in a task of its own, once `opening` has given its stream.
+pub(crate) fn serve<S: AsyncRead + AsyncWrite + Send>(
+    shared: &Arc<Shared>,
+    opening: impl Future<Output = io::Result<S>> + Send + 'static,
+) {
     let changed = Arc::new(Notify::new());
-    let id = hub.accept(Arc::clone(&changed));
-    let shared = Arc::clone(hub);
-    hub.spawn(async move {
-        if let Err(error) = pump(&shared, id, &changed, stream).await {
+    let id = shared.accept(Arc::clone(&changed));
+    let socket = Socket { shared: Arc::clone(shared), id, changed };
+    shared.spawn(async move {
+        if let Err(error) = socket.run(opening).await {
             tracing::debug!(connection = ?id, %error, "the socket failed");
         }
-        shared.disconnect(id);
+        socket.shared.disconnect(id);
     });
 }
 
-async fn pump(
-    hub: &Hub,
+struct Socket {
+    shared: Arc<Shared>,
     id: ConnectionId,
-    changed: &Notify,
-    stream: impl AsyncRead + AsyncWrite,
-) -> io::Result<()> {
-    let (mut reader, mut writer) = tokio::io::split(stream);
-    let mut input = Vec::with_capacity(READ_BYTES);
-    let mut output = WriteQueue::new();
-    let mut hung_up = false;
-    loop {
-        let (link, deadline) = hub.update(|machine, now| {
-            if output.is_empty() {
-                output = machine.poll_transmit(id, now).unwrap_or_default();
+    changed: Arc<Notify>,
+}
+
+/// What to do next with the half of a stream that writes.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Write,
+    /// TLS keeps back what the socket did not take at once.
+    Flush,
+    Shutdown,
+}
+
+impl Socket {
+    /// The machine's timeouts and faults apply while `opening` runs a TLS handshake too.
+    async fn run<S: AsyncRead + AsyncWrite>(
+        &self,
+        opening: impl Future<Output = io::Result<S>>,
+    ) -> io::Result<()> {
+        let mut opening = pin!(opening);
+        let stream = loop {
+            let (link, deadline) = self
+                .shared
+                .inspect(|machine| (machine.link(self.id), machine.poll_timeout(self.id)));
+            if matches!(link, Link::Finishing | Link::Gone) {
+                return Ok(());
             }
-            (machine.link(id), machine.poll_timeout(id))
-        });
-        let (reading, writing) = match link {
-            Link::Open | Link::Finishing => (true, !output.is_empty()),
-            Link::Paused => (false, !output.is_empty()),
-            Link::Silent => (false, false),
-            Link::Gone => return Ok(()),
+            tokio::select! {
+                stream = &mut opening, if link != Link::Silent => break stream?,
+                () = sleep_until(deadline) => self.handle_timeout(),
+                () = self.changed.notified() => {}
+            }
         };
-        if link == Link::Finishing && !writing && !hung_up {
-            // Reading goes on: closing with unread input would reset the socket, and the client
-            // could lose the reason that it was just sent.
-            writer.shutdown().await?;
-            hung_up = true;
-        }
-        tokio::select! {
-            read = reader.read_buf(&mut input), if reading => {
-                if read? == 0 {
-                    return Ok(());
+        self.transfer(stream).await
+    }
+
+    async fn transfer(&self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+        let Self { shared, id, changed } = self;
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let mut input = Vec::with_capacity(READ_BYTES);
+        let mut output = WriteQueue::new();
+        let mut last_step = None;
+        loop {
+            let (link, deadline) = shared.update(|machine, now| {
+                if output.is_empty() {
+                    output = machine.poll_transmit(*id, now).unwrap_or_default();
                 }
-                hub.update(|machine, now| machine.handle_input(id, &input, now));
-                input.clear();
-            }
-            written = writer.write_buf(&mut output), if writing => {
-                if written? == 0 {
-                    return Err(io::ErrorKind::WriteZero.into());
+                (machine.link(*id), machine.poll_timeout(*id))
+            });
+            let step = match (link, last_step) {
+                (Link::Gone, _) => return Ok(()),
+                (Link::Silent, _) | (_, Some(Step::Shutdown)) => None,
+                _ if !output.is_empty() => Some(Step::Write),
+                (_, Some(Step::Write)) => Some(Step::Flush),
+                (Link::Finishing, _) => Some(Step::Shutdown),
+                (Link::Open | Link::Paused, _) => None,
+            };
+            // Reading goes on to the end: closing with unread input would reset the socket, and
+            // the client could lose the reason that it was just sent.
+            let reading = matches!(link, Link::Open | Link::Finishing);
+            tokio::select! {
+                read = reader.read_buf(&mut input), if reading => {
+                    if read? == 0 {
+                        return Ok(());
+                    }
+                    shared.update(|machine, now| machine.handle_input(*id, &input, now));
+                    input.clear();
                 }
+                taken = take(step, &mut writer, &mut output) => last_step = Some(taken?),
+                () = sleep_until(deadline) => self.handle_timeout(),
+                () = changed.notified() => {}
             }
-            () = reach(deadline) => hub.update(|machine, now| machine.handle_timeout(id, now)),
-            () = changed.notified() => {}
         }
+    }
+
+    fn handle_timeout(&self) {
+        self.shared.update(|machine, now| machine.handle_timeout(self.id, now));
+    }
+}
+
+/// Gives back the step once it is taken. Without one, it waits for ever.
+async fn take(
+    step: Option<Step>,
+    writer: &mut (impl AsyncWrite + Unpin),
+    output: &mut WriteQueue,
+) -> io::Result<Step> {
+    let Some(step) = step else { return std::future::pending().await };
+    match step {
+        Step::Write if writer.write_buf(output).await? == 0 => Err(io::ErrorKind::WriteZero.into()),
+        Step::Write => Ok(step),
+        Step::Flush => writer.flush().await.map(|()| step),
+        Step::Shutdown => writer.shutdown().await.map(|()| step),
     }
 }

@@ -4,6 +4,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod args;
+mod child;
 mod commands;
 mod failure;
 mod job;
@@ -54,6 +55,9 @@ fn main() -> ExitCode {
     let cli = args::parse(&words).unwrap_or_else(|error| exit_with_usage(&error));
     logging::install();
     let Err(error) = run_and_report(cli) else { return ExitCode::SUCCESS };
+    if let Some(failed) = error.downcast_ref::<child::Failed>() {
+        return failed.pass_on();
+    }
     stderr::print(format_args!("error: {}", failure::describe(&error)));
     if let Some(hint) = failure::hint(&error) {
         stderr::print(format_args!("hint: {hint}"));

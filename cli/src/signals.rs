@@ -76,14 +76,11 @@ pub(crate) fn stop_repeated() -> Result<impl Future<Output = ()>> {
 }
 
 /// Listening for SIGHUP would undo `nohup`, so it is left alone unless it is known not to be ignored.
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 fn hang_up() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
-    let is_heeded = ignored.is_some_and(|ignored| ignored & (1 << (libc::SIGHUP - 1)) == 0);
+    let is_heeded = is_ignored(libc::SIGHUP) == Some(false);
     let listener = is_heeded.then(|| signal(SignalKind::hangup())).transpose();
     let listener = listener.context("cannot listen for SIGHUP")?;
     Ok(async {
@@ -92,10 +89,17 @@ fn hang_up() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// Only Linux tells safe code whether SIGHUP is ignored, as it is under `nohup`.
-#[cfg(not(target_os = "linux"))]
+#[cfg(windows)]
 fn hang_up() -> Result<impl Future<Output = ()>> {
     Ok(pending())
+}
+
+/// Whether this process ignores `signal`, which only Linux tells safe code.
+#[cfg(unix)]
+pub(crate) fn is_ignored(signal: libc::c_int) -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u128::from_str_radix(mask.trim(), 16).ok()? & (1 << (signal - 1)) != 0)
 }
 
 /// From this call on, a write past `ulimit -f` fails, where it would have killed the process.

@@ -3,6 +3,9 @@
 mod bench;
 #[cfg(unix)]
 mod broker;
+#[cfg(unix)]
+mod broker_command;
+mod broker_tls;
 mod command;
 mod connecting;
 mod consume;

@@ -1,44 +1,51 @@
+mod logins;
+mod options;
+
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use leveret_broker::Broker;
 
-use crate::{args, signals, stderr};
+use self::options::Options;
+use crate::{child, signals, stderr};
+
+const USUAL_PORT: u16 = 5672;
+const ANY_PORT: u16 = 0;
 
 const EXAMPLES: &str = "\
 Examples:
   leveret broker                       Listen on AMQP's usual port
   leveret broker --listen 127.0.0.1:0  Take any free port
+  leveret broker -- npm test           Run tests, with AMQP_URL set to a broker of their own
   leveret broker --memory-limit 2GiB   Hold a larger backlog";
 
 /// Run an in-memory broker, for tests and first runs
 ///
-/// Prints its URL when it is ready, and runs until SIGINT or SIGTERM. Clients log in as guest with
-/// password guest. It keeps nothing on disk, and is not for production.
+/// Prints its URL when it is ready, and runs until SIGINT or SIGTERM. Unless --user is given,
+/// clients log in as guest with password guest. It keeps nothing on disk, and is not for
+/// production.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Where to listen; without HOST, on every IPv4 interface. Whoever can reach this address can log in
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672", value_parser = args::socket_address)]
-    listen: SocketAddr,
+    /// Run this with AMQP_URL set, then stop and exit with its status
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
 
-    /// Block publishers while messages take more memory than this
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size(1..=usize::MAX))]
-    memory_limit: usize,
+    #[command(flatten)]
+    options: Options,
 }
 
-pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
+pub(crate) async fn run(Args { command, options }: Args) -> Result<()> {
+    match command.split_first() {
+        Some((program, arguments)) => serve_command(&options, program, arguments).await,
+        None => serve_until_stopped(&options).await,
+    }
+}
+
+async fn serve_until_stopped(options: &Options) -> Result<()> {
     // Before the URL is out, since whoever reads it may send a signal at once.
     let stop = signals::stop_requested()?;
-    let broker = Broker::builder()
-        .listen(listen)
-        .memory_limit(memory_limit as u64)
-        .start()
-        .await
-        .with_context(|| {
-        format!("cannot listen on {listen} (--listen sets another address)")
-    })?;
+    let broker = options.start(USUAL_PORT).await?;
 
     stderr::print("This broker keeps nothing on disk and is not for production. Ctrl-C stops it.");
     writeln!(io::stdout(), "{}", broker.url()).context("cannot write the URL to stdout")?;
@@ -46,4 +53,15 @@ pub(crate) async fn run(Args { listen, memory_limit }: Args) -> Result<()> {
     stop.await;
     broker.shutdown().await;
     Ok(())
+}
+
+async fn serve_command(
+    options: &Options,
+    program: &OsString,
+    arguments: &[OsString],
+) -> Result<()> {
+    let broker = options.start(ANY_PORT).await?;
+    let outcome = child::run(program, arguments, &options.logins.variables(&broker)?).await;
+    broker.shutdown().await;
+    outcome
 }

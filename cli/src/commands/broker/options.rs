@@ -1,0 +1,62 @@
+//! A flag for each option of the broker's builder.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use leveret_broker::{Broker, BrokerBuilder};
+
+use super::logins::Logins;
+use crate::args;
+use crate::maybe::Maybe;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Options {
+    /// Where to listen; without HOST, on every IPv4 interface. Whoever can reach this address can log in [default: 127.0.0.1:5672, or a free port for a COMMAND]
+    #[arg(long, value_name = "HOST:PORT", value_parser = args::socket_address)]
+    listen: Option<SocketAddr>,
+
+    /// Speak TLS, with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's key, unless its file holds that too
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Block publishers while messages take more memory than this
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = args::size(1..=u64::MAX))]
+    memory_limit: u64,
+
+    /// Close a channel that publishes a longer body
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = args::size(1..=u64::MAX))]
+    max_message_bytes: u64,
+
+    /// Close a channel that leaves a delivery unacked for this long
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    consumer_timeout: Option<Duration>,
+
+    #[command(flatten)]
+    pub(super) logins: Logins,
+}
+
+impl Options {
+    pub(super) async fn start(&self, default_port: u16) -> Result<Broker> {
+        let address = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, default_port).into());
+        let builder = Broker::builder()
+            .listen(address)
+            .maybe(self.tls_cert.as_ref(), |builder, certificate| {
+                builder.tls(certificate, self.tls_key.as_ref().unwrap_or(certificate))
+            })
+            .memory_limit(self.memory_limit)
+            .max_message_bytes(self.max_message_bytes)
+            .maybe(self.consumer_timeout, BrokerBuilder::consumer_timeout);
+        self.logins.add_to(builder)?.start().await.map_err(|error| match error.raw_os_error() {
+            Some(_) => anyhow::Error::from(error)
+                .context(format!("cannot listen on {address} (--listen sets another address)")),
+            // Any other error names its own cause.
+            None => error.into(),
+        })
+    }
+}
