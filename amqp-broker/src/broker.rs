@@ -154,6 +154,13 @@ impl Broker {
     pub fn cancel_consumers(&self, queue: &str) {
         self.shared.update(|machine, now| machine.cancel_consumers(queue, now));
     }
+
+    /// Closes each connection with code 320, and drops what RabbitMQ would lose by restarting:
+    /// queues that are not durable, and a classic queue's messages that are not persistent. It
+    /// accepts connections again at once.
+    pub fn restart(&self) {
+        self.shared.update(Machine::restart);
+    }
 }
 
 impl Drop for Broker {

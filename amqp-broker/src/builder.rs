@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::listener::Listener;
-use crate::machine::Config;
+use crate::model::Config;
 use crate::shared::Shared;
 #[cfg(feature = "tls")]
 use crate::tls;
-use crate::{Broker, Permissions, socket};
+use crate::{Broker, Like, Permissions, socket};
 
 /// Sets up a [`Broker`]. It comes from [`Broker::builder`].
 #[derive(Clone, Debug)]
@@ -49,6 +49,13 @@ impl BrokerBuilder {
         key_file: impl Into<PathBuf>,
     ) -> Self {
         self.tls = Some(tls::Files { certificate: certificate_file.into(), key: key_file.into() });
+        self
+    }
+
+    /// Follows the rules of this version of RabbitMQ, and tells clients that it is that product
+    /// and version. Otherwise it follows 4.2, under its own name.
+    pub fn like(mut self, version: Like) -> Self {
+        self.config.like = Some(version);
         self
     }
 

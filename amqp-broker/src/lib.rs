@@ -24,8 +24,15 @@ mod file;
 mod listener;
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
 mod machine;
+#[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
+#[allow(dead_code, unused_imports)]
+mod model;
+#[allow(dead_code)]
+mod routing;
 mod shared;
 mod socket;
+#[allow(dead_code)]
+mod store;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -33,13 +40,13 @@ pub use broker::Broker;
 pub use builder::BrokerBuilder;
 pub use leveret_codec as codec;
 pub use leveret_codec::{Message, ReplyCode};
-pub use machine::{Permissions, QueueState};
+pub use model::{Like, Permissions};
+pub use store::QueueState;
 
 /// The broker without its I/O. Not a stable API.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::machine::{
-        Access, Config, ConnectionId, Event, HeldConfirm, Limits, Link, Machine, Removal,
-    };
+    pub use crate::machine::{HeldConfirm, Machine, SocketState};
+    pub use crate::model::{Access, Config, ConnectionId, Event, Limits, Removal};
 }

@@ -8,7 +8,8 @@ use std::time::{Instant, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
-use crate::machine::{Config, ConnectionId, Machine};
+use crate::machine::Machine;
+use crate::model::{Config, ConnectionId};
 
 pub(crate) struct Shared {
     state: Mutex<State>,

@@ -8,7 +8,8 @@ use leveret_codec::WriteQueue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
-use crate::machine::{ConnectionId, Link};
+use crate::machine::SocketState;
+use crate::model::ConnectionId;
 use crate::shared::{Shared, sleep_until};
 
 const READ_BYTES: usize = 64 << 10;
@@ -52,14 +53,14 @@ impl Socket {
     ) -> io::Result<()> {
         let mut opening = pin!(opening);
         let stream = loop {
-            let (link, deadline) = self
+            let (state, deadline) = self
                 .shared
-                .inspect(|machine| (machine.link(self.id), machine.poll_timeout(self.id)));
-            if matches!(link, Link::Finishing | Link::Gone) {
+                .inspect(|machine| (machine.socket_state(self.id), machine.poll_timeout(self.id)));
+            if matches!(state, SocketState::Finishing | SocketState::Gone) {
                 return Ok(());
             }
             tokio::select! {
-                stream = &mut opening, if link != Link::Silent => break stream?,
+                stream = &mut opening, if state != SocketState::Silent => break stream?,
                 () = sleep_until(deadline) => self.handle_timeout(),
                 () = self.changed.notified() => {}
             }
@@ -74,23 +75,23 @@ impl Socket {
         let mut output = WriteQueue::new();
         let mut last_step = None;
         loop {
-            let (link, deadline) = shared.update(|machine, now| {
+            let (state, deadline) = shared.update(|machine, now| {
                 if output.is_empty() {
                     output = machine.poll_transmit(*id, now).unwrap_or_default();
                 }
-                (machine.link(*id), machine.poll_timeout(*id))
+                (machine.socket_state(*id), machine.poll_timeout(*id))
             });
-            let step = match (link, last_step) {
-                (Link::Gone, _) => return Ok(()),
-                (Link::Silent, _) | (_, Some(Step::Shutdown)) => None,
+            let step = match (state, last_step) {
+                (SocketState::Gone, _) => return Ok(()),
+                (SocketState::Silent, _) | (_, Some(Step::Shutdown)) => None,
                 _ if !output.is_empty() => Some(Step::Write),
                 (_, Some(Step::Write)) => Some(Step::Flush),
-                (Link::Finishing, _) => Some(Step::Shutdown),
-                (Link::Open | Link::Paused, _) => None,
+                (SocketState::Finishing, _) => Some(Step::Shutdown),
+                (SocketState::Open | SocketState::Paused, _) => None,
             };
             // Reading goes on to the end: closing with unread input would reset the socket, and
             // the client could lose the reason that it was just sent.
-            let reading = matches!(link, Link::Open | Link::Finishing);
+            let reading = matches!(state, SocketState::Open | SocketState::Finishing);
             tokio::select! {
                 read = reader.read_buf(&mut input), if reading => {
                     if read? == 0 {

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use leveret_codec::{Message, ReplyCode, ShortStr};
 
-use super::access::DEFAULT_VHOST;
-use super::{Machine, QueueState};
+use super::Machine;
+use crate::model::{DEFAULT_VHOST, Refusal};
+use crate::store::{QueueState, Store};
 
 /// Inspection.
 impl Machine {
@@ -27,7 +28,7 @@ impl Machine {
     /// See [`Broker::messages_in`](crate::Broker::messages_in).
     pub fn messages_in(&self, vhost: &str, name: &str) -> Vec<Message> {
         let Some(id) = self.store.find(vhost, name) else { return Vec::new() };
-        self.store.queue(id).ready.messages().cloned().collect()
+        self.store.queue(id).messages().cloned().collect()
     }
 
     /// See [`Broker::connections`](crate::Broker::connections).
@@ -52,9 +53,7 @@ impl Machine {
 
     /// See [`Broker::unblock`](crate::Broker::unblock).
     pub fn unblock(&mut self, now: Instant) {
-        self.handle_expiry(now);
-        self.store.memory.force_alarm(None);
-        self.catch_up(now);
+        self.operate(now, |store| store.memory.force_alarm(None));
     }
 
     /// See [`Broker::nack_publishes`](crate::Broker::nack_publishes).
@@ -80,10 +79,16 @@ impl Machine {
 
     /// See [`Broker::cancel_consumers`](crate::Broker::cancel_consumers).
     pub fn cancel_consumers(&mut self, queue: &str, now: Instant) {
-        self.handle_expiry(now);
-        for id in self.store.find_everywhere(queue) {
-            self.store.cancel_consumers(id);
-        }
-        self.catch_up(now);
+        self.operate(now, |store| {
+            store.find_everywhere(queue).into_iter().for_each(|id| store.cancel_consumers(id));
+        });
+    }
+
+    /// See [`Broker::restart`](crate::Broker::restart).
+    pub fn restart(&mut self, now: Instant) {
+        self.for_each_connection(now, |connection, store| {
+            connection.close(&Refusal::Shutdown, None, store, now);
+        });
+        self.operate(now, Store::restart);
     }
 }

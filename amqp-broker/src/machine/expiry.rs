@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::store::Timer;
-use super::{ConnectionId, Machine};
+use super::Machine;
+use crate::model::ConnectionId;
+use crate::store::Timer;
 
 /// How long transactions that can never be committed may keep every publisher blocked.
 const DEADLOCK_GRACE: Duration = Duration::from_secs(10);
@@ -20,7 +21,8 @@ impl Machine {
         let mut has_fired = false;
         while let Some(timer) = self.store.clock.advance(now) {
             match timer {
-                Timer::Head(queue) => self.store.handle_head_timer(queue),
+                Timer::Queue(queue) => self.store.handle_queue_timer(queue),
+                Timer::Delayed(serial) => self.store.end_delay(serial),
                 Timer::Unused(queue) => _ = self.store.delete(queue),
                 Timer::Unacked(connection, channel) => self.check_unacked(connection, channel),
                 Timer::Deadlock => self.break_deadlock(),

@@ -4,43 +4,28 @@
 //! A channel never reaches into another connection: the store notes what has become due, and
 //! the machine hands that out after each command.
 
-mod access;
-mod arguments;
 mod channel;
-mod config;
 mod connection;
 mod controls;
-mod events;
 mod expiry;
-mod letter;
 mod outbox;
 mod probes;
-mod refusal;
-mod store;
-mod tables;
 #[cfg(test)]
 mod tests;
-mod vhost;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 use leveret_codec::WriteQueue;
 
-pub use self::access::{Access, Permissions};
-pub use self::config::Config;
-#[cfg(any(test, feature = "internals"))]
-pub use self::config::Limits;
 use self::connection::Connection;
-pub use self::events::{Event, Removal};
 pub use self::probes::HeldConfirm;
-use self::refusal::Refusal;
-pub use self::store::QueueState;
-use self::store::{Moment, Store};
+use crate::model::{Config, ConnectionId, Event, Moment, Refusal};
+use crate::store::Store;
 
 /// A whole broker. The same calls always give the same results.
 ///
-/// Any call may give any connection output, or change its [`Link`] or its timeout. Beside
+/// Any call may give any connection output, or change its [`SocketState`] or its timeout. Beside
 /// the timeout of each connection, the machine has one of its own: see [`Machine::poll_expiry`].
 /// A call about a connection that is gone does nothing.
 #[derive(Debug)]
@@ -56,13 +41,9 @@ pub struct Machine {
     shut_down: bool,
 }
 
-/// Names a connection. It is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(u64);
-
 /// What to do with a connection's socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum SocketState {
     /// Read and write.
     Open,
     /// Only write: the connection is blocked, or has not taken its replies.
@@ -77,8 +58,8 @@ pub enum Link {
 
 impl Machine {
     /// A broker with no queues and no connections, for `guest` on vhost `/`.
-    #[cfg(any(test, feature = "internals"))]
-    pub fn new(limits: Limits) -> Self {
+    #[cfg(feature = "internals")]
+    pub fn new(limits: crate::model::Limits) -> Self {
         Self::with_config(Config { limits, ..Config::default() })
     }
 
@@ -107,7 +88,7 @@ impl Machine {
         id
     }
 
-    /// Takes bytes from the client. Those that come while the link is not open are kept for later.
+    /// Takes bytes from the client. Those that come while the socket is not to be read are kept for later.
     pub fn handle_input(&mut self, id: ConnectionId, bytes: &[u8], now: Instant) {
         self.handle_expiry(now);
         let Some(connection) = self.connections.get_mut(&id) else { return };
@@ -133,7 +114,7 @@ impl Machine {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         self.changed.insert(id);
         if connection.has_expired(now) {
-            self.store.journal.record(|| Event::TimedOut { connection: id });
+            self.store.events.record(|| Event::TimedOut { connection: id });
             self.remove(id);
             self.catch_up(now);
         } else {
@@ -159,18 +140,18 @@ impl Machine {
         self.connections.get(&id).filter(|_| !self.silent)?.next_timeout()
     }
 
-    /// A connection whose output, link or timeout may have changed. A driver that polls every
+    /// A connection whose output, socket state or timeout may have changed. A driver that polls every
     /// connection anyway need not call this.
     pub fn poll_changed(&mut self) -> Option<ConnectionId> {
         self.changed.pop_first()
     }
 
     /// What to do with the connection's socket now.
-    pub fn link(&self, id: ConnectionId) -> Link {
+    pub fn socket_state(&self, id: ConnectionId) -> SocketState {
         match self.connections.get(&id) {
-            None => Link::Gone,
-            Some(_) if self.silent => Link::Silent,
-            Some(connection) => connection.link(),
+            None => SocketState::Gone,
+            Some(_) if self.silent => SocketState::Silent,
+            Some(connection) => connection.socket_state(),
         }
     }
 
@@ -181,6 +162,14 @@ impl Machine {
         self.for_each_connection(now, |connection, store| {
             connection.close(&Refusal::Shutdown, None, store, now);
         });
+    }
+
+    /// Changes the store from outside any connection, and hands out what that makes due.
+    pub(crate) fn operate<T>(&mut self, now: Instant, change: impl FnOnce(&mut Store) -> T) -> T {
+        self.handle_expiry(now);
+        let result = change(&mut self.store);
+        self.catch_up(now);
+        result
     }
 
     /// Handles as much of a connection's input as it may now.

@@ -4,7 +4,8 @@
 
 use std::time::Instant;
 
-use super::{ConnectionId, Event, Machine};
+use super::Machine;
+use crate::model::{ConnectionId, Event};
 
 /// A publish whose ack or nack is being held back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +26,12 @@ impl Machine {
 
     /// From now on, keeps every [`Event`] until it is polled.
     pub fn record_events(&mut self) {
-        self.store.journal.start();
+        self.store.events.start();
     }
 
     /// The oldest event not yet polled.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.store.journal.pop()
+        self.store.events.pop()
     }
 
     /// While on, publishes are routed and returned as usual, but their acks and nacks wait for

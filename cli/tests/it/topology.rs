@@ -119,7 +119,7 @@ fn a_headers_binding_wants_all_of_its_headers_or_any() {
 
 #[test]
 fn a_refusal_that_closes_the_connection_is_told_once() {
-    let refused = Scene::embedded().run("queue declare q --type quorum").exited(1);
+    let refused = Scene::embedded().run("exchange declare x --type x-local-random").exited(1);
     assert_eq!(refused.stderr.matches("540").count(), 1, "{}", refused.stderr);
 }
 

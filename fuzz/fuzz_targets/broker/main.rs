@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use arbitrary::Arbitrary;
 use bytes::Buf;
-use leveret_broker::internals::{ConnectionId, Event, Limits, Link, Machine};
+use leveret_broker::internals::{ConnectionId, Event, Limits, Machine, SocketState};
 use leveret_codec::{
     FieldTable, Frame, Method, PROTOCOL_HEADER, ReplyCode, Secret, ShortStr, WriteQueue, basic,
     channel, connection, queue,
@@ -175,7 +175,7 @@ impl World {
             }
         }
         let closed = methods.iter().any(|method| matches!(method, Method::ConnectionClose(_)));
-        if closed || self.machine.link(id) == Link::Gone {
+        if closed || self.machine.socket_state(id) == SocketState::Gone {
             self.reconnect(index, true);
         }
         methods

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, BytesMut};
-use leveret_broker::internals::{ConnectionId, Link, Machine};
+use leveret_broker::internals::{ConnectionId, Machine, SocketState};
 use leveret_codec::WriteQueue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::time::sleep;
@@ -117,7 +117,10 @@ async fn carry(path: impl Path, mut stream: DuplexStream) -> Option<DuplexStream
 async fn carry_up(path: impl Path, mut reader: impl AsyncRead + Unpin) -> io::Result<()> {
     let mut chunk = Vec::new();
     loop {
-        until(path, || matches!(link(path), Link::Open | Link::Finishing).then_some(())).await;
+        until(path, || {
+            matches!(link(path), SocketState::Open | SocketState::Finishing).then_some(())
+        })
+        .await;
         chunk.clear();
         let most = path.chunk_size();
         chunk.reserve(most);
@@ -150,12 +153,12 @@ async fn carry_down(path: impl Path, mut writer: impl AsyncWrite + Unpin) -> io:
 
 /// Ends when the broker has given the connection up.
 async fn keep_time(path: impl Path) {
-    while link(path) != Link::Gone {
+    while link(path) != SocketState::Gone {
         sleep(TICK).await;
         path.broker(|broker, id, now| broker.handle_timeout(id, now));
     }
 }
 
-fn link(path: impl Path) -> Link {
-    path.broker(|broker, id, _| broker.link(id))
+fn link(path: impl Path) -> SocketState {
+    path.broker(|broker, id, _| broker.socket_state(id))
 }

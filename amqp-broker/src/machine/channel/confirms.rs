@@ -14,7 +14,7 @@ pub(crate) struct Confirms {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Outcome {
     Ack,
     Nack,
 }
@@ -22,7 +22,7 @@ pub(super) enum Verdict {
 #[derive(Clone, Copy, Debug)]
 struct Confirm {
     tag: u64,
-    verdict: Verdict,
+    outcome: Outcome,
 }
 
 impl Confirms {
@@ -38,10 +38,10 @@ impl Confirms {
         self.published.is_some()
     }
 
-    pub(super) fn record(&mut self, verdict: Verdict) {
+    pub(super) fn record(&mut self, outcome: Outcome) {
         if let Some(tag) = &mut self.published {
             *tag += 1;
-            self.owed.push(Confirm { tag: *tag, verdict });
+            self.owed.push(Confirm { tag: *tag, outcome });
         }
     }
 
@@ -71,12 +71,12 @@ impl Confirms {
         self.owed.drain(released);
     }
 
-    fn send(&self, Confirm { tag, verdict }: Confirm, multiple: bool, outbox: &mut Outbox) {
-        match verdict {
-            Verdict::Ack => {
+    fn send(&self, Confirm { tag, outcome }: Confirm, multiple: bool, outbox: &mut Outbox) {
+        match outcome {
+            Outcome::Ack => {
                 outbox.method(self.channel, &basic::Ack { delivery_tag: tag, multiple });
             }
-            Verdict::Nack => {
+            Outcome::Nack => {
                 let nack = basic::Nack { delivery_tag: tag, multiple, requeue: false };
                 outbox.method(self.channel, &nack);
             }
@@ -85,5 +85,5 @@ impl Confirms {
 }
 
 fn runs(confirms: &[Confirm]) -> impl Iterator<Item = &[Confirm]> {
-    confirms.chunk_by(|a, b| a.verdict == b.verdict)
+    confirms.chunk_by(|a, b| a.outcome == b.outcome)
 }

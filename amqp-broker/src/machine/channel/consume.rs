@@ -1,32 +1,40 @@
 //! Consumers, and `basic.get`: how messages leave for a client.
 //!
-//! A consumer is in one of three places: in its queue's line, waiting for room in its
-//! connection's outbox, or, if it was full when its turn came, waiting for an ack.
+//! A consumer waits in one of three places: at its queue for a message, for room in its
+//! connection's outbox, or, if it was full when its turn came, for an ack.
 
-use std::cmp::Reverse;
+use std::time::Duration;
 
-use leveret_codec::{ShortStr, basic};
+use leveret_codec::{FieldTable, ShortStr, basic};
 
 use super::prefetch::Window;
 use super::{Channel, wire_count};
-use crate::machine::arguments::Arguments;
-use crate::machine::letter::DIRECT_REPLY_TO;
 use crate::machine::outbox::Outbox;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::{ConsumerKey, QueueId, Store};
+use crate::model::{ConsumerKey, DIRECT_REPLY_TO, QueueId, QueueType, Refusal};
+use crate::store::{Store, Subscription};
 
-/// RabbitMQ refuses these from the consumer of a classic queue.
-const STREAM_ARGUMENTS: [&str; 3] =
-    ["x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"];
+/// What a quorum queue gives a consumer that asks for no limit.
+const QUORUM_PREFETCH: u16 = 2000;
 
 #[derive(Debug)]
 pub(super) struct Consumer {
-    key: ConsumerKey,
+    pub(super) key: ConsumerKey,
     /// The last one sent, whose strings the next can usually reuse.
     deliver: basic::Deliver,
     pub(super) queue: QueueId,
     no_ack: bool,
     pub(super) window: Window,
+    /// Whether the channel's limit holds it back too, as it does the consumers of classic queues.
+    shares_window: bool,
+    ack_timeout: Option<Duration>,
+    /// Its deliveries that timed out and are not yet settled. It gets nothing while there are any.
+    pub(super) overdue: usize,
+}
+
+impl Consumer {
+    pub(super) fn tag(&self) -> &ShortStr {
+        &self.deliver.consumer_tag
+    }
 }
 
 impl Channel {
@@ -45,25 +53,40 @@ impl Channel {
         if self.consumer_tags.contains_key(&tag) {
             return Err(Refusal::TagReused(tag));
         }
-        let (queue, priority) = if consume.queue == DIRECT_REPLY_TO {
-            (self.open_reply_queue(consume, store)?, 0)
-        } else {
-            let queue = self.readable_queue(&consume.queue, store)?;
-            let resource = &self.client.queue(&store.queue(queue).name);
-            let arguments = Arguments { table: &consume.arguments, resource };
-            arguments.forbid(&STREAM_ARGUMENTS)?;
-            (queue, arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or_default())
+        let is_reply = consume.queue == DIRECT_REPLY_TO;
+        let queue = match is_reply {
+            true => self.open_reply_queue(consume, store)?,
+            false => store.readable_queue(&self.caller, &self.queue_name(&consume.queue)?)?,
         };
-        let (connection, channel) = (self.client.connection, self.number);
-        let key = ConsumerKey { priority: Reverse(priority), serial, connection, channel };
-        if !store.subscribe(queue, key, consume.exclusive) {
-            return Err(Refusal::ExclusiveUse(self.client.queue(&store.queue(queue).name)));
-        }
+        let request = Subscription {
+            arguments: if is_reply { &FieldTable::default() } else { &consume.arguments },
+            exclusive: consume.exclusive,
+            no_ack: consume.no_ack,
+            has_prefetch: self.prefetch != 0,
+            has_global_prefetch: self.window.is_limited(),
+        };
+        let (connection, channel) = (self.connection, self.number);
+        let key = ConsumerKey { priority: request.priority(), serial, connection, channel };
+        store.subscribe(&self.caller, queue, key, &request)?;
         self.reply(&basic::ConsumeOk { consumer_tag: tag.clone() }, consume.no_wait, outbox);
-        let (no_ack, window) = (consume.no_ack, Window::new(self.prefetch));
+
+        let kind = store.queue(queue).definition.kind;
+        let prefetch = match (kind, self.prefetch) {
+            (QueueType::Quorum, 0) => QUORUM_PREFETCH,
+            (_, asked) => asked,
+        };
         self.consumer_tags.insert(tag.clone(), key);
-        let deliver = basic::Deliver { consumer_tag: tag, ..Default::default() };
-        self.consumers.insert(serial, Consumer { key, deliver, queue, no_ack, window });
+        let consumer = Consumer {
+            key,
+            deliver: basic::Deliver { consumer_tag: tag, ..Default::default() },
+            queue,
+            no_ack: consume.no_ack,
+            window: Window::new(prefetch),
+            shares_window: kind == QueueType::Classic && !is_reply,
+            ack_timeout: request.ack_timeout(),
+            overdue: 0,
+        };
+        self.consumers.insert(serial, consumer);
         Ok(())
     }
 
@@ -93,37 +116,38 @@ impl Channel {
         Some(consumer.deliver.consumer_tag)
     }
 
-    /// Puts back in line a consumer that was waiting for room.
+    /// Has a consumer that was waiting for room wait for a message again.
     pub(crate) fn resume(&self, key: ConsumerKey, store: &mut Store) {
         if let Some(consumer) = self.consumers.get(&key.serial) {
-            store.line_up(consumer.queue, key);
+            store.await_message(consumer.queue, key);
         }
     }
 
     /// Sends a message to a consumer whose turn it is, unless it or its channel is full.
     pub(crate) fn deliver(&mut self, key: ConsumerKey, store: &mut Store, outbox: &mut Outbox) {
-        let Some(consumer) = self.consumers.get_mut(&key.serial) else { return };
-        let (queue, no_ack) = (consumer.queue, consumer.no_ack);
-        let is_reply = self.reply_queue.as_ref().is_some_and(|replies| replies.id == queue);
+        let consumer = self.consumers.get_mut(&key.serial);
+        let Some(consumer) = consumer.filter(|consumer| consumer.overdue == 0) else { return };
         // As on RabbitMQ, a full channel holds back even the consumers that do not ack.
-        if !is_reply && (!consumer.window.admits(key) || !self.window.admits(key)) {
+        if !consumer.window.admits(key) || consumer.shares_window && !self.window.admits(key) {
             return;
         }
-        let Some(entry) = store.take(queue) else { return };
-        store.line_up(queue, key);
+        let Consumer { queue, no_ack, ack_timeout, .. } = *consumer;
+        let Some(checkout) = store.take(queue, Some(key)) else { return };
+        store.await_message(queue, key);
         if !no_ack {
             consumer.window.hold();
             self.window.hold();
         }
         self.last_delivery_tag += 1;
-        let (deliver, address) = (&mut consumer.deliver, &entry.letter.address);
-        (deliver.delivery_tag, deliver.redelivered) = (self.last_delivery_tag, entry.redelivered);
+        let (deliver, address) = (&mut consumer.deliver, checkout.address());
+        deliver.delivery_tag = self.last_delivery_tag;
+        deliver.redelivered = checkout.is_redelivered();
         if !address.is(&deliver.exchange, &deliver.routing_key) {
             deliver.exchange = address.exchange.clone();
             deliver.routing_key = address.routing_key.clone();
         }
-        outbox.delivery(self.number, &*deliver, &entry.letter.message);
-        self.note_sent(queue, entry, Some(key.serial), no_ack, store);
+        outbox.delivery(self.number, &*deliver, &store.outgoing(&checkout));
+        self.note_sent(checkout, Some(key.serial), no_ack, ack_timeout, store);
     }
 
     pub(super) fn get(
@@ -132,22 +156,20 @@ impl Channel {
         store: &mut Store,
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
-        let queue = self.readable_queue(&get.queue, store)?;
-        store.touch(queue);
-        let Some(entry) = store.take(queue) else {
+        let Some(checkout) = store.get(&self.caller, &self.queue_name(&get.queue)?)? else {
             outbox.method(self.number, &basic::GetEmpty::default());
             return Ok(());
         };
         self.last_delivery_tag += 1;
         let got = basic::GetOk {
             delivery_tag: self.last_delivery_tag,
-            redelivered: entry.redelivered,
-            exchange: entry.letter.address.exchange.clone(),
-            routing_key: entry.letter.address.routing_key.clone(),
-            message_count: wire_count(store.queue(queue).ready.len()),
+            redelivered: checkout.is_redelivered(),
+            exchange: checkout.address().exchange.clone(),
+            routing_key: checkout.address().routing_key.clone(),
+            message_count: wire_count(store.queue(checkout.queue).state().ready()),
         };
-        outbox.message(self.number, &got, &entry.letter.message);
-        self.note_sent(queue, entry, None, get.no_ack, store);
+        outbox.message(self.number, &got, &store.outgoing(&checkout));
+        self.note_sent(checkout, None, get.no_ack, None, store);
         Ok(())
     }
 }

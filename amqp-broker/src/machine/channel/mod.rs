@@ -1,5 +1,6 @@
 //! One open channel. Each family of methods has a file.
 
+mod ack_timeouts;
 mod confirms;
 mod consume;
 mod exchanges;
@@ -10,11 +11,11 @@ mod reply_to;
 mod settle;
 mod transaction;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leveret_codec::{
-    AnyMethod, Assembler, Command, Frame, Method, OutOfSequence, ShortStr, channel, confirm,
+    AnyMethod, Assembler, Command, Frame, Method, OutOfSequence, ShortStr, basic, channel, confirm,
 };
 
 use self::confirms::Confirms;
@@ -23,17 +24,14 @@ use self::prefetch::Window;
 use self::reply_to::ReplyQueue;
 use self::settle::Unacked;
 use self::transaction::Transaction;
-use super::Removal;
-use super::access::Client;
-use super::letter::Address;
 use super::outbox::Outbox;
-use super::refusal::Refusal;
-use super::store::{ConsumerKey, Fate, Moment, QueueId, Store};
-use super::vhost::Kind;
+use crate::model::{Address, Caller, ConnectionId, ConsumerKey, Moment, QueueId, Refusal, Removal};
+use crate::store::{Requeue, Settlement, Store};
 
 #[derive(Debug)]
 pub(super) struct Channel {
-    client: Arc<Client>,
+    caller: Arc<Caller>,
+    connection: ConnectionId,
     number: u16,
     assembler: Assembler,
     /// What an empty queue name stands for.
@@ -53,13 +51,21 @@ pub(super) struct Channel {
     reply_queue: Option<ReplyQueue>,
     last_delivery_tag: u64,
     unacked: BTreeMap<u64, Unacked>,
+    /// Each with its delivery tag, where deliveries time out one by one.
+    deadlines: BTreeSet<(Moment, u64)>,
     unacked_timer: Option<Moment>,
 }
 
 impl Channel {
-    pub(super) fn new(client: Arc<Client>, number: u16, message_limit: u64) -> Self {
+    pub(super) fn new(
+        caller: Arc<Caller>,
+        connection: ConnectionId,
+        number: u16,
+        message_limit: u64,
+    ) -> Self {
         Self {
-            client,
+            caller,
+            connection,
             number,
             assembler: Assembler::new(message_limit),
             last_declared: None,
@@ -74,6 +80,7 @@ impl Channel {
             reply_queue: None,
             last_delivery_tag: 0,
             unacked: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
             unacked_timer: None,
         }
     }
@@ -106,14 +113,19 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
         match method {
-            Method::BasicAck(ack) => {
-                self.settle(ack.delivery_tag, ack.multiple, Fate::Remove(Removal::Acked), store)
-            }
+            Method::BasicAck(ack) => self.settle(
+                ack.delivery_tag,
+                ack.multiple,
+                Settlement::Remove(Removal::Acked),
+                store,
+            ),
             Method::BasicNack(nack) => {
-                self.settle(nack.delivery_tag, nack.multiple, rejected(nack.requeue), store)
+                let settlement = refused(nack.requeue.then_some(Requeue::Nacked));
+                self.settle(nack.delivery_tag, nack.multiple, settlement, store)
             }
             Method::BasicReject(reject) => {
-                self.settle(reject.delivery_tag, false, rejected(reject.requeue), store)
+                let settlement = refused(reject.requeue.then_some(Requeue::Rejected));
+                self.settle(reject.delivery_tag, false, settlement, store)
             }
             Method::BasicRecover(recover) => self.recover(recover.requeue, false, store, outbox),
             Method::BasicRecoverAsync(recover) => {
@@ -125,13 +137,22 @@ impl Channel {
                 self.cancel(cancel, store, outbox);
                 Ok(())
             }
+            // The answer to the cancel that follows an ack timeout.
+            Method::BasicCancelOk(ok) if store.like.cancels_on_ack_timeout() => {
+                self.cancel(
+                    basic::Cancel { consumer_tag: ok.consumer_tag, no_wait: true },
+                    store,
+                    outbox,
+                );
+                Ok(())
+            }
             Method::BasicGet(get) => self.get(&get, store, outbox),
-            Method::QueueDeclare(declare) => self.declare_queue(declare, store, outbox),
+            Method::QueueDeclare(declare) => self.declare_queue(&declare, store, outbox),
             Method::QueuePurge(purge) => self.purge_queue(&purge, store, outbox),
-            Method::QueueDelete(delete) => self.delete_queue(&delete, store, outbox),
+            Method::QueueDelete(delete) => self.delete_queue(delete, store, outbox),
             Method::QueueBind(bind) => self.bind_queue(bind, store, outbox),
             Method::QueueUnbind(unbind) => self.unbind_queue(unbind, store, outbox),
-            Method::ExchangeDeclare(declare) => self.declare_exchange(declare, store, outbox),
+            Method::ExchangeDeclare(declare) => self.declare_exchange(&declare, store, outbox),
             Method::ExchangeDelete(delete) => self.delete_exchange(&delete, store, outbox),
             Method::ExchangeBind(bind) => self.bind_exchange(bind, store, outbox),
             Method::ExchangeUnbind(unbind) => self.unbind_exchange(unbind, store, outbox),
@@ -150,9 +171,9 @@ impl Channel {
                 outbox.method(self.number, &channel::FlowOk { active: true });
                 Ok(())
             }
-            Method::ChannelFlow(_) => Err(Refusal::Unimplemented("active=false")),
+            Method::ChannelFlow(_) => Err(Refusal::Unsupported("active=false".into())),
             Method::ChannelOpen(_) => Err(Refusal::ChannelOpenedTwice),
-            _ => Err(Refusal::UnexpectedMethod(method.spec().name())),
+            _ => Err(Refusal::UnexpectedMethod),
         }
     }
 
@@ -160,7 +181,7 @@ impl Channel {
     pub(super) fn release(mut self, store: &mut Store) {
         self.cancel_all(store);
         self.abandon_transaction(store);
-        self.requeue_all(store);
+        self.requeue_all(Requeue::ChannelClosed, store);
         self.set_unacked_timer(None, store);
     }
 
@@ -171,23 +192,10 @@ impl Channel {
     }
 }
 
-fn rejected(requeue: bool) -> Fate {
-    if requeue { Fate::Requeue } else { Fate::Remove(Removal::Rejected) }
+fn refused(requeue: Option<Requeue>) -> Settlement {
+    requeue.map_or(Settlement::Remove(Removal::Rejected), Settlement::Requeue)
 }
 
 fn wire_count(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
-}
-
-/// RabbitMQ strips them from the names in most methods. The result is a copy, fit to keep.
-fn without_line_breaks(name: &ShortStr) -> ShortStr {
-    ShortStr::truncated(&String::from_utf8_lossy(name.as_bytes()).replace(['\r', '\n'], ""))
-}
-
-fn is_reserved(name: &ShortStr) -> bool {
-    name.as_bytes().starts_with(b"amq.")
-}
-
-fn check_unreserved(kind: Kind, name: &ShortStr) -> Result<(), Refusal> {
-    if is_reserved(name) { Err(Refusal::ReservedName(kind, name.clone())) } else { Ok(()) }
 }

@@ -6,8 +6,8 @@ use leveret_codec::basic;
 
 use super::Channel;
 use crate::machine::outbox::Outbox;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::{ConsumerKey, Store};
+use crate::model::{ConsumerKey, Refusal};
+use crate::store::Store;
 
 /// A limit on unacked deliveries, and the consumers whose turn came while it was reached.
 #[derive(Debug, Default)]
@@ -21,6 +21,10 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn new(limit: u16) -> Self {
         Self { limit, ..Self::default() }
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.limit != 0
     }
 
     /// Whether a consumer may have a message now. If not, it waits here.
@@ -46,7 +50,7 @@ impl Window {
     }
 
     fn is_full(&self) -> bool {
-        self.limit != 0 && self.held >= self.limit.into()
+        self.is_limited() && self.held >= self.limit.into()
     }
 }
 
@@ -58,14 +62,14 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
         if qos.prefetch_size != 0 {
-            return Err(Refusal::Unimplemented("prefetch_size!=0"));
+            return Err(Refusal::Unsupported(format!("prefetch_size!=0 ({})", qos.prefetch_size)));
         }
         // Two oddities of RabbitMQ's: a new global limit starts from all that is unacked, even by
         // `basic.get`, and a limit for each consumer ends the global one.
         if self.window.limit == 0 {
             self.window.held = self.unacked.len();
         }
-        if qos.global {
+        if qos.global && store.like.allows_deprecated_features() {
             self.window.limit = qos.prefetch_count;
         } else {
             (self.window.limit, self.prefetch) = (0, qos.prefetch_count);
@@ -80,7 +84,7 @@ impl Channel {
         if let Some(consumer) = self.consumers.get_mut(&serial) {
             consumer.window.release();
             while let Some(waiting) = consumer.window.next_freed() {
-                store.line_up(consumer.queue, waiting);
+                store.await_message(consumer.queue, waiting);
             }
         }
         self.window.release();

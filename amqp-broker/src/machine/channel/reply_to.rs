@@ -3,9 +3,8 @@
 use leveret_codec::{ShortStr, basic, queue};
 
 use super::Channel;
-use crate::machine::letter::DIRECT_REPLY_TO;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::{QueueId, Settings, Store};
+use crate::model::{DIRECT_REPLY_TO, QueueDefinition, QueueId, Refusal};
+use crate::store::Store;
 
 #[derive(Debug)]
 pub(super) struct ReplyQueue {
@@ -27,7 +26,9 @@ impl Channel {
             return Err(Refusal::DirectReply("reply consumer already set"));
         }
         let name = ShortStr::truncated(&format!("{DIRECT_REPLY_TO}.{}", store.next_serial()));
-        let id = store.create(self.client.vhost, name.clone(), Settings::for_replies());
+        // It lasts as long as its one consumer.
+        let queue = QueueDefinition { name: name.clone(), auto_delete: true, ..Default::default() };
+        let id = store.create(self.caller.vhost, queue);
         self.reply_queue = Some(ReplyQueue { id, name });
         Ok(id)
     }
@@ -39,20 +40,10 @@ impl Channel {
         store: &Store,
     ) -> Result<queue::DeclareOk, Refusal> {
         if name != DIRECT_REPLY_TO
-            && store.vhost(self.client.vhost).queue(name.as_bytes()).is_none()
+            && store.vhost(self.caller.vhost).queue(name.as_bytes()).is_none()
         {
-            return Err(Refusal::NotFound(self.client.queue(&name)));
+            return Err(Refusal::NotFound(self.caller.queue(&name)));
         }
         Ok(queue::DeclareOk { queue: name, message_count: 0, consumer_count: 1 })
     }
-}
-
-pub(super) fn is_reply_name(name: &ShortStr) -> bool {
-    name.as_bytes().starts_with(DIRECT_REPLY_TO.as_bytes())
-}
-
-/// Whether `key` has the form of a name that the broker gave a reply queue.
-pub(super) fn is_reply_address(key: &ShortStr) -> bool {
-    let serial = key.to_str().and_then(|key| key.strip_prefix(DIRECT_REPLY_TO)?.strip_prefix('.'));
-    serial.is_some_and(|serial| serial.parse::<u64>().is_ok())
 }

@@ -5,88 +5,59 @@ use std::time::Duration;
 use leveret_codec::basic;
 
 use super::Channel;
-use crate::machine::Removal;
 use crate::machine::outbox::Outbox;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::{Entry, Fate, Moment, QueueId, Store, Timer};
-
-/// How often a channel looks again while its oldest delivery has no time limit.
-const RECHECK: Duration = Duration::from_secs(60);
+use crate::model::{Moment, Refusal, Removal};
+use crate::store::{Checkout, Requeue, Settlement, Store};
 
 #[derive(Debug)]
 pub(super) struct Unacked {
-    queue: QueueId,
-    entry: Entry,
+    /// None once its queue has taken it back for being overdue.
+    pub(super) checkout: Option<Checkout>,
     /// The serial number of its consumer, unless it came by `basic.get`.
-    consumer: Option<u64>,
-    sent: Moment,
+    pub(super) consumer: Option<u64>,
+    pub(super) sent: Moment,
+    pub(super) deadline: Option<Moment>,
 }
 
 impl Channel {
-    /// Keeps the message just sent under the last delivery tag, unless no ack will come.
+    /// Keeps the message just sent under the last delivery tag, unless no ack will come. `timeout`
+    /// is what its consumer asked for.
     pub(super) fn note_sent(
         &mut self,
-        queue: QueueId,
-        entry: Entry,
+        checkout: Checkout,
         consumer: Option<u64>,
         no_ack: bool,
+        timeout: Option<Duration>,
         store: &mut Store,
     ) {
         if no_ack {
-            return store.settle(queue, entry, Fate::Remove(Removal::SentNoAck));
+            return store.settle(checkout, Settlement::Remove(Removal::SentNoAck));
         }
-        let sent = store.clock.now();
-        self.unacked.insert(self.last_delivery_tag, Unacked { queue, entry, consumer, sent });
-        if self.unacked_timer.is_none()
-            && let Some(timeout) = store.consumer_timeout(queue)
-        {
-            self.set_unacked_timer(Some(sent.saturating_add(timeout)), store);
+        let (tag, sent) = (self.last_delivery_tag, store.clock.now());
+        let deadline = store.ack_timeout(checkout.queue, timeout).map(|it| sent.saturating_add(it));
+        self.unacked.insert(tag, Unacked { checkout: Some(checkout), consumer, sent, deadline });
+        if let Some(deadline) = deadline {
+            self.watch(tag, deadline, store);
         }
-    }
-
-    /// Refuses to go on if the oldest delivery has been held for too long. RabbitMQ, too, looks
-    /// at no other.
-    pub(crate) fn check_unacked(&mut self, store: &mut Store) -> Result<(), Refusal> {
-        let now = store.clock.now();
-        let mut due = None;
-        if let Some((_, oldest)) = self.unacked.first_key_value() {
-            due = Some(match store.consumer_timeout(oldest.queue) {
-                Some(timeout) if now - oldest.sent >= timeout => {
-                    return Err(Refusal::AckTimeout {
-                        channel: self.number,
-                        millis: timeout.as_millis(),
-                    });
-                }
-                Some(timeout) => oldest.sent.saturating_add(timeout),
-                None => now + RECHECK,
-            });
-        }
-        self.set_unacked_timer(due, store);
-        Ok(())
-    }
-
-    pub(super) fn set_unacked_timer(&mut self, due: Option<Moment>, store: &mut Store) {
-        let timer = Timer::Unacked(self.client.connection, self.number);
-        store.clock.set(timer, &mut self.unacked_timer, due);
     }
 
     pub(super) fn settle(
         &mut self,
         tag: u64,
         multiple: bool,
-        fate: Fate,
+        settlement: Settlement,
         store: &mut Store,
     ) -> Result<(), Refusal> {
         if multiple && tag == 0 {
-            self.settle_up_to(u64::MAX, fate, store);
+            self.settle_up_to(u64::MAX, settlement, store);
             return Ok(());
         }
         // Even with `multiple`, the tag itself must be unsettled.
         let named = self.unacked.remove(&tag).ok_or(Refusal::UnknownTag(tag))?;
         if multiple {
-            self.settle_up_to(tag, fate, store);
+            self.settle_up_to(tag, settlement, store);
         }
-        self.settle_one(tag, named, fate, store);
+        self.settle_one(tag, named, settlement, store);
         Ok(())
     }
 
@@ -98,38 +69,56 @@ impl Channel {
         outbox: &mut Outbox,
     ) -> Result<(), Refusal> {
         if !requeue {
-            return Err(Refusal::Unimplemented("requeue=false"));
+            return Err(Refusal::Unsupported("requeue=false".into()));
         }
-        self.requeue_all(store);
+        self.requeue_all(Requeue::Nacked, store);
         self.reply(&basic::RecoverOk, no_wait, outbox);
         Ok(())
     }
 
     /// Takes effect at once, even in a transaction.
-    pub(super) fn requeue_all(&mut self, store: &mut Store) {
-        while let Some((_, unacked)) = self.unacked.pop_first() {
-            self.apply(unacked, Fate::Requeue, store);
+    pub(super) fn requeue_all(&mut self, why: Requeue, store: &mut Store) {
+        while let Some((tag, unacked)) = self.unacked.pop_first() {
+            self.apply(tag, unacked, Settlement::Requeue(why), store);
         }
     }
 
-    fn settle_up_to(&mut self, tag: u64, fate: Fate, store: &mut Store) {
+    fn settle_up_to(&mut self, tag: u64, settlement: Settlement, store: &mut Store) {
         while let Some(oldest) = self.unacked.first_entry().filter(|oldest| *oldest.key() <= tag) {
             let (tag, unacked) = oldest.remove_entry();
-            self.settle_one(tag, unacked, fate, store);
+            self.settle_one(tag, unacked, settlement, store);
         }
     }
 
-    fn settle_one(&mut self, tag: u64, unacked: Unacked, fate: Fate, store: &mut Store) {
+    fn settle_one(
+        &mut self,
+        tag: u64,
+        unacked: Unacked,
+        settlement: Settlement,
+        store: &mut Store,
+    ) {
         match &mut self.transaction {
-            Some(transaction) => transaction.settle(tag, unacked, fate),
-            None => self.apply(unacked, fate, store),
+            Some(transaction) => transaction.settle(tag, unacked, settlement),
+            None => self.apply(tag, unacked, settlement, store),
         }
     }
 
-    pub(super) fn apply(&mut self, unacked: Unacked, fate: Fate, store: &mut Store) {
-        store.settle(unacked.queue, unacked.entry, fate);
-        if let Some(serial) = unacked.consumer {
-            self.release_window(serial, store);
+    pub(super) fn apply(
+        &mut self,
+        tag: u64,
+        unacked: Unacked,
+        settlement: Settlement,
+        store: &mut Store,
+    ) {
+        let Unacked { checkout, consumer, deadline, .. } = unacked;
+        if let Some(deadline) = deadline {
+            self.deadlines.remove(&(deadline, tag));
+        }
+        if let Some(checkout) = checkout {
+            store.settle(checkout, settlement);
+            consumer.into_iter().for_each(|serial| self.release_window(serial, store));
+        } else if let Some(serial) = consumer {
+            self.settle_overdue(serial, store);
         }
     }
 }

@@ -7,18 +7,17 @@ use std::ops::ControlFlow;
 use leveret_codec::{ShortStr, tx};
 
 use super::Channel;
-use super::confirms::Verdict;
-use super::reply_to::is_reply_name;
+use super::confirms::Outcome;
 use super::settle::Unacked;
 use crate::machine::outbox::Outbox;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::{Fate, Held, QueueId, Store, cost};
+use crate::model::{MessageRef, QueueId, Refusal, cost, is_reply_name};
+use crate::store::{Settlement, Store};
 
 #[derive(Debug, Default)]
 pub(super) struct Transaction {
     publishes: VecDeque<Publish>,
     /// Each with its delivery tag.
-    settlements: Vec<(u64, Unacked, Fate)>,
+    settlements: Vec<(u64, Unacked, Settlement)>,
     /// What `publishes` count for against the memory limit.
     bytes: u64,
     commit: Option<Commit>,
@@ -27,7 +26,7 @@ pub(super) struct Transaction {
 /// As on RabbitMQ, it was routed when it came, by the bindings of that moment.
 #[derive(Debug)]
 struct Publish {
-    letter: Held,
+    stored: MessageRef,
     queues: Box<[(QueueId, ShortStr)]>,
     mandatory: bool,
 }
@@ -42,21 +41,21 @@ enum Commit {
 impl Transaction {
     pub(super) fn publish(
         &mut self,
-        letter: Held,
+        stored: MessageRef,
         queues: &[QueueId],
         mandatory: bool,
         store: &mut Store,
     ) {
         let queues: Box<[_]> =
-            queues.iter().map(|&id| (id, store.queue(id).name.clone())).collect();
+            queues.iter().map(|&id| (id, store.queue(id).definition.name.clone())).collect();
         let list_bytes = size_of_val(&*queues) as u64;
         store.memory.charge(list_bytes);
-        self.bytes += cost(&letter, 1) + list_bytes;
-        self.publishes.push_back(Publish { letter, queues, mandatory });
+        self.bytes += cost(&stored, 1) + list_bytes;
+        self.publishes.push_back(Publish { stored, queues, mandatory });
     }
 
-    pub(super) fn settle(&mut self, tag: u64, unacked: Unacked, fate: Fate) {
-        self.settlements.push((tag, unacked, fate));
+    pub(super) fn settle(&mut self, tag: u64, unacked: Unacked, settlement: Settlement) {
+        self.settlements.push((tag, unacked, settlement));
     }
 
     fn next_publish(&mut self, store: &mut Store) -> Option<Publish> {
@@ -99,20 +98,20 @@ impl Channel {
     ) -> ControlFlow<Result<(), Refusal>> {
         let mut transaction = self.transaction.take().unwrap_or_default();
         if let Some(publish) = transaction.next_publish(store) {
-            let posted = self.commit_publish(publish, store, outbox);
-            if matches!(posted, Ok(Verdict::Nack)) {
+            let enqueued = self.commit_publish(publish, store, outbox);
+            if matches!(enqueued, Ok(Outcome::Nack)) {
                 transaction.commit = Some(Commit::Partial);
             }
             self.transaction = Some(transaction);
-            return match posted {
+            return match enqueued {
                 Ok(_) => ControlFlow::Continue(()),
                 Err(refusal) => ControlFlow::Break(Err(refusal)),
             };
         }
         let is_partial = transaction.commit == Some(Commit::Partial);
         let has_settlements = !transaction.settlements.is_empty();
-        for (_, unacked, fate) in transaction.settlements.drain(..) {
-            self.apply(unacked, fate, store);
+        for (tag, unacked, settlement) in transaction.settlements.drain(..) {
+            self.apply(tag, unacked, settlement, store);
         }
         if is_partial && has_settlements {
             // What they freed is delivered before the channel closes.
@@ -131,21 +130,21 @@ impl Channel {
     /// just been deleted ends the connection.
     fn commit_publish(
         &self,
-        Publish { letter, queues, mandatory }: Publish,
+        Publish { stored, queues, mandatory }: Publish,
         store: &mut Store,
         outbox: &mut Outbox,
-    ) -> Result<Verdict, Refusal> {
+    ) -> Result<Outcome, Refusal> {
         let mut is_whole = true;
         for (id, name) in queues.iter().filter(|(_, name)| !is_reply_name(name)) {
-            let Some(current) = store.vhost(self.client.vhost).queue(name.as_bytes()) else {
-                store.memory.release(letter);
-                return Err(Refusal::Vanished(self.client.queue(name)));
+            let Some(current) = store.vhost(self.caller.vhost).queue(name.as_bytes()) else {
+                store.memory.release(stored);
+                return Err(Refusal::Vanished(self.caller.queue(name)));
             };
             is_whole &= current == *id;
         }
         let queues: Vec<_> = queues.iter().map(|(id, _)| *id).collect();
-        let verdict = self.post(letter, &queues, mandatory, store, outbox);
-        Ok(if is_whole { verdict } else { Verdict::Nack })
+        let outcome = self.enqueue(stored, &queues, mandatory, store, outbox);
+        Ok(if is_whole { outcome } else { Outcome::Nack })
     }
 
     pub(super) fn roll_back(
@@ -163,7 +162,7 @@ impl Channel {
     pub(super) fn abandon_transaction(&mut self, store: &mut Store) {
         let Some(mut transaction) = self.transaction.as_mut().map(mem::take) else { return };
         while let Some(publish) = transaction.next_publish(store) {
-            store.memory.release(publish.letter);
+            store.memory.release(publish.stored);
         }
         self.unacked.extend(transaction.settlements.into_iter().map(|(tag, held, _)| (tag, held)));
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use leveret_codec::{Argument, Command, Frame, Method, ReplyCode, ShortStr, basic, channel};
 
 use super::Connection;
+use crate::machine::HeldConfirm;
 use crate::machine::channel::Channel;
-use crate::machine::refusal::{self, Culprit, Refusal};
-use crate::machine::store::{ConsumerKey, Store};
-use crate::machine::{Event, HeldConfirm, tables};
+use crate::model::refusal::{self, FailedMethod};
+use crate::model::{ConsumerKey, Event, Refusal, tables};
+use crate::store::Store;
 
 impl Connection {
     /// Fails only for what closes the whole connection.
@@ -39,7 +40,7 @@ impl Connection {
         store: &mut Store,
     ) -> Result<(), Refusal> {
         let method = command.method();
-        self.culprit = Some(method.spec());
+        self.failed_method = Some(method.spec());
         if !method.spec().has_content() {
             check_fields(method)?;
             // So that a reply never overtakes the confirm of an earlier publish.
@@ -86,7 +87,7 @@ impl Connection {
     ) -> Result<(), Refusal> {
         match handled {
             Err(refusal) if refusal.spares_connection() => {
-                self.refuse(number, &refusal, self.culprit, store);
+                self.refuse(number, &refusal, self.failed_method, store);
                 Ok(())
             }
             handled => handled,
@@ -115,8 +116,8 @@ impl Connection {
         if self.channels.len() >= usize::from(self.channel_max) {
             return Err(Refusal::TooManyChannels(self.channel_max));
         }
-        let client = self.client.as_ref().map(Arc::clone).ok_or(Refusal::ChannelNotOpen)?;
-        self.channels.insert(number, Channel::new(client, number, store.message_limit));
+        let caller = self.caller.as_ref().map(Arc::clone).ok_or(Refusal::ChannelNotOpen)?;
+        self.channels.insert(number, Channel::new(caller, self.id, number, store.message_limit));
         self.outbox.method(number, &channel::OpenOk::default());
         Ok(())
     }
@@ -128,7 +129,9 @@ impl Connection {
     }
 
     pub(crate) fn check_unacked(&mut self, number: u16, store: &mut Store) {
-        if let Some(Err(refusal)) = self.channels.get_mut(&number).map(|it| it.check_unacked(store))
+        if let Some(channel) = self.channels.get_mut(&number)
+            && let Err(refusal) =
+                channel.check_unacked(self.capabilities.cancel, store, &mut self.outbox)
         {
             self.refuse(number, &refusal, None, store);
         }
@@ -145,8 +148,14 @@ impl Connection {
         self.refuse(number, &Refusal::TransactionTooLarge, None, store);
     }
 
-    fn refuse(&mut self, number: u16, refusal: &Refusal, culprit: Culprit, store: &mut Store) {
-        self.close_channel(number, refusal.code(), refusal.text(), culprit, store);
+    fn refuse(
+        &mut self,
+        number: u16,
+        refusal: &Refusal,
+        failed_method: FailedMethod,
+        store: &mut Store,
+    ) {
+        self.close_channel(number, refusal.code(), refusal.text(), failed_method, store);
     }
 
     fn close_channel(
@@ -154,18 +163,18 @@ impl Connection {
         channel: u16,
         code: ReplyCode,
         text: ShortStr,
-        culprit: Culprit,
+        failed_method: FailedMethod,
         store: &mut Store,
     ) {
         self.send_confirms(store);
         self.release_channel(channel, store);
         self.closing_channels.insert(channel);
-        let (connection, (class_id, method_id)) = (self.id, refusal::ids(culprit));
+        let (connection, (class_id, method_id)) = (self.id, refusal::ids(failed_method));
         tracing::debug!(?connection, channel, %text, "closing a channel");
         let close =
             channel::Close { reply_code: code, reply_text: text.clone(), class_id, method_id };
         self.outbox.method(channel, &close);
-        store.journal.record(|| Event::ChannelError { connection, channel, code, text });
+        store.events.record(|| Event::ChannelError { connection, channel, code, text });
     }
 
     fn release_channel(&mut self, number: u16, store: &mut Store) {

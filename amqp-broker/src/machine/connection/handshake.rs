@@ -12,10 +12,9 @@ use leveret_codec::{
 };
 
 use super::{Connection, Phase, login};
-use crate::machine::access::Client;
 use crate::machine::outbox::FRAMING_BYTES;
-use crate::machine::refusal::Refusal;
-use crate::machine::store::Store;
+use crate::model::{Caller, Refusal};
+use crate::store::Store;
 
 /// What clients of AMQP 0-9 open with, Qpid's among them.
 const OLDER_HEADER: [u8; 8] = *b"AMQP\x01\x01\x00\x09";
@@ -41,7 +40,7 @@ pub(super) struct Capabilities {
 }
 
 impl Connection {
-    pub(super) fn greet(&mut self, header: Option<[u8; 8]>) -> Result<(), Refusal> {
+    pub(super) fn greet(&mut self, header: Option<[u8; 8]>, store: &Store) -> Result<(), Refusal> {
         if !matches!(header, Some(PROTOCOL_HEADER | OLDER_HEADER)) {
             self.outbox.protocol_header();
             return Err(Refusal::WrongProtocol);
@@ -49,7 +48,7 @@ impl Connection {
         let start = connection::Start {
             version_major: 0,
             version_minor: 9,
-            server_properties: server_properties().expect("its keys are short"),
+            server_properties: server_properties(store).expect("its keys are short"),
             mechanisms: Bytes::from_static(login::MECHANISMS),
             locales: Bytes::from_static(b"en_US"),
         };
@@ -88,14 +87,15 @@ impl Connection {
     }
 
     fn enter(&mut self, vhost_name: ShortStr, store: &Store) -> Result<(), Refusal> {
-        let (connection, user) = (self.id, mem::take(&mut self.user));
+        let user = mem::take(&mut self.user);
         let Some(vhost) = store.find_vhost(vhost_name.as_bytes()) else {
             return Err(Refusal::NoVhost(vhost_name));
         };
-        let Some(permissions) = store.access.permissions(&user, vhost_name.as_bytes()) else {
+        if !store.access.may_enter(&user, vhost_name.as_bytes()) {
             return Err(Refusal::ForbiddenVhost { vhost: vhost_name, user });
-        };
-        self.client = Some(Arc::new(Client { connection, user, vhost, vhost_name, permissions }));
+        }
+        let caller = Caller { connection: Some(self.id), ..store.caller(Some(user), vhost) };
+        self.caller = Some(Arc::new(caller));
         Ok(())
     }
 
@@ -124,7 +124,11 @@ impl Capabilities {
     }
 }
 
-fn server_properties() -> Result<FieldTable, EncodeError> {
+fn server_properties(store: &Store) -> Result<FieldTable, EncodeError> {
+    let (product, version) = match store.claims_rabbitmq {
+        true => ("RabbitMQ", store.like.version()),
+        false => ("Leveret", env!("CARGO_PKG_VERSION")),
+    };
     let capabilities = FieldTable::builder()
         .entry("publisher_confirms", true)
         .entry("exchange_exchange_bindings", true)
@@ -137,10 +141,10 @@ fn server_properties() -> Result<FieldTable, EncodeError> {
         .entry("direct_reply_to", true);
     FieldTable::builder()
         .entry("capabilities", capabilities.build()?)
-        .entry("product", "Leveret")
-        .entry("version", env!("CARGO_PKG_VERSION"))
+        .entry("product", product)
+        .entry("version", version)
         .entry("platform", "Rust")
-        .entry("information", "It keeps nothing on disk, and is not for production.")
+        .entry("information", "Leveret's test broker. It keeps nothing on disk.")
         .build()
 }
 

@@ -3,9 +3,7 @@
 use bytes::Bytes;
 use leveret_codec::{FieldTable, connection};
 
-use crate::machine::Access;
-use crate::machine::access::GUEST;
-use crate::machine::refusal::Refusal;
+use crate::model::{Access, GUEST, Refusal};
 
 pub(super) const MECHANISMS: &[u8] = b"PLAIN AMQPLAIN ANONYMOUS";
 

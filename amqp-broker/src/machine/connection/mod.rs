@@ -16,12 +16,12 @@ use leveret_codec::{Frame, FrameDecoder, Malformed, Method, ShortStr, WriteQueue
 
 use self::handshake::{Capabilities, MIN_FRAME_BYTES, Step};
 use self::timers::Timers;
-use super::access::Client;
+use super::SocketState;
 use super::channel::Channel;
 use super::outbox::{FRAMING_BYTES, Outbox};
-use super::refusal::{self, Culprit, Refusal};
-use super::store::{ConsumerKey, Store};
-use super::{ConnectionId, Event, Link};
+use crate::model::refusal::{self, FailedMethod};
+use crate::model::{Caller, ConnectionId, ConsumerKey, Event, Refusal};
+use crate::store::Store;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -34,9 +34,9 @@ pub(super) struct Connection {
     capabilities: Capabilities,
     /// Who logged in, until the connection opens.
     user: Vec<u8>,
-    client: Option<Arc<Client>>,
+    caller: Option<Arc<Caller>>,
     /// The last method read, which a refusal of it or of its content names.
-    culprit: Culprit,
+    failed_method: FailedMethod,
     channel_max: u16,
     channels: BTreeMap<u16, Channel>,
     /// Channels that the broker has closed, until the client agrees.
@@ -76,8 +76,8 @@ impl Connection {
             timers: Timers::new(now),
             capabilities: Capabilities::default(),
             user: Vec::new(),
-            client: None,
-            culprit: None,
+            caller: None,
+            failed_method: None,
             channel_max: 0,
             channels: BTreeMap::new(),
             closing_channels: BTreeSet::new(),
@@ -95,12 +95,12 @@ impl Connection {
         self.phase == Phase::Blocked
     }
 
-    pub(super) fn link(&self) -> Link {
+    pub(super) fn socket_state(&self) -> SocketState {
         match self.phase {
-            Phase::Finished => Link::Finishing,
-            Phase::Blocked => Link::Paused,
-            _ if self.outbox.has_room_for_replies() => Link::Open,
-            _ => Link::Paused,
+            Phase::Finished => SocketState::Finishing,
+            Phase::Blocked => SocketState::Paused,
+            _ if self.outbox.has_room_for_replies() => SocketState::Open,
+            _ => SocketState::Paused,
         }
     }
 
@@ -114,30 +114,30 @@ impl Connection {
     /// Handles frames until there are none that it may, or until the store has work to hand out,
     /// after which it should continue.
     pub(super) fn read(&mut self, store: &mut Store, now: Instant) -> ControlFlow<()> {
-        while self.link() == Link::Open || self.committing.is_some() {
+        while self.socket_state() == SocketState::Open || self.committing.is_some() {
             if store.has_work() {
                 return ControlFlow::Continue(());
             }
             if let Some(number) = self.committing {
                 if let Err(refusal) = self.continue_commit(number, store) {
-                    self.close(&refusal, self.culprit, store, now);
+                    self.close(&refusal, self.failed_method, store, now);
                 }
                 continue;
             }
             let handled = match self.decoder.decode(&mut self.input) {
                 Ok(None) => break,
                 Ok(Some(frame)) => self.handle_frame(frame, store, now),
-                Err(_) if self.phase == Phase::Opening(Step::Header) => self.greet(None),
+                Err(_) if self.phase == Phase::Opening(Step::Header) => self.greet(None, store),
                 Err(error) => {
                     let is_its_header = matches!(error.kind(), Malformed::HeaderClass(..));
-                    let culprit = self.culprit.filter(|_| is_its_header);
-                    self.close(&Refusal::Undecodable(error), culprit, store, now);
+                    let failed_method = self.failed_method.filter(|_| is_its_header);
+                    self.close(&Refusal::Undecodable(error), failed_method, store, now);
                     self.phase = Phase::Finished;
                     break;
                 }
             };
             if let Err(refusal) = handled {
-                self.close(&refusal, self.culprit, store, now);
+                self.close(&refusal, self.failed_method, store, now);
             }
         }
         self.send_confirms(store);
@@ -163,19 +163,19 @@ impl Connection {
         store: &mut Store,
         now: Instant,
     ) -> Result<(), Refusal> {
-        self.culprit = match &frame {
+        self.failed_method = match &frame {
             Frame::Method { method, .. } => Some(method.spec()),
             _ => None,
         };
         match (self.phase, frame) {
-            (_, Frame::ProtocolHeader(header)) => self.greet(Some(header)),
-            (Phase::Opening(Step::Header), _) => self.greet(None),
+            (_, Frame::ProtocolHeader(header)) => self.greet(Some(header), store),
+            (Phase::Opening(Step::Header), _) => self.greet(None, store),
             (_, Frame::Heartbeat) => Ok(()),
             (_, Frame::Method { channel: 0, method }) => self.handle_method(method, store, now),
             (Phase::Closing, _) => Ok(()),
             (Phase::Open, frame) if frame.channel() != 0 => self.handle_channel_frame(frame, store),
             _ => {
-                self.culprit = None;
+                self.failed_method = None;
                 Err(Refusal::StrayFrame)
             }
         }
@@ -263,7 +263,7 @@ impl Connection {
     pub(super) fn close(
         &mut self,
         refusal: &Refusal,
-        culprit: Culprit,
+        failed_method: FailedMethod,
         store: &mut Store,
         now: Instant,
     ) {
@@ -272,11 +272,11 @@ impl Connection {
         }
         let (connection, code, text) = (self.id, refusal.code(), refusal.text());
         tracing::debug!(?connection, %text, "closing a connection");
-        store.journal.record(|| Event::ConnectionError { connection, code, text: text.clone() });
+        store.events.record(|| Event::ConnectionError { connection, code, text: text.clone() });
         let may_explain = self.may_explain(refusal);
         self.begin_closing(store, now);
         if may_explain {
-            let (class_id, method_id) = refusal::ids(culprit);
+            let (class_id, method_id) = refusal::ids(failed_method);
             let close =
                 connection::Close { reply_code: code, reply_text: text, class_id, method_id };
             self.outbox.method(0, &close);

@@ -1,5 +1,5 @@
 use super::rig::*;
-use crate::machine::Permissions;
+use crate::Permissions;
 
 fn rig() -> Rig {
     let mut config = Config::default();
@@ -43,7 +43,10 @@ fn a_login_that_cannot_be_read_ends_without_a_word() {
     {
         let id = rig.greet();
         rig.send_on(id, 0, start);
-        assert_eq!((rig.frames(id), rig.machine.link(id)), (vec![], Link::Finishing));
+        assert_eq!(
+            (rig.frames(id), rig.machine.socket_state(id)),
+            (vec![], SocketState::Finishing)
+        );
     }
 }
 

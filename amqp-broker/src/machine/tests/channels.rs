@@ -65,17 +65,14 @@ fn channel_max_limits_the_count_and_not_the_numbers() {
 #[test]
 fn what_is_not_implemented_is_refused() {
     let (mut rig, _) = Rig::with_queue();
-    let with = |key, value| queue::Declare { arguments: table([(key, value)]), ..declare("new") };
-    let methods: [Method; 6] = [
-        channel::Flow { active: false }.into(),
-        basic::Recover { requeue: false }.into(),
-        basic::Qos { prefetch_size: 1, ..qos(1) }.into(),
-        exchange("x", "x-local-random").into(),
-        with("x-queue-type", "stream".into()).into(),
-        with("x-queue-type", "quorum".into()).into(),
+    let methods: [(Method, _); 4] = [
+        (channel::Flow { active: false }.into(), "active=false"),
+        (basic::Recover { requeue: false }.into(), "requeue=false"),
+        (basic::Qos { prefetch_size: 1, ..qos(1) }.into(), "prefetch_size!=0 (1)"),
+        (exchange("x", "x-local-random").into(), "the embedded broker does not implement"),
     ];
-    for method in methods {
-        rig.assert_refuses(method, "connection 540 NOT_IMPLEMENTED - the embedded broker does not");
+    for (method, text) in methods {
+        rig.assert_refuses(method, &format!("connection 540 NOT_IMPLEMENTED - {text}"));
     }
 }
 

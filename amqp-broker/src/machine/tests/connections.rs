@@ -15,7 +15,10 @@ fn a_wrong_password_is_explained_only_to_a_client_that_asked() {
     rig.send_on(asked, 0, wrong.clone());
     rig.assert_closed(asked, "connection 403 ACCESS_REFUSED - Login was refused");
     rig.send_on(other, 0, connection::StartOk { client_properties: table([]), ..wrong });
-    assert_eq!((rig.frames(other), rig.machine.link(other)), (vec![], Link::Finishing));
+    assert_eq!(
+        (rig.frames(other), rig.machine.socket_state(other)),
+        (vec![], SocketState::Finishing)
+    );
 }
 
 #[test]
@@ -36,7 +39,7 @@ fn tuning_outside_the_offer_ends_the_connection() {
         rig.send_on(id, 0, login("PLAIN", b"\0guest\0guest"));
         rig.send_on(id, 0, connection::TuneOk { channel_max, frame_max, heartbeat: 0 });
         assert_eq!(rig.names(id), ["connection.tune"]);
-        assert_eq!(rig.machine.link(id), Link::Finishing);
+        assert_eq!(rig.machine.socket_state(id), SocketState::Finishing);
     }
 }
 
@@ -47,7 +50,7 @@ fn another_protocol_is_told_which_one_to_speak() {
         let id = rig.machine.accept(rig.now);
         rig.send_bytes(id, opening);
         assert_eq!(rig.frames(id), [Frame::ProtocolHeader(PROTOCOL_HEADER)]);
-        assert_eq!(rig.machine.link(id), Link::Finishing);
+        assert_eq!(rig.machine.socket_state(id), SocketState::Finishing);
     }
 }
 
@@ -57,9 +60,9 @@ fn a_handshake_has_ten_seconds_whatever_it_sends() {
     let id = rig.greet();
     rig.wait(id, 9);
     rig.send_bytes(id, &encode(&Frame::Heartbeat));
-    assert_eq!(rig.machine.link(id), Link::Open);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Open);
     rig.wait(id, 1);
-    assert_eq!(rig.machine.link(id), Link::Gone);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Gone);
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn heartbeats_go_both_ways() {
     assert_eq!(rig.machine.connections(), 1);
     rig.wait(id, 1);
     assert_eq!(rig.events(), [Event::TimedOut { connection: id }]);
-    assert_eq!(rig.machine.link(id), Link::Gone);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Gone);
 }
 
 #[test]
@@ -90,7 +93,7 @@ fn a_client_that_closes_has_thirty_seconds_to_hang_up() {
     assert_eq!(rig.names(id), ["connection.close-ok"]);
     assert_eq!(rig.machine.connections(), 0);
     assert_eq!(rig.wait(id, 30), []);
-    assert_eq!(rig.machine.link(id), Link::Gone);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Gone);
 }
 
 #[test]
@@ -102,7 +105,10 @@ fn closes_may_cross() {
     rig.send_on(id, 0, connection::Close::default());
     assert_eq!(rig.names(id), ["connection.close-ok"]);
     rig.send_on(id, 0, connection::CloseOk);
-    assert_eq!((rig.machine.link(id), rig.ready("q")), (Link::Finishing, String::new()));
+    assert_eq!(
+        (rig.machine.socket_state(id), rig.ready("q")),
+        (SocketState::Finishing, String::new())
+    );
 }
 
 #[test]
@@ -129,11 +135,14 @@ fn a_silent_broker_does_nothing_until_it_wakes() {
     rig.machine.go_silent(true, rig.now);
     rig.send(id, declare("later"));
     assert_eq!(rig.wait(id, 100), []);
-    assert_eq!((rig.machine.link(id), rig.machine.queue("later")), (Link::Silent, None));
+    assert_eq!(
+        (rig.machine.socket_state(id), rig.machine.queue("later")),
+        (SocketState::Silent, None)
+    );
     rig.machine.go_silent(false, rig.now);
     assert_eq!(rig.names(id), ["queue.declare-ok"]);
     rig.wait(id, 29);
-    assert_eq!(rig.machine.link(id), Link::Open);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Open);
 }
 
 #[test]
@@ -157,7 +166,10 @@ fn a_method_that_cannot_be_parsed_ends_the_connection_without_a_word() {
     for bytes in cases {
         let id = rig.connect();
         rig.send_bytes(id, &bytes);
-        assert_eq!((rig.frames(id), rig.machine.link(id)), (vec![], Link::Finishing));
+        assert_eq!(
+            (rig.frames(id), rig.machine.socket_state(id)),
+            (vec![], SocketState::Finishing)
+        );
     }
 }
 
@@ -169,7 +181,10 @@ fn a_login_out_of_turn_or_over_the_smallest_frame_ends_without_a_word() {
     for method in [Method::from(tuning()), long.into()] {
         let id = rig.greet();
         rig.send_on(id, 0, method);
-        assert_eq!((rig.frames(id), rig.machine.link(id)), (vec![], Link::Finishing));
+        assert_eq!(
+            (rig.frames(id), rig.machine.socket_state(id)),
+            (vec![], SocketState::Finishing)
+        );
     }
 }
 

@@ -13,7 +13,10 @@ fn the_memory_limit_blocks_publishers_until_consumers_make_room() {
     publish_large(&mut rig, publisher, "q", 12, 10_000);
     let blocked = connection::Blocked { reason: name("low on memory") };
     assert_eq!(rig.methods(publisher), [blocked.into()]);
-    assert_eq!((rig.machine.link(publisher), rig.machine.messages("q").len()), (Link::Paused, 10));
+    assert_eq!(
+        (rig.machine.socket_state(publisher), rig.machine.messages("q").len()),
+        (SocketState::Paused, 10)
+    );
 
     rig.call(consumer, consume("q"));
     rig.send(consumer, ack(1, false));
@@ -56,7 +59,7 @@ fn a_slow_connections_queues_take_turns_and_it_is_still_read() {
         publish_large(&mut rig, id, queue, 4, 2 << 20);
         rig.send(id, consume(queue));
     }
-    assert_eq!(rig.machine.link(id), Link::Open);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Open);
     (0..4).for_each(|_| _ = rig.read_once(id));
     assert_eq!(["q", "r"].map(|queue| rig.machine.queue(queue).unwrap().unacked()), [3, 2]);
 }
@@ -65,11 +68,11 @@ fn a_slow_connections_queues_take_turns_and_it_is_still_read() {
 fn a_client_that_never_reads_is_no_longer_read() {
     let (mut rig, id) = Rig::with_queue();
     publish_large(&mut rig, id, "missing", 500, 7000);
-    assert_eq!(rig.machine.link(id), Link::Paused);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Paused);
     let first_batch = rig.read_once(id).unwrap().len() / 3;
     assert!(first_batch < 160, "{first_batch} returns were waiting");
     assert_eq!(rig.names(id).len(), 500 - first_batch);
-    assert_eq!(rig.machine.link(id), Link::Open);
+    assert_eq!(rig.machine.socket_state(id), SocketState::Open);
 }
 
 #[test]

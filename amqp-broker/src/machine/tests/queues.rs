@@ -133,7 +133,7 @@ fn known_arguments_are_checked_and_others_are_ignored() {
         ("x-message-ttl", i64::MAX.into()),
         ("x-max-length-bytes", "1".into()),
         ("x-max-priority", 256.into()),
-        ("x-dead-letter-exchange", 1.into()),
+        ("x-dead-letter-exchange", "x".repeat(256).into()),
         ("x-dead-letter-routing-key", "alone".into()),
         ("x-overflow", "spill".into()),
         ("x-single-active-consumer", 1.into()),

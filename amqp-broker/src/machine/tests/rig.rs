@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BufMut, BytesMut};
 pub(super) use leveret_codec::*;
 
-pub(super) use crate::machine::{Config, ConnectionId, Event, Limits, Link, Machine, Removal};
+pub(super) use crate::machine::{Machine, SocketState};
+pub(super) use crate::model::{Config, ConnectionId, Event, Limits, Removal};
 
 /// A machine, its clock, and a client's end of each connection. Unless a method takes a channel,
 /// it uses channel 1.

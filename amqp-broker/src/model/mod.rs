@@ -1,0 +1,39 @@
+//! What the broker's other parts speak of: names, messages, settings, users and refusals. Nothing
+//! here depends on them.
+
+mod access;
+pub(crate) mod arguments;
+mod config;
+mod deaths;
+pub(crate) mod equivalence;
+pub(crate) mod erlang;
+mod events;
+mod ids;
+mod like;
+mod memory;
+mod message;
+mod pattern;
+mod policy;
+mod queue;
+pub(crate) mod refusal;
+mod settings;
+pub(crate) mod tables;
+
+pub use self::access::{Access, Permissions};
+pub(crate) use self::access::{Caller, DEFAULT_VHOST, GUEST, Right};
+pub use self::config::{Config, Limits};
+pub(crate) use self::deaths::{Death, Reason};
+pub(crate) use self::events::EventLog;
+pub use self::events::{Event, Removal};
+pub use self::ids::ConnectionId;
+pub(crate) use self::ids::{ConsumerKey, Kind, Moment, QueueId, VhostId};
+pub use self::like::Like;
+pub(crate) use self::memory::{Memory, cost};
+pub(crate) use self::message::{Address, History, MessageRef, StoredMessage};
+pub(crate) use self::pattern::NamePattern;
+pub(crate) use self::policy::{ApplyTo, Policies, Policy};
+pub(crate) use self::queue::{
+    DIRECT_REPLY_TO, QueueDefinition, QueueType, is_reply_address, is_reply_name,
+};
+pub(crate) use self::refusal::{Refusal, Resource};
+pub(crate) use self::settings::{Overflow, Retention, Settings};
