@@ -16,7 +16,7 @@ use crate::model::{Refusal, StoredMessage, erlang};
 /// between them.
 #[derive(Debug)]
 pub(super) struct Ring {
-    key: Key,
+    hashed: Hashed,
     /// For each destination, its place in the order of binding and its weight.
     members: BTreeMap<Destination, (u64, u32)>,
     bound: u64,
@@ -27,7 +27,7 @@ pub(super) struct Ring {
 
 /// The part of a message that is hashed.
 #[derive(Debug)]
-enum Key {
+enum Hashed {
     RoutingKey,
     Header(Vec<u8>),
     CorrelationId,
@@ -37,8 +37,8 @@ enum Key {
 
 impl Ring {
     pub(super) fn new(arguments: &FieldTable) -> Result<Self, Refusal> {
-        let key = Key::new(arguments)?;
-        Ok(Self { key, members: BTreeMap::new(), bound: 0, buckets: OnceLock::new() })
+        let hashed = Hashed::new(arguments)?;
+        Ok(Self { hashed, members: BTreeMap::new(), bound: 0, buckets: OnceLock::new() })
     }
 
     /// A binding's key is its weight. Only the first binding to a destination counts.
@@ -62,7 +62,7 @@ impl Ring {
 
     pub(super) fn select(&self, stored: &StoredMessage) -> Option<&Destination> {
         let buckets = self.buckets.get_or_init(|| self.lay_out());
-        let bucket = jump(self.key.hash(stored), buckets.last()?.0);
+        let bucket = jump(self.hashed.hash(stored), buckets.last()?.0);
         buckets.get(buckets.partition_point(|(end, _)| *end <= bucket)).map(|(_, found)| found)
     }
 
@@ -78,7 +78,7 @@ impl Ring {
     }
 }
 
-impl Key {
+impl Hashed {
     fn new(arguments: &FieldTable) -> Result<Self, Refusal> {
         let text = |name| match arguments.get(name) {
             Some(FieldValue::String(text)) => Ok(Some(text)),
@@ -117,7 +117,7 @@ impl Key {
 
 /// The destination that an `x-modulus-hash` exchange chooses, as an index among so many.
 pub(super) fn modulus(stored: &StoredMessage, destinations: usize) -> Option<usize> {
-    (Key::RoutingKey.hash(stored) as usize).checked_rem(destinations)
+    (Hashed::RoutingKey.hash(stored) as usize).checked_rem(destinations)
 }
 
 fn hash(value: impl Hash) -> u64 {
