@@ -6,7 +6,7 @@ pub enum Error {
     #[error("the URL cannot be used: {0}")]
     Url(&'static str),
     /// No case has an id that contains this filter.
-    #[error("no case id contains {0:?}")]
+    #[error("no case id contains \"{0}\"")]
     NoSuchCase(String),
     /// The broker did not let the suite in, so every case would fail alike.
     #[error("cannot log in to {address}: {cause}")]

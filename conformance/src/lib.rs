@@ -20,6 +20,7 @@ mod error;
 mod options;
 mod report;
 mod runner;
+mod show;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -45,6 +45,7 @@ impl Options {
     }
 
     /// Gives every case this long, up to an hour, in place of its own deadline.
+    /// A client's time starts when it connects.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline.min(LONGEST_DEADLINE)), ..self }
     }

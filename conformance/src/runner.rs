@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leveret_codec::FieldTable;
 
@@ -41,7 +41,7 @@ impl<'a, T> Selection<'a, T> {
         suite: &'static str,
         default_jobs: usize,
         peer: &FieldTable,
-        play: impl Fn(&Case<T>, Instant, &Transcript) -> Check + Sync,
+        play: impl Fn(&Case<T>, Duration, &Transcript) -> Check + Sync,
     ) -> Report {
         let started = Instant::now();
         let waiting = Mutex::new(self.cases.iter().enumerate());
@@ -52,7 +52,7 @@ impl<'a, T> Selection<'a, T> {
                 let (started, transcript) = (Instant::now(), Transcript::new());
                 let result = match case.claim.level.reason_to_skip(peer) {
                     Some(reason) if !self.options.all_extensions => Err(Finding::Skipped(reason)),
-                    _ => play(case, started + deadline, &transcript),
+                    _ => play(case, deadline, &transcript),
                 };
                 let claim = Claim { deadline, ..case.claim };
                 (index, Outcome::new(id, claim, result, &transcript, started.elapsed()))

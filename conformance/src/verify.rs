@@ -1,9 +1,10 @@
 //! Comparisons, and the ways in which a case ends early.
 
-use std::fmt::{Debug, Display};
+use std::fmt::Display;
 
 use leveret_codec::{DecodeError, EncodeError};
 
+use crate::show::Show;
 use crate::wire::printable;
 
 pub(crate) type Check<T = ()> = Result<T, Finding>;
@@ -48,28 +49,28 @@ pub(crate) fn mismatch(
 
 pub(crate) fn same<A, E>(subject: &'static str, actual: A, expected: E) -> Check
 where
-    A: PartialEq<E> + Debug,
-    E: Debug,
+    A: PartialEq<E> + Show,
+    E: Show,
 {
-    satisfies(subject, &actual, actual == expected, format_args!("{expected:?}"))
+    satisfies(subject, &actual, actual == expected, expected.show())
 }
 
-pub(crate) fn one_of<T: PartialEq + Debug>(
+pub(crate) fn one_of<T: PartialEq + Show>(
     subject: &'static str,
     actual: T,
     allowed: &[T],
 ) -> Check {
-    let expected: Vec<_> = allowed.iter().map(|value| format!("{value:?}")).collect();
+    let expected: Vec<_> = allowed.iter().map(Show::show).collect();
     satisfies(subject, &actual, allowed.contains(&actual), expected.join(" or "))
 }
 
 pub(crate) fn satisfies(
     subject: &'static str,
-    actual: impl Debug,
+    actual: impl Show,
     holds: bool,
     expected: impl Display,
 ) -> Check {
-    if holds { Ok(()) } else { Err(mismatch(subject, expected, format_args!("{actual:?}"))) }
+    if holds { Ok(()) } else { Err(mismatch(subject, expected, actual.show())) }
 }
 
 /// Compares bodies that are too long to print.
@@ -86,16 +87,16 @@ pub(crate) fn pattern(first: usize, length: usize) -> Vec<u8> {
     (first..first + length).map(|value| (value % 251) as u8).collect()
 }
 
-pub(crate) trait Known {
+pub(crate) trait Known: Sized {
     /// Makes a known deviation of the mismatch in which the peer did exactly what RabbitMQ does.
     /// Any other mismatch still fails.
-    fn or_known(self, rabbitmq: impl Debug, why: &'static str) -> Self;
+    fn or_known(self, rabbitmq: impl Show, why: &'static str) -> Self;
 }
 
 impl Known for Check {
-    fn or_known(self, rabbitmq: impl Debug, why: &'static str) -> Self {
+    fn or_known(self, rabbitmq: impl Show, why: &'static str) -> Self {
         match self {
-            Err(Finding::Mismatch(found)) if found.actual == format!("{rabbitmq:?}") => {
+            Err(Finding::Mismatch(found)) if found.actual == rabbitmq.show() => {
                 Err(Finding::Deviation(found, why))
             }
             other => other,

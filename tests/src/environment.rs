@@ -15,13 +15,25 @@ pub fn rabbitmq_urls() -> Vec<String> {
     urls
 }
 
-/// A command that runs a Python with pika. If there is none, the test is skipped.
+/// A command that runs a Python with `scripts/requirements.txt`. If there is none, the test is skipped.
 pub fn pika_python() -> Option<Command> {
     let python = env::var_os("LEVERET_TEST_PYTHON").filter(|python| !python.is_empty());
     if python.is_none() {
-        skip("LEVERET_TEST_PYTHON names no Python with pika");
+        skip("LEVERET_TEST_PYTHON names no Python with scripts/requirements.txt");
     }
     python.map(Command::new)
+}
+
+/// A command that runs a Node.js with amqplib. If there is none, the test is skipped.
+pub fn amqplib_node() -> Option<Command> {
+    let Some(modules) = env::var_os("LEVERET_TEST_NODE_PATH").filter(|path| !path.is_empty())
+    else {
+        skip("LEVERET_TEST_NODE_PATH names no node_modules with amqplib");
+        return None;
+    };
+    let mut node = Command::new("node");
+    node.env("NODE_PATH", modules);
+    Some(node)
 }
 
 /// A name for a queue or exchange that no other test or run uses.

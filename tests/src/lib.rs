@@ -8,7 +8,8 @@
 //! | `LEVERET_TEST_URL` | The URLs of shared brokers, between spaces | [`rabbitmq_urls`] |
 //! | `LEVERET_TEST_RABBITMQ` | The versions that a test may start, likewise | [`Node`] |
 //! | `LEVERET_TEST_CLUSTER` | The folder of a running cluster, from `scripts/faults` | [`Cluster`] |
-//! | `LEVERET_TEST_PYTHON` | A Python that has pika | [`pika_python`] |
+//! | `LEVERET_TEST_PYTHON` | A Python that has `scripts/requirements.txt` | [`pika_python`] |
+//! | `LEVERET_TEST_NODE_PATH` | A `node_modules` that has amqplib | [`amqplib_node`] |
 //!
 //! The harness blocks, needs no runtime, and panics when it cannot do as it is told.
 
@@ -23,7 +24,7 @@ mod proxy;
 mod tls;
 
 pub use cluster::{Cluster, Outage};
-pub use environment::{pika_python, rabbitmq_urls, unique_name};
+pub use environment::{amqplib_node, pika_python, rabbitmq_urls, unique_name};
 pub use node::{Node, NodeBuilder};
 pub use proxy::{Direction, Fault, Proxy};
 pub use tls::{Authority, Identity, TlsNode};

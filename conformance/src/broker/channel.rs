@@ -1,6 +1,5 @@
 //! Requests, replies and refusals on one channel.
 
-use std::fmt;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use leveret_codec::{Frame, Message, Method, ReplyCode, basic, channel};
 
 use super::connection::Connection;
 use super::requests::close_channel;
+use crate::show::Show;
 use crate::verify::{Check, one_of, same};
 use crate::wire::{Event, Expected, Received};
 
@@ -184,14 +184,14 @@ fn is_notice(received: &Received) -> bool {
     matches!(received.method, Method::ConnectionBlocked(_) | Method::ConnectionUnblocked(_))
 }
 
-impl fmt::Debug for Reaction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Show for Reaction {
+    fn show(&self) -> String {
         match *self {
-            Self::Accepted => f.write_str("success"),
-            Self::ChannelError(code) => write!(f, "channel error {:?}", ReplyCode(code)),
-            Self::ConnectionError(code) => write!(f, "connection error {:?}", ReplyCode(code)),
-            Self::Disconnect => f.write_str("a disconnect"),
-            Self::Silence => f.write_str("nothing before the deadline"),
+            Self::Accepted => "success".into(),
+            Self::ChannelError(code) => format!("channel error {}", ReplyCode(code).show()),
+            Self::ConnectionError(code) => format!("connection error {}", ReplyCode(code).show()),
+            Self::Disconnect => "a disconnect".into(),
+            Self::Silence => "nothing before the deadline".into(),
         }
     }
 }

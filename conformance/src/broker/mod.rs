@@ -36,7 +36,7 @@ pub fn check_broker(target: &Target, options: &Options) -> Result<Report, Error>
 
     let leftovers = Mutex::new(Vec::new());
     let report = selection.run("broker", JOBS, &properties, |case, deadline, transcript| {
-        let tester = BrokerTester::new(target, deadline, transcript);
+        let tester = BrokerTester::new(target, Instant::now() + deadline, transcript);
         let result = (case.script)(&tester);
         let left = tester.finish();
         leftovers.lock().expect("no holder panics").extend(left);

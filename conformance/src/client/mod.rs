@@ -1,13 +1,13 @@
 //! The suite that plays the broker to a client.
 
 pub(crate) mod cases;
+mod gaps;
 mod process;
 mod session;
 mod state;
-mod tester;
+pub(crate) mod tester;
 
 use std::ffi::{OsStr, OsString};
-use std::time::Instant;
 
 use leveret_codec::FieldTable;
 
@@ -26,7 +26,8 @@ const LINES_OF_EVIDENCE: usize = 8;
 ///
 /// The command is started once for each case. It finds a broker on a loopback port in
 /// `AMQP_URL` and a task in `CONFORMANCE_TASK`, and prints what happens to it. Leveret's
-/// `docs/conformance.md` has the contract.
+/// `docs/conformance.md` has the contract. The command has 30 seconds to connect, or the
+/// [deadline](Options::deadline) if that is longer, and a case's deadline starts then.
 ///
 /// # Errors
 ///
@@ -42,7 +43,7 @@ pub fn check_client(command: &[impl AsRef<OsStr>], options: &Options) -> Result<
 
 /// Runs the command once, to learn what the client offers and that it starts.
 fn client_properties(command: &[OsString], options: &Options) -> Result<FieldTable, Error> {
-    let deadline = Instant::now() + options.deadline.unwrap_or(DEADLINE);
+    let deadline = options.deadline.unwrap_or(DEADLINE);
     let transcript = Transcript::new();
     let login = ClientTester::new(command, deadline, &transcript).login();
     login.map(|(_, login)| login.client_properties).map_err(|finding| {

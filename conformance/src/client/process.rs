@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::thread;
 
+use super::gaps::Gaps;
 use crate::verify::{Check, mismatch};
 use crate::wire::Transcript;
 
@@ -20,6 +21,7 @@ pub(super) struct Process {
     output: Receiver<Line>,
     /// Lines of stdout that no case has asked for yet.
     said: VecDeque<String>,
+    pub(super) gaps: Gaps,
     has_ended: bool,
     transcript: Transcript,
 }
@@ -54,7 +56,7 @@ impl Process {
         forward(child.stdout.take().expect("it is piped"), Line::Stdout, sender.clone());
         forward(child.stderr.take().expect("it is piped"), Line::Stderr, sender);
         let (said, transcript) = (VecDeque::new(), transcript.clone());
-        Ok(Self { child, output, said, has_ended: false, transcript })
+        Ok(Self { child, output, said, gaps: Gaps::default(), has_ended: false, transcript })
     }
 
     /// Takes in what has been printed so far.
@@ -63,7 +65,9 @@ impl Process {
             match self.output.try_recv() {
                 Ok(Line::Stdout(line)) => {
                     self.transcript.record(format_args!("stdout: {line}"));
-                    self.said.push_back(line);
+                    if !self.gaps.read(&line) {
+                        self.said.push_back(line);
+                    }
                 }
                 Ok(Line::Stderr(line)) => self.transcript.record(format_args!("stderr: {line}")),
                 Err(error) => return self.has_ended = error == TryRecvError::Disconnected,

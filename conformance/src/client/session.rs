@@ -5,9 +5,11 @@ use leveret_codec::connection::{Close, Tune, TuneOk};
 use leveret_codec::limits::MIN_FRAME_BYTES;
 use leveret_codec::{Frame, Message, Method, ReplyCode, basic};
 
+use super::gaps::CODE;
 use super::process::Process;
 use super::state::BrokerState;
 use super::tester::QUEUE;
+use crate::show::Show;
 use crate::verify::{Check, mismatch, same, satisfies};
 use crate::wire::{Channels, Event, Expected, Received, Transport, raw, short};
 
@@ -159,14 +161,13 @@ impl Session {
 /// What the command prints.
 impl Session {
     pub(super) fn says(&mut self, expected: &str) -> Check {
-        same("the command's next line", self.line(expected)?, expected)
+        same("the command's next line", self.line(&[expected])?, expected)
     }
 
     /// Requires these lines next, in any order.
     pub(super) fn says_all(&mut self, expected: &[impl AsRef<str>]) -> Check {
         let mut expected: Vec<_> = expected.iter().map(AsRef::as_ref).collect();
-        let all = format!("{expected:?}");
-        let mut lines = expected.iter().map(|_| self.line(&all)).collect::<Check<Vec<_>>>()?;
+        let mut lines = expected.iter().map(|_| self.line(&expected)).collect::<Check<Vec<_>>>()?;
         lines.sort();
         expected.sort();
         same("the command's next lines", lines, expected)
@@ -178,13 +179,23 @@ impl Session {
 
     /// Requires an error, with any code or none.
     pub(super) fn fails(&mut self) -> Check {
-        let line = self.line("error")?;
+        let line = self.line(&["error"])?;
         satisfies(
             "the command's next line",
             &line,
             line.split(' ').next() == Some("error"),
             "error",
         )
+    }
+
+    /// Requires an error with this reply code.
+    pub(super) fn fails_with(&mut self, code: u16) -> Check {
+        let expected = format!("error {code}");
+        let line = self.line(&[&expected])?;
+        if line == "error" {
+            self.process.gaps.require(CODE)?;
+        }
+        same("the command's next line", line, expected)
     }
 
     /// Requires that the task ends well: every delivery acknowledged, and an orderly close.
@@ -197,12 +208,18 @@ impl Session {
         satisfies("the deliveries left unacknowledged", unacked, unacked.is_empty(), "none")
     }
 
-    fn line(&mut self, expected: &str) -> Check<String> {
+    /// The next line, which ought to be one of these.
+    fn line(&mut self, expected: &[&str]) -> Check<String> {
         loop {
-            if let Some(line) = self.process.next_line() {
+            let line = self.process.next_line();
+            expected.iter().try_for_each(|line| self.process.gaps.require(line))?;
+            if let Some(line) = line {
                 return Ok(line);
             }
-            let missing = |actual| Err(mismatch("the command's next line", expected, actual));
+            let missing = |actual| {
+                let expected = Vec::from_iter(expected.iter().map(Show::show)).join(" or ");
+                Err(mismatch("the command's next line", expected, actual))
+            };
             if self.process.has_ended() {
                 return missing("the command's end");
             }

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leveret_codec::connection::{Open, OpenOk, Start, StartOk, Tune, TuneOk};
 use leveret_codec::{Frame, PROTOCOL_HEADER, basic};
@@ -18,17 +18,23 @@ pub(super) const USER: &str = "tester";
 pub(super) const PASSWORD: &str = "secret";
 pub(super) const VHOST: &str = "tests";
 pub(super) const OFFER: Tune = Tune { channel_max: 64, frame_max: 8192, heartbeat: 60 };
+/// Enough for an interpreter or a virtual machine to start on a busy host.
+const START_LIMIT: Duration = Duration::from_secs(30);
 
 /// One run of one case. Each method starts the command, and takes it to some point.
 pub(crate) struct ClientTester {
     command: Vec<OsString>,
-    deadline: Instant,
+    /// How long the command has to connect.
+    pub(crate) start_limit: Duration,
+    /// How long the case has from then on.
+    deadline: Duration,
     transcript: Transcript,
 }
 
 impl ClientTester {
-    pub(super) fn new(command: &[OsString], deadline: Instant, transcript: &Transcript) -> Self {
-        Self { command: command.into(), deadline, transcript: transcript.clone() }
+    pub(crate) fn new(command: &[OsString], deadline: Duration, transcript: &Transcript) -> Self {
+        let start_limit = deadline.max(START_LIMIT);
+        Self { command: command.into(), start_limit, deadline, transcript: transcript.clone() }
     }
 
     /// A client that has sent the protocol header, and been told nothing.
@@ -37,8 +43,9 @@ impl ClientTester {
         let url = format!("amqp://{USER}:{PASSWORD}@127.0.0.1:{port}/{VHOST}");
         let mut process = Process::start(&self.command, &url, task, &self.transcript)?;
         let socket = self.accept(&listener, &mut process)?;
+        let deadline = Instant::now() + self.deadline;
         let mut client =
-            Session::new(Transport::new(socket, self.deadline, &self.transcript, 'a'), process);
+            Session::new(Transport::new(socket, deadline, &self.transcript, 'a'), process);
         client.transport.expect(Some(Frame::ProtocolHeader(PROTOCOL_HEADER)))?;
         Ok(client)
     }
@@ -86,6 +93,7 @@ impl ClientTester {
     }
 
     fn accept(&self, listener: &TcpListener, process: &mut Process) -> Check<TcpStream> {
+        let started = Instant::now();
         loop {
             process.listen();
             // Some systems hand the listener's non-blocking mode down.
@@ -94,12 +102,9 @@ impl ClientTester {
                 _ if process.has_ended() => {
                     return Err(mismatch("the command", "a connection", "the command's end"));
                 }
-                _ if Instant::now() > self.deadline => {
-                    return Err(mismatch(
-                        "the command",
-                        "a connection",
-                        "none before the deadline",
-                    ));
+                _ if started.elapsed() > self.start_limit => {
+                    let actual = format!("none within {} s", self.start_limit.as_secs_f64());
+                    return Err(mismatch("the command", "a connection", actual));
                 }
                 _ => thread::sleep(POLL_INTERVAL),
             }

@@ -1,10 +1,13 @@
-//! The client suite against the adapters, and against commands that break the contract.
+//! The client suite against Leveret's adapter, and against commands that break the contract.
 
 use std::env;
-use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{assert_failures, ids};
+use crate::client::cases::TOPICS;
+use crate::client::tester::ClientTester;
+use crate::wire::Transcript;
 use crate::{Error, Options, Verdict, check_client};
 
 #[test]
@@ -14,21 +17,49 @@ fn leveret_passes_every_case() {
     assert_eq!(ids(&report, Verdict::Skipped), [""; 0]);
 }
 
+#[cfg(unix)]
 #[test]
-fn pika_fails_only_what_the_docs_say() {
-    let Some(python) = leveret_tests::pika_python() else { return };
-    let adapter = OsStr::new(concat!(env!("CARGO_MANIFEST_DIR"), "/adapters/pika_adapter.py"));
-    let report = check_client(&[python.get_program(), adapter], &Options::new()).unwrap();
-    assert_failures(
-        &report,
-        &[
-            "handshake.smallest-frame",
-            "notice.flow",
-            "close.connection-by-broker",
-            "close.crossed-connection",
-        ],
-    );
-    assert_eq!(ids(&report, Verdict::Skipped), [""; 0]);
+fn what_an_adapter_lacks_is_skipped_only_where_a_case_needs_it() {
+    for (word, filter, skipped) in [
+        ("blocked", "notice.", &["notice.blocked", "notice.blocked-inside-message"][..]),
+        ("cancelled", "notice.", &["notice.cancel"]),
+        ("check", "headers.n", &["headers.not-text", "headers.nested"]),
+        ("nacked", "confirm.o", &["confirm.out-of-order"]),
+        ("returned", "confirm.", &["confirm.returned", "confirm.returned-in-frames"]),
+        ("code message error closed a-later-word", "close.", &[]),
+    ] {
+        let script = format!(r#"echo lacks {word}; {}"#, edited(&format!("/^{word}/d")));
+        let report = run(&script, Options::new().filter(filter));
+        assert_failures(&report, &[]);
+        assert_eq!(ids(&report, Verdict::Skipped), skipped, "{word}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn lacking_codes_excuses_a_missing_one_but_not_a_wrong_one() {
+    let case = "close.channel-by-broker";
+    let script = |edit| format!("echo lacks code; {}", edited(edit));
+    let report = run(&script("s/ 406//"), Options::new().filter(case));
+    assert_eq!(ids(&report, Verdict::Skipped), [case]);
+    caught(case, &script("s/406/404/"));
+}
+
+#[cfg(unix)]
+#[test]
+fn the_deadline_starts_when_the_command_connects() {
+    let options = Options::new().filter("close.orderly").deadline(Duration::from_secs(3));
+    assert_eq!(run(r#"sleep 3; exec "$0""#, options).count(Verdict::Passed), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn starting_has_a_limit_of_its_own() {
+    let command = ["sleep", "600"].map(Into::into);
+    let mut tester = ClientTester::new(&command, Duration::MAX, &Transcript::new());
+    tester.start_limit = Duration::from_millis(100);
+    let finding = (TOPICS[0].cases[0].script)(&tester).unwrap_err();
+    assert_eq!(finding.cause(), "expected a connection, got none within 0.1 s");
 }
 
 #[cfg(unix)]
@@ -43,9 +74,7 @@ fn a_client_that_misreports_is_caught() {
         ("notice.cancel", "/cancelled/d"),
         ("close.channel-by-broker", "s/ 406//"),
     ] {
-        // A sed for each line, because one sed would hold its output back.
-        let script = format!(r#""$0" | while read -r line; do echo "$line" | sed '{lie}'; done"#);
-        let text = caught(case, &script);
+        let text = caught(case, &edited(lie));
         assert!(!text.contains("deadline"), "{text}");
     }
 }
@@ -69,7 +98,7 @@ fn a_client_that_beats_too_rarely_is_caught() {
     let proxy = Proxy::towards(suite, slow_heartbeats(Sender::Client));
     let text = caught("heartbeat.sent", &script(proxy.address));
     fs::remove_file(&file).unwrap();
-    assert!(text.contains("4 within 8s"), "{text}");
+    assert!(text.contains("4 within 8 s"), "{text}");
 }
 
 #[cfg(unix)]
@@ -79,14 +108,27 @@ fn a_client_that_gives_up_at_once_is_caught() {
     assert!(text.contains("over 1 s"), "{text}");
 }
 
-/// The report of a case that must fail with a script around Leveret's adapter, which is its `$0`.
+/// The report of a case that must fail with this script.
 #[cfg(unix)]
 fn caught(case: &str, script: &str) -> String {
+    let report = run(script, Options::new().filter(case));
+    assert_failures(&report, &[case]);
+    super::notation::assert_no_debug_syntax(&report);
+    report.to_text()
+}
+
+/// Runs the suite on a script around Leveret's adapter, which is its `$0`.
+#[cfg(unix)]
+fn run(script: &str, options: Options) -> crate::Report {
     let adapter = leveret_adapter();
     let command = ["sh".as_ref(), "-c".as_ref(), script.as_ref(), adapter.as_os_str()];
-    let report = check_client(&command, &Options::new().filter(case)).unwrap();
-    assert_failures(&report, &[case]);
-    report.to_text()
+    check_client(&command, &options).unwrap()
+}
+
+/// A script that edits what the adapter prints, with a sed for each line so that none is held back.
+#[cfg(unix)]
+fn edited(edit: &str) -> String {
+    format!(r#""$0" | while read -r line; do echo "$line" | sed '{edit}'; done"#)
 }
 
 #[cfg(unix)]
@@ -100,9 +142,6 @@ fn a_command_that_does_not_connect_is_an_error_that_shows_why() {
     assert!(failure(&["/no/such/program"], Options::new()).contains("/no/such/program"));
     let complains = ["sh", "-c", r"printf 'no module\033[2J\n' >&2"];
     assert!(failure(&complains, Options::new()).contains(r"stderr: no module\u{1b}[2J"));
-
-    let hurried = Options::new().deadline(std::time::Duration::from_millis(100));
-    assert!(failure(&["sleep", "600"], hurried).contains("none before the deadline"));
 }
 
 /// `cargo test` builds examples next to the folder of its test binaries.

@@ -5,6 +5,7 @@ use leveret_codec::{
     tx,
 };
 
+use super::notation::assert_no_debug_syntax;
 use super::proxy::{Proxy, Rewrite, Sender, edit, frames, lose, replace, slow_heartbeats};
 use super::{Embedded, assert_failures};
 use crate::wire::{entry, short};
@@ -21,7 +22,7 @@ macro_rules! faults {
 }
 
 faults! {
-    wrong_version: "handshake.version" finds "(0, 8)"
+    wrong_version: "handshake.version" finds "0 and 8"
         by edit(|start: &mut connection::Start| start.version_minor = 8);
     no_english: "handshake.locale" finds "fr_FR"
         by edit(|start: &mut connection::Start| start.locales = "fr_FR".into());
@@ -43,9 +44,9 @@ faults! {
         by frames(Sender::Client, without_heartbeats);
     body_corrupted: "content.every-byte" finds "a change at byte 206"
         by frames(Sender::Broker, without_frame_ends_in_bodies);
-    property_lost: "fields.some-properties" finds "{}"
+    property_lost: "fields.some-properties" finds "no properties"
         by frames(Sender::Broker, |frame| with_properties(frame, Properties::builder()));
-    integer_widened: "fields.signed-integers" finds "I64(-128)"
+    integer_widened: "fields.signed-integers" finds "int64 -128"
         by frames(Sender::Broker, |frame| {
             with_properties(frame, Properties::builder().headers(entry("a", -128i64)))
         });
@@ -55,7 +56,7 @@ faults! {
         by edit(|close: &mut channel::Close| close.reply_code = ReplyCode::PRECONDITION_FAILED);
     neither_the_rule_nor_rabbitmq: "exchange.other-type" finds "channel error 403"
         by edit(|close: &mut channel::Close| close.reply_code = ReplyCode::ACCESS_REFUSED);
-    culprit_unnamed: "channel.error-names-method" finds "(0, 10)"
+    culprit_unnamed: "channel.error-names-method" finds "0 and 10"
         by edit(|close: &mut channel::Close| close.class_id = 0);
     close_unanswered: "channel.crossed-close" finds "nothing before the deadline"
         by lose::<channel::CloseOk>();
@@ -77,7 +78,7 @@ faults! {
         by edit(|purged: &mut queue::PurgeOk| purged.message_count += 1);
     prefetch_overrun: "qos.limit" finds "basic.deliver"
         by edit(|qos: &mut basic::Qos| qos.prefetch_count += 1);
-    delivery_tags_from_zero: "consume.deliver" finds "delivery_tag: 0"
+    delivery_tags_from_zero: "consume.deliver" finds "delivery-tag=0"
         by edit(|deliver: &mut basic::Deliver| deliver.delivery_tag -= 1);
     acks_lost: "ack.single" finds "\"b\""
         by lose::<basic::Ack>();
@@ -113,6 +114,7 @@ fn assert_caught(case: &str, actual: &str, fault: Rewrite) {
     let json: serde_json::Value = faulty.to_json().parse().unwrap();
     let found = &json["cases"][0]["mismatch"];
     assert!(found["actual"].as_str().unwrap().contains(actual), "{found:#}");
+    assert_no_debug_syntax(&faulty);
 }
 
 fn without_heartbeats(frame: Frame) -> Vec<Frame> {

@@ -1,8 +1,10 @@
+mod adapters;
 mod brokers;
 mod clients;
 mod differential;
 mod docs;
 mod faults;
+mod notation;
 mod proxy;
 mod reports;
 mod targets;

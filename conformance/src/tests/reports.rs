@@ -6,8 +6,9 @@ use super::Embedded;
 use super::proxy::{Proxy, edit};
 use crate::case::{CONFIRMS, extension, must, should};
 use crate::report::Outcome;
+use crate::show::Show;
 use crate::verify::{Finding, Known, same};
-use crate::wire::{Transcript, describe, short};
+use crate::wire::{Transcript, short};
 use crate::{Options, Report, check_broker};
 
 /// A case of each verdict.
@@ -80,6 +81,6 @@ fn a_failure_shows_the_frames_with_the_peers_text_made_harmless() {
 #[test]
 fn a_login_is_recorded_without_its_password() {
     let login = connection::StartOk { response: Secret::new("hunter2"), ..Default::default() };
-    let line = describe(&Frame::Method { channel: 0, method: login.into() });
+    let line = Frame::Method { channel: 0, method: login.into() }.show();
     assert_eq!(line, "[0] connection.start-ok response=<hidden>");
 }

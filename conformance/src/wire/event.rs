@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use leveret_codec::{Assembler, Command, Frame, Message, Method};
 
-use super::{Input, Transport, describe};
+use super::{Input, Transport};
+use crate::show::Show;
 use crate::verify::{Check, Finding, mismatch};
 
 /// Far more than any case uses. Each may hold memory for a message that it has only announced.
@@ -45,7 +46,7 @@ impl Event {
     pub(crate) fn instead_of(self, expected: impl Display) -> Finding {
         let actual = match self {
             Self::Received(Received { channel, method, .. }) => {
-                describe(&Frame::Method { channel, method })
+                Frame::Method { channel, method }.show()
             }
             Self::Disconnect => "a disconnect".into(),
             Self::Silence => "nothing before the deadline".into(),
@@ -85,11 +86,7 @@ impl Channels {
     fn assemble(&mut self, frame: Frame) -> Check<Option<Received>> {
         let channel = frame.channel();
         if channel > self.highest || matches!(frame, Frame::ProtocolHeader(_)) {
-            return Err(mismatch(
-                "the next frame",
-                "a frame on a channel in use",
-                describe(&frame),
-            ));
+            return Err(mismatch("the next frame", "a frame on a channel in use", frame.show()));
         }
         if self.assemblers.len() > MOST_CHANNELS {
             return Err(mismatch("the channels in use", "a few", self.assemblers.len()));

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use leveret_codec::Frame;
 
-use super::{Input, Transport, describe, time_left};
+use super::{Input, Transport, time_left};
+use crate::show::Show;
 use crate::verify::{Check, mismatch};
 
 const BEATS: usize = 4;
@@ -17,14 +18,14 @@ pub(crate) fn beats_each_second(transport: &mut Transport) -> Check {
     let (until, mut beats) = (transport.deadline.min(Instant::now() + WINDOW), 0);
     while beats < BEATS {
         if time_left(until).is_none() {
-            let expected = format!("{BEATS} within {WINDOW:?}");
+            let expected = format!("{BEATS} within {} s", WINDOW.as_secs());
             return Err(mismatch("the heartbeats", expected, format_args!("only {beats}")));
         }
         transport.send(&[Frame::Heartbeat]);
         let unexpected = |actual| Err(mismatch("the next frame", "a heartbeat", actual));
         match transport.receive(until.min(Instant::now() + OWN_PAUSE))? {
             Input::Frame(Frame::Heartbeat) => beats += 1,
-            Input::Frame(other) => return unexpected(describe(&other)),
+            Input::Frame(other) => return unexpected(other.show()),
             Input::Closed => return unexpected("a disconnect".into()),
             Input::Nothing => {}
         }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Instant;
 
-use leveret_codec::{Argument, Escaped, Frame};
+use leveret_codec::Escaped;
 
 const MOST_LINES: usize = 100;
 const LONGEST_LINE: usize = 400;
@@ -56,42 +56,4 @@ pub(crate) fn printable(text: &str) -> String {
     let ellipsis = if kept.len() < text.len() { "..." } else { "" };
     // Not control characters, but XML forbids them.
     format!("{}{ellipsis}", Escaped::new(kept)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
-/// A frame in a line: its channel, its name, and the fields that are set.
-pub(crate) fn describe(frame: &Frame) -> String {
-    match frame {
-        Frame::ProtocolHeader(header) => format!("protocol header {}", header.escape_ascii()),
-        Frame::Heartbeat => "heartbeat".into(),
-        Frame::Method { channel, method } => {
-            let fields = method.arguments().into_iter();
-            let fields: String = fields.filter_map(|(name, value)| field(name, &value)).collect();
-            format!("[{channel}] {}{fields}", method.spec().name())
-        }
-        Frame::Header { channel, body_size, properties } => {
-            let fields = properties.iter().filter_map(|(name, value)| match value {
-                Ok(value) => field(name, &value),
-                Err(error) => Some(format!(" {name}=<{error}>")),
-            });
-            format!("[{channel}] header body-size={body_size}{}", fields.collect::<String>())
-        }
-        Frame::Body { channel, chunk } if chunk.len() <= 40 => {
-            format!("[{channel}] body \"{}\"", Escaped::new(chunk))
-        }
-        Frame::Body { channel, chunk } => format!("[{channel}] body of {} bytes", chunk.len()),
-    }
-}
-
-fn field(name: &str, value: &Argument) -> Option<String> {
-    match value {
-        Argument::Bit(true) => Some(format!(" {name}")),
-        Argument::Number(0) if name.starts_with("reserved") => None,
-        Argument::Number(number) => Some(format!(" {name}={number}")),
-        Argument::Text(text) if !text.is_empty() => {
-            Some(format!(" {name}=\"{}\"", Escaped::new(text)))
-        }
-        Argument::Table(table) if !table.is_empty() => Some(format!(" {name}={table:?}")),
-        Argument::Secret(_) => Some(format!(" {name}=<hidden>")),
-        _ => None,
-    }
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use leveret_codec::{Frame, FrameDecoder};
 
-use super::{Event, Transcript, describe, raw};
+use super::{Event, Transcript, raw};
+use crate::show::Show;
 use crate::verify::{Check, mismatch};
 
 /// Far more than any case asks for. It bounds what a peer that floods can make the suite hold.
@@ -83,7 +84,8 @@ impl Transport {
 
     /// Requires this frame next, or a disconnect if it is none.
     pub(crate) fn expect(&mut self, expected: Option<Frame>) -> Check {
-        let name = |frame: &Option<Frame>| frame.as_ref().map_or("a disconnect".into(), describe);
+        let name =
+            |frame: &Option<Frame>| frame.as_ref().map_or("a disconnect".into(), Frame::show);
         match self.frame()? {
             actual if actual == expected => Ok(()),
             actual => Err(mismatch("the next frame", name(&expected), name(&actual))),
@@ -103,7 +105,7 @@ impl Transport {
     pub(crate) fn receive(&mut self, until: Instant) -> Check<Input> {
         loop {
             if let Some(frame) = self.decoder.decode(&mut self.buffer)? {
-                self.record('<', &describe(&frame));
+                self.record('<', &frame.show());
                 return Ok(Input::Frame(frame));
             }
             if self.is_closed {
@@ -146,7 +148,7 @@ impl Transport {
     }
 
     fn record_sent(&self, frames: &[Frame]) {
-        frames.iter().for_each(|frame| self.record('>', &describe(frame)));
+        frames.iter().for_each(|frame| self.record('>', &frame.show()));
     }
 
     fn record(&self, direction: char, text: &str) {

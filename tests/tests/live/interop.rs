@@ -1,15 +1,13 @@
 //! Messages to and from other clients. Each peer checks what it gets, and sends what it has built
 //! from its own values.
 
-use std::env;
-use std::io::{self, Write};
 use std::process::Command;
 
 use leveret_broker::Broker;
 use leveret_conn::{
     Exchange, FieldTable, FieldValue, Message, Properties, PropertiesBuilder, Queue,
 };
-use leveret_tests::pika_python;
+use leveret_tests::{amqplib_node, pika_python};
 
 use crate::content::{assert_headers, every_header};
 use crate::rig::{Outcome, Rig, block_on, on_broker, on_each_broker, patterned};
@@ -38,17 +36,9 @@ fn pika_on_the_embedded_broker() {
 
 #[test]
 fn amqplib_through_a_fanout_exchange() {
-    let Some(modules) = env::var_os("LEVERET_TEST_NODE_PATH").filter(|path| !path.is_empty())
-    else {
-        let reason = "LEVERET_TEST_NODE_PATH names no node_modules with amqplib";
-        assert!(
-            !env::var("CI").is_ok_and(|ci| ci == "true"),
-            "{reason}, and CI=true skips nothing"
-        );
-        // libtest would capture `eprintln!`.
-        _ = writeln!(io::stderr(), "skipped the amqplib test: {reason}");
+    if amqplib_node().is_none() {
         return;
-    };
+    }
     on_each_broker(async |rig| {
         let exchange = rig.exchange(Exchange::fanout).await?;
         let (ours, theirs) =
@@ -58,8 +48,8 @@ fn amqplib_through_a_fanout_exchange() {
             rig.publish(&exchange, "", message).await?;
         }
 
-        let mut node = Command::new("node");
-        node.env("NODE_PATH", &modules).arg(format!("{PEERS}/amqplib_peer.cjs"));
+        let mut node = amqplib_node().ok_or("no Node.js")?;
+        node.arg(format!("{PEERS}/amqplib_peer.cjs"));
         run(node.args([&rig.url, &theirs, &exchange]))?;
 
         expect(rig, &ours, "leveret", &headers).await?;

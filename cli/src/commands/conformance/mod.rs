@@ -59,7 +59,7 @@ enum Suite {
     /// Play the broker to a client
     ///
     /// Starts the command once for each case, with a broker in AMQP_URL and a task in
-    /// CONFORMANCE_TASK. docs/conformance.md says what it must print.
+    /// CONFORMANCE_TASK. It has 30 seconds to connect. docs/conformance.md says what it must print.
     #[command(after_help = EXAMPLES)]
     Client {
         #[command(flatten)]
@@ -89,7 +89,7 @@ struct Settings {
     #[arg(long, value_name = "N", value_parser = args::count(1..=usize::MAX))]
     jobs: Option<usize>,
 
-    /// Give every case this long [default: 10s for most]
+    /// Give every case this long, for a client from when it connects [default: 10s for most]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
     deadline: Option<Duration>,
 

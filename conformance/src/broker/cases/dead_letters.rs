@@ -90,5 +90,5 @@ fn last_death(message: &Message) -> Check<FieldTable> {
     {
         return Ok(last);
     }
-    Err(mismatch("x-death", "an array of tables", format_args!("{deaths:?}")))
+    Err(mismatch("x-death", "an array of tables", deaths.show()))
 }

@@ -68,6 +68,7 @@ mod prelude {
     pub(super) use crate::broker::requests::*;
     pub(super) use crate::broker::tester::BrokerTester;
     pub(super) use crate::case::*;
+    pub(super) use crate::show::Show;
     pub(super) use crate::verify::*;
     pub(super) use crate::wire::{entry, message, raw, short, table, with_headers};
 

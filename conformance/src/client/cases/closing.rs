@@ -10,7 +10,7 @@ pub(super) const CASES: Cases = &[
             let mut client = t.consuming(1)?;
             client.send(0, connection_error(320));
             client.expect::<connection::CloseOk>()?;
-            client.says("error 320")
+            client.fails_with(320)
         }),
     must("channel-by-broker", &["channel.close"])
         .says("The broker's channel.close is answered, and is an error with its code")
@@ -18,7 +18,7 @@ pub(super) const CASES: Cases = &[
             let mut client = t.consuming(1)?;
             client.tell(channel_error(406));
             client.expect::<channel::CloseOk>()?;
-            client.says("error 406")
+            client.fails_with(406)
         }),
     must("in-place-of-reply", &["channel.close"])
         .says("A channel.close in place of a reply ends the request with its code")
@@ -27,7 +27,7 @@ pub(super) const CASES: Cases = &[
             client.expect::<basic::Consume>()?;
             client.tell(channel_error(404));
             client.expect::<channel::CloseOk>()?;
-            client.says("error 404")
+            client.fails_with(404)
         }),
     should("lost", &["connection.close-ok/reporting", "channel.close-ok/reporting"])
         .says("A socket that closes without a word is an error")

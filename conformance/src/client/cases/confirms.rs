@@ -49,7 +49,7 @@ pub(super) const CASES: Cases = &[
             let mut client = t.published(1, 10)?;
             client.tell(channel_error(404));
             client.expect::<channel::CloseOk>()?;
-            client.says("error 404")
+            client.fails_with(404)
         }),
 ];
 

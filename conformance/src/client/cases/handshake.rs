@@ -100,7 +100,7 @@ pub(super) const CASES: Cases = &[
         .check(|t| {
             let (mut client, _) = t.login()?;
             client.send(0, connection_error(403));
-            client.says("error 403")
+            client.fails_with(403)
         }),
     must("vhost-refused", &["connection.close"])
         .says("A refused virtual host is an error with the broker's code")
@@ -109,6 +109,6 @@ pub(super) const CASES: Cases = &[
             client.tune(OFFER)?;
             client.expect::<Open>()?;
             client.send(0, connection_error(530));
-            client.says("error 530")
+            client.fails_with(530)
         }),
 ];

@@ -14,8 +14,9 @@ use crate::broker::channel::Channel;
 use crate::broker::messaging::{header, text};
 use crate::broker::requests::*;
 use crate::broker::tester::BrokerTester;
+use crate::show::Show;
 use crate::verify::Check;
-use crate::wire::{Received, Transcript, describe, message, table};
+use crate::wire::{Received, Transcript, message, table};
 
 /// Every reply and delivery so far, and the state of each queue and exchange, a line each.
 pub(super) type View = BTreeSet<String>;
@@ -274,7 +275,7 @@ fn summary(Received { channel, method, message }: &Received) -> String {
     if let Method::ChannelClose(close) = &mut method {
         close.reply_text = Default::default();
     }
-    let method = describe(&Frame::Method { channel: *channel, method });
+    let method = Frame::Method { channel: *channel, method }.show();
     format!(
         "{method} {} {:?} {:?}",
         text(message),
