@@ -46,3 +46,7 @@ pub(crate) fn bare(value: &FieldValue) -> String {
 pub(crate) fn binary(text: &[u8]) -> String {
     if text.is_empty() { "<<>>".into() } else { format!("<<\"{}\">>", Escaped::new(text)) }
 }
+
+pub(crate) fn atom(name: &str) -> String {
+    if name.contains('-') { format!("'{name}'") } else { name.into() }
+}

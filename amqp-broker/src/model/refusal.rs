@@ -244,9 +244,13 @@ impl Refusal {
     /// The reply text: `NAME - detail`.
     pub(crate) fn text(&self) -> ShortStr {
         let name = self.code().name().unwrap_or_default();
-        match self {
-            Self::Crash => ShortStr::truncated(name),
-            _ => ShortStr::truncated(&format!("{name} - {self}")),
+        let text = match self {
+            Self::Crash => name.into(),
+            _ => format!("{name} - {self}"),
+        };
+        match text.len() {
+            ..=255 => ShortStr::truncated(&text),
+            _ => ShortStr::truncated(&format!("{}...", &text[..text.floor_char_boundary(252)])),
         }
     }
 }

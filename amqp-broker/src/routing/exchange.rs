@@ -9,7 +9,7 @@ use super::binding::{Binding, Destination, Targets};
 use super::hashing::{self, Ring};
 use super::headers::{Headers, Pattern};
 use super::topic::Trie;
-use crate::model::{Like, Policy, Refusal, Resource, StoredMessage, equivalence, tables};
+use crate::model::{Like, Policy, Refusal, Resource, StoredMessage, equivalence, erlang, tables};
 
 #[derive(Debug)]
 pub(crate) struct Exchange {
@@ -126,8 +126,13 @@ impl Exchange {
         declare: &exchange::Declare,
         resource: &Resource,
     ) -> Result<(), Refusal> {
-        let kind = ShortStr::from_static(self.kind.name());
-        equivalence::field(resource, "type", &kind, &declare.kind)?;
+        let received = declare.kind.to_string();
+        equivalence::field(
+            resource,
+            "type",
+            erlang::atom(self.kind.name()),
+            erlang::atom(&received),
+        )?;
         equivalence::field(resource, "durable", self.durable, declare.durable)?;
         equivalence::field(resource, "auto_delete", self.auto_delete, declare.auto_delete)?;
         equivalence::field(resource, "internal", self.internal, declare.internal)?;

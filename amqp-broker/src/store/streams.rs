@@ -78,7 +78,10 @@ pub(super) fn can_store(stored: &StoredMessage) -> bool {
 pub(super) fn as_read(stored: &StoredMessage, offset: u64) -> Result<Message, EncodeError> {
     let mut headers = vec![(ShortStr::from_static("x-stream-offset"), (offset as i64).into())];
     for (key, value) in stored.headers().iter().filter(|(key, value)| is_kept(key, value)) {
-        headers.push((key, bytes_as_text(value)?));
+        // Only deaths that the broker itself recorded come through.
+        if key != "x-death" || stored.history.is_some() {
+            headers.push((key, bytes_as_text(value)?));
+        }
     }
     let properties = stored.message.properties();
     let properties = properties

@@ -151,7 +151,7 @@ impl Channel {
         }
     }
 
-    fn next(&self, until: Instant) -> Check<Event> {
+    pub(crate) fn next(&self, until: Instant) -> Check<Event> {
         self.conn.take(until, |received| received.channel == self.id && !is_notice(received))
     }
 

@@ -77,7 +77,7 @@ impl Confirms {
                 outbox.method(self.channel, &basic::Ack { delivery_tag: tag, multiple });
             }
             Outcome::Nack => {
-                let nack = basic::Nack { delivery_tag: tag, multiple, requeue: false };
+                let nack = basic::Nack { delivery_tag: tag, multiple, requeue: true };
                 outbox.method(self.channel, &nack);
             }
         }

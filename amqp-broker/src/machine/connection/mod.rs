@@ -276,7 +276,8 @@ impl Connection {
         let may_explain = self.may_explain(refusal);
         self.begin_closing(store, now);
         if may_explain {
-            let (class_id, method_id) = refusal::ids(failed_method);
+            let (class_id, method_id) =
+                refusal::ids(failed_method.filter(|_| !matches!(refusal, Refusal::Crash)));
             let close =
                 connection::Close { reply_code: code, reply_text: text, class_id, method_id };
             self.outbox.method(0, &close);

@@ -173,13 +173,17 @@ fn check_replicated(queue: &QueueDefinition, resource: Resource) -> Result<(), R
         return Err(Refusal::InvalidProperty(property, resource));
     }
     let sizes = [
-        ("x-stream-max-segment-size-bytes", 0..=arguments::MAX_SEGMENT_BYTES, "Exceeded max"),
-        ("x-stream-filter-size-bytes", 16..=255, "Invalid"),
+        (
+            "x-stream-max-segment-size-bytes",
+            0..=arguments::MAX_SEGMENT_BYTES,
+            "Exceeded max value for",
+        ),
+        ("x-stream-filter-size-bytes", 16..=255, "Invalid value for "),
     ];
     for (name, range, complaint) in sizes.into_iter().filter(|_| queue.kind == QueueType::Stream) {
         let is_in_range = |size: FieldValue| size.as_i64().is_some_and(|it| range.contains(&it));
         if !queue.arguments.get(name).is_none_or(is_in_range) {
-            return Err(Refusal::Precondition(format!("{complaint} value for {name}")));
+            return Err(Refusal::Precondition(format!("{complaint} {name}")));
         }
     }
     Ok(())

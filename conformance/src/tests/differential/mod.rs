@@ -1,97 +1,26 @@
-//! Random operations get the same replies, and leave the same queues, on the embedded broker as
-//! on RabbitMQ 4.2. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` widen the search.
+//! The embedded broker answers as RabbitMQ 4.2 does, reply texts included.
 
 mod operations;
 mod player;
+mod replies;
+mod restart;
+mod sequences;
+mod view;
 
-use std::time::{Duration, Instant};
-
-use leveret_codec::basic;
 use leveret_tests::Node;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::Embedded;
-use super::proxy::{Proxy, edit};
-use crate::Target;
-use crate::verify::Check;
-use operations::Action::*;
-use operations::{Operation, QueueKind, sequences};
-use player::{Player, View};
 
-/// How long RabbitMQ gets to finish the work that it does after replying, on each attempt. Its
-/// queues also race each other now and then, but a real difference shows every time.
-const PATIENCE: [Duration; 3] =
-    [Duration::from_millis(300), Duration::from_millis(300), Duration::from_secs(3)];
-
+/// One test, since a node takes longer to start than most of its parts take to run.
 #[test]
 fn the_embedded_broker_behaves_as_rabbitmq_does() {
-    let Some(node) = Node::builder("4.2").start() else { return };
+    let node = Node::builder("4.2").plugin("rabbitmq_consistent_hash_exchange");
+    let Some(node) = node.start() else { return };
     let (embedded, rabbitmq) = (Embedded::start(), node.url().parse().unwrap());
-    let config = ProptestConfig {
-        cases: 16,
-        rng_seed: RngSeed::Fixed(91),
-        failure_persistence: None,
-        max_shrink_time: 60_000,
-        ..ProptestConfig::default()
-    };
-    proptest!(config, |(operations in sequences())| {
-        let views = record(&embedded.target(), &operations).unwrap();
-        let mut difference = None;
-        for patience in PATIENCE {
-            difference = replay(&rabbitmq, &operations, &views, patience).unwrap();
-            if difference.is_none() {
-                break;
-            }
-        }
-        prop_assert!(difference.is_none(), "{}", difference.unwrap());
+    replies::compare(&embedded.target(), &rabbitmq);
+    sequences::compare(&embedded.target(), &rabbitmq);
+    restart::compare(&embedded, &rabbitmq, || {
+        node.stop();
+        node.restart();
     });
-}
-
-#[test]
-fn a_broker_that_behaves_otherwise_is_found_out() {
-    let embedded = Embedded::start();
-    let faulty = Proxy::start(&embedded, edit(|got: &mut basic::GetOk| got.redelivered = false));
-    let publish = Publish { exchange: None, key: "", headers: 0, priority: 0, mandatory: false };
-    let actions =
-        [DeclareQueue(QueueKind::Plain), publish, Get { no_ack: false }, Reopen, Drain(1)];
-    let operations = actions.map(|action| (1, action));
-
-    let views = record(&embedded.target(), &operations).unwrap();
-    let difference = |target| replay(&target, &operations, &views, Duration::ZERO).unwrap();
-    assert_eq!(difference(embedded.target()), None);
-    assert!(difference(faulty.target()).unwrap().contains("redelivered"));
-}
-
-/// What the embedded broker shows after each operation. It does all its work before it replies.
-fn record(embedded: &Target, operations: &[Operation]) -> Check<Vec<View>> {
-    let mut player = Player::new(embedded)?;
-    let step = |operation| player.play(operation).and_then(|()| player.look());
-    operations.iter().map(step).collect()
-}
-
-/// The first step after which RabbitMQ does not come to show the same.
-fn replay(
-    rabbitmq: &Target,
-    operations: &[Operation],
-    views: &[View],
-    patience: Duration,
-) -> Check<Option<String>> {
-    let mut player = Player::new(rabbitmq)?;
-    for (step, (operation, expected)) in operations.iter().zip(views).enumerate() {
-        player.play(operation)?;
-        let (mut view, until) = (player.look()?, Instant::now() + patience);
-        while view != *expected && Instant::now() < until {
-            view = player.look()?;
-        }
-        if view != *expected {
-            let (ours, theirs) = (expected.difference(&view), view.difference(expected));
-            let (ours, theirs) = (Vec::from_iter(ours), Vec::from_iter(theirs));
-            let history = &operations[..=step];
-            return Ok(Some(format!(
-                "after {history:?}\nembedded: {ours:#?}\nRabbitMQ: {theirs:#?}"
-            )));
-        }
-    }
-    Ok(None)
 }

@@ -10,7 +10,7 @@ use proptest::sample::select;
 pub(super) const QUEUES: usize = 3;
 pub(super) const EXCHANGES: usize = 3;
 /// The queue that gets the dead letters of queue 0, and nothing else.
-pub(super) const GRAVE: usize = QUEUES;
+pub(super) const DEAD_LETTERS: usize = QUEUES;
 
 const KINDS: &[&str] = &["direct", "fanout", "topic", "headers"];
 const KEYS: &[&str] = &["", "a", "a.b"];
@@ -78,6 +78,13 @@ pub(super) enum QueueKind {
     Priorities,
     DropHead,
     RejectPublish,
+    Quorum,
+    QuorumDeliveryLimit,
+    QuorumNoDeliveryLimit,
+    QuorumDropHead,
+    /// It dead-letters at least once.
+    QuorumRejectPublish,
+    Stream,
 }
 
 /// To the channel's queue, unless `destination` names an exchange.
@@ -109,7 +116,7 @@ pub(super) fn sequences() -> impl Strategy<Value = Vec<Operation>> {
             let start =
                 queues.into_iter().enumerate().chain(exchanges.into_iter().map(|each| (0, each)));
             let release = (0..QUEUES).map(|channel| (channel, Action::Reopen));
-            let drain = (0..=GRAVE).map(|queue| (0, Action::Drain(queue)));
+            let drain = (0..=DEAD_LETTERS).map(|queue| (0, Action::Drain(queue)));
             start.chain(bindings).chain(modes).chain(middle).chain(release).chain(drain).collect()
         },
     )
@@ -120,7 +127,7 @@ fn action() -> impl Strategy<Value = Action> {
     let settlements = &[Settlement::Ack, Settlement::Requeue, Settlement::Discard][..];
     let exchange = proptest::option::of(0..EXCHANGES);
     prop_oneof![
-        24 => (exchange, select(KEYS), 0..4u8, 0..4u8, any::<bool>()).prop_map(
+        24 => (exchange, select(KEYS), 0..4u8, 0..8u8, any::<bool>()).prop_map(
             |(exchange, key, headers, priority, mandatory)| {
                 Publish { exchange, key, headers, priority, mandatory }
             }
@@ -144,7 +151,10 @@ fn action() -> impl Strategy<Value = Action> {
 
 fn declare_queue() -> impl Strategy<Value = Action> {
     use QueueKind::*;
-    select(&[Plain, AutoDelete, Priorities, DropHead, RejectPublish][..])
+    const CLASSIC: &[QueueKind] = &[Plain, AutoDelete, Priorities, DropHead, RejectPublish];
+    const QUORUM: &[QueueKind] =
+        &[Quorum, QuorumDeliveryLimit, QuorumNoDeliveryLimit, QuorumDropHead, QuorumRejectPublish];
+    prop_oneof![3 => select(CLASSIC), 3 => select(QUORUM), 1 => Just(Stream)]
         .prop_map(Action::DeclareQueue)
 }
 

@@ -4,35 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use leveret_codec::{
-    FieldTable, FieldValue, Frame, Message, Method, Properties, basic, channel, confirm, exchange,
+    FieldTable, FieldValue, Method, Properties, basic, channel, confirm, connection, exchange,
     queue, tx,
 };
 
 use super::operations::*;
+use super::replies::typed;
+use super::view::{self, View, summary};
 use crate::Target;
 use crate::broker::channel::Channel;
-use crate::broker::messaging::{header, text};
 use crate::broker::requests::*;
 use crate::broker::tester::BrokerTester;
-use crate::show::Show;
 use crate::verify::Check;
 use crate::wire::{Received, Transcript, message, table};
 
-/// Every reply and delivery so far, and the state of each queue and exchange, a line each.
-pub(super) type View = BTreeSet<String>;
-
 pub(super) struct Player {
-    trial: Option<BrokerTester>,
+    tester: Option<BrokerTester>,
     /// What the names start with. It differs between brokers.
     prefix: String,
-    lanes: Vec<Lane>,
+    channels: Vec<ClientChannel>,
     observer: Channel,
     history: History,
+    /// Which queues were last declared as streams.
+    streams: [bool; QUEUES + 1],
     published: usize,
 }
 
 /// A channel, and what its client would remember.
-struct Lane {
+struct ClientChannel {
     ch: Channel,
     held: BTreeSet<u64>,
     is_consuming: bool,
@@ -46,21 +45,33 @@ struct History(BTreeMap<(u16, &'static str), Vec<String>>);
 impl Player {
     pub(super) fn new(target: &Target) -> Check<Self> {
         let deadline = Instant::now() + Duration::from_secs(120);
-        let trial = BrokerTester::new(target, deadline, &Transcript::new());
-        let observer = trial.channel()?;
-        let lanes =
-            (0..QUEUES).map(|_| observer.conn.open().map(Lane::new)).collect::<Check<_>>()?;
-        let (prefix, history) = (trial.name(), History::default());
-        let player = Self { trial: Some(trial), prefix, lanes, observer, history, published: 0 };
-        player.observer.call(declare(&player.queue(GRAVE)))?;
+        let tester = BrokerTester::new(target, deadline, &Transcript::new());
+        let (observer, channels) = connect(&tester)?;
+        let player = Self {
+            prefix: tester.name(),
+            tester: Some(tester),
+            channels,
+            observer,
+            history: History::default(),
+            streams: [false; QUEUES + 1],
+            published: 0,
+        };
+        player.observer.call(declare(&player.queue(DEAD_LETTERS)))?;
         Ok(player)
     }
 
     pub(super) fn play(&mut self, &(index, ref action): &Operation) -> Check {
-        let (lane, q) = (&self.lanes[index], self.queue(index));
-        let ch = lane.ch.clone();
+        let (channel, q) = (&self.channels[index], self.queue(index));
+        let ch = channel.ch.clone();
         match *action {
-            Action::DeclareQueue(kind) => ch.send(self.declaration(index, kind)),
+            Action::DeclareQueue(kind) => {
+                // A stream's count lags by seconds, so the reply is not asked for.
+                let is_stream = matches!(kind, QueueKind::Stream);
+                ch.send(queue::Declare { no_wait: is_stream, ..self.declaration(index, kind) });
+                if self.catch_up(index)? {
+                    self.streams[index] = is_stream;
+                }
+            }
             Action::DeleteQueue { if_unused, if_empty } => {
                 ch.send(queue::Delete { if_unused, if_empty, ..delete(&q) });
             }
@@ -87,42 +98,56 @@ impl Player {
                 ch.send_message(basic::Publish { mandatory, ..address }, &message);
             }
             Action::Get { no_ack } => ch.send(basic::Get { no_ack, ..get(&q) }),
-            Action::Consume { .. } if lane.is_consuming => {}
+            Action::Consume { .. } if channel.is_consuming => {}
             Action::Consume { no_ack, prefetch: count } => {
                 ch.call(prefetch(count))?;
-                ch.send(basic::Consume { no_ack, ..consume_as(&q, "tag") });
+                let offset = self.streams[index].then(|| ("x-stream-offset", "first".into()));
+                ch.send(basic::Consume {
+                    no_ack,
+                    arguments: table(offset),
+                    ..consume_as(&q, "tag")
+                });
             }
             Action::Cancel => ch.send(cancel("tag")),
-            Action::Settle { how, pick, multiple } => self.lanes[index].settle(how, pick, multiple),
+            Action::Settle { how, pick, multiple } => {
+                self.channels[index].settle(how, pick, multiple)
+            }
             Action::Recover => ch.send(basic::Recover { requeue: true }),
             Action::Reopen => {
                 ch.close()?;
                 ch.call(channel::Open::default())?;
-                self.lanes[index] = Lane::new(ch);
+                self.channels[index] = ClientChannel::new(ch);
             }
             Action::Confirms => ch.send(confirm::Select::default()),
             Action::Transactions => ch.send(tx::Select),
             Action::Commit => {
                 // RabbitMQ takes no other method until it has answered.
                 ch.send(tx::Commit);
-                self.lanes[index].record_until(&mut self.history, "tx.commit-ok")?;
+                self.record_until(index, "tx.commit-ok")?;
             }
             Action::Rollback => ch.send(tx::Rollback),
             Action::Drain(queue) => self.drain(queue)?,
         }
-        self.lanes[index].catch_up(&mut self.history)
+        self.catch_up(index).map(drop)
     }
 
+    /// Every reply and delivery so far, and the state of each queue and exchange.
     pub(super) fn look(&mut self) -> Check<View> {
-        let queues = (0..=GRAVE).map(|n| (self.queue(n), passive(&self.queue(n)).into()));
+        let queues = (0..=DEAD_LETTERS).map(|n| (self.queue(n), passive(&self.queue(n)).into()));
         let exchanges =
             (0..EXCHANGES).map(|n| (self.exchange(n), passive_exchange(&self.exchange(n)).into()));
         let mut lines = Vec::new();
-        for (name, lookup) in queues.chain(exchanges) {
-            lines.extend(self.inspect(lookup)?.map(|reply| format!("{name}: {}", summary(&reply))));
+        for (index, (name, lookup)) in queues.chain(exchanges).enumerate() {
+            let Some(mut reply) = self.inspect(lookup)? else { continue };
+            if let Method::QueueDeclareOk(counts) = &mut reply.method
+                && self.streams[index]
+            {
+                counts.message_count = 0;
+            }
+            lines.push(format!("{name}: {}", summary(&reply)));
         }
-        for lane in &mut self.lanes {
-            lane.catch_up(&mut self.history)?;
+        for index in 0..QUEUES {
+            self.catch_up(index)?;
         }
         for ((channel, _), methods) in &self.history.0 {
             let numbered = methods.iter().enumerate();
@@ -131,7 +156,41 @@ impl Player {
         Ok(lines.iter().map(|line| line.replace(&self.prefix, "")).collect())
     }
 
+    /// Records all that comes before the reply to a request that changes nothing.
+    fn catch_up(&mut self, index: usize) -> Check<bool> {
+        self.channels[index].ch.send(channel::Flow { active: true });
+        self.record_until(index, "channel.flow-ok")
+    }
+
+    /// Records all that comes before this reply, and says whether it came. What the broker closes
+    /// instead is opened again.
+    fn record_until(&mut self, index: usize, reply: &str) -> Check<bool> {
+        loop {
+            let channel = &mut self.channels[index];
+            let received = view::receive(&channel.ch)?;
+            if received.method.spec().name() == reply {
+                return Ok(true);
+            }
+            channel.record(&received, &mut self.history);
+            match received.method {
+                Method::ChannelClose(_) => {
+                    *channel = ClientChannel::new(channel.ch.clone());
+                    return channel.ch.reopen().map(|()| false);
+                }
+                Method::ConnectionClose(_) => {
+                    channel.ch.conn.channel(0).send(connection::CloseOk);
+                    (self.observer, self.channels) = connect(self.tester.as_ref().unwrap())?;
+                    return Ok(false);
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn drain(&mut self, queue: usize) -> Check {
+        if self.streams[queue] {
+            return Ok(());
+        }
         let request = basic::Get { no_ack: true, ..get(&self.queue(queue)) };
         while let Some(got @ Received { method: Method::BasicGetOk(_), .. }) =
             self.inspect(request.clone().into())?
@@ -152,20 +211,31 @@ impl Player {
     }
 
     fn declaration(&self, index: usize, kind: QueueKind) -> queue::Declare {
-        let mut arguments: Vec<(_, FieldValue)> = match kind {
-            QueueKind::Plain | QueueKind::AutoDelete => Vec::new(),
-            QueueKind::Priorities => vec![("x-max-priority", 2.into())],
-            QueueKind::DropHead => vec![("x-max-length", 2.into())],
-            QueueKind::RejectPublish => {
-                vec![("x-max-length", 2.into()), ("x-overflow", "reject-publish".into())]
-            }
+        use QueueKind::*;
+        let length = |limit: i32| ("x-max-length", FieldValue::from(limit));
+        let reject = ("x-overflow", "reject-publish".into());
+        let (type_name, mut arguments) = match kind {
+            Plain | AutoDelete => ("classic", vec![]),
+            Priorities => ("classic", vec![("x-max-priority", 2.into())]),
+            DropHead => ("classic", vec![length(2)]),
+            RejectPublish => ("classic", vec![length(2), reject]),
+            Quorum => ("quorum", vec![]),
+            QuorumDeliveryLimit => ("quorum", vec![("x-delivery-limit", 1.into())]),
+            QuorumNoDeliveryLimit => ("quorum", vec![("x-delivery-limit", (-1).into())]),
+            QuorumDropHead => ("quorum", vec![length(2)]),
+            // With any other limit, RabbitMQ treats a channel that is new to the queue differently.
+            QuorumRejectPublish => (
+                "quorum",
+                vec![length(0), reject, ("x-dead-letter-strategy", "at-least-once".into())],
+            ),
+            Stream => ("stream", vec![]),
         };
-        if index == 0 {
+        if index == 0 && type_name != "stream" {
             arguments.push(("x-dead-letter-exchange", "".into()));
-            arguments.push(("x-dead-letter-routing-key", self.queue(GRAVE).into()));
+            arguments.push(("x-dead-letter-routing-key", self.queue(DEAD_LETTERS).into()));
         }
-        let auto_delete = matches!(kind, QueueKind::AutoDelete);
-        queue::Declare { auto_delete, arguments: table(arguments), ..declare(&self.queue(index)) }
+        let auto_delete = matches!(kind, AutoDelete);
+        queue::Declare { auto_delete, ..typed(&self.queue(index), type_name, arguments) }
     }
 
     fn binding(&self, q: &str, binding: &Binding, is_added: bool) -> Method {
@@ -190,13 +260,21 @@ impl Player {
     }
 }
 
+/// The observer's channel, and one for each queue.
+fn connect(tester: &BrokerTester) -> Check<(Channel, Vec<ClientChannel>)> {
+    let observer = tester.channel()?;
+    let channels = (0..QUEUES).map(|_| observer.conn.open().map(ClientChannel::new));
+    let channels = channels.collect::<Check<_>>()?;
+    Ok((observer, channels))
+}
+
 impl Drop for Player {
     fn drop(&mut self) {
-        self.trial.take().map(BrokerTester::finish);
+        self.tester.take().map(BrokerTester::finish);
     }
 }
 
-impl Lane {
+impl ClientChannel {
     fn new(ch: Channel) -> Self {
         Self { ch, held: BTreeSet::new(), is_consuming: false, confirmed: BTreeSet::new() }
     }
@@ -216,38 +294,21 @@ impl Lane {
         }
     }
 
-    /// Records all that comes before the reply to a request that changes nothing.
-    fn catch_up(&mut self, history: &mut History) -> Check {
-        self.ch.send(channel::Flow { active: true });
-        self.record_until(history, "channel.flow-ok")
-    }
-
-    /// Records all that comes before this reply. If the channel closes instead, it is reopened.
-    fn record_until(&mut self, history: &mut History, reply: &str) -> Check {
-        loop {
-            let received = self.ch.receive()?;
-            match &received.method {
-                method if method.spec().name() == reply => return Ok(()),
-                Method::BasicAck(ack) => {
-                    self.confirm(history, "ack", ack.delivery_tag, ack.multiple)
-                }
-                Method::BasicNack(nack) => {
-                    self.confirm(history, "nack", nack.delivery_tag, nack.multiple)
-                }
-                _ => history.record(&received),
+    fn record(&mut self, received: &Received, history: &mut History) {
+        match &received.method {
+            Method::BasicAck(ack) => {
+                return self.confirm(history, "ack", ack.delivery_tag, ack.multiple);
             }
-            match received.method {
-                Method::BasicGetOk(got) => _ = self.held.insert(got.delivery_tag),
-                Method::BasicDeliver(deliver) => _ = self.held.insert(deliver.delivery_tag),
-                Method::BasicConsumeOk(_) => self.is_consuming = true,
-                Method::BasicCancel(_) | Method::BasicCancelOk(_) => self.is_consuming = false,
-                Method::ChannelClose(_) => {
-                    *self = Self::new(self.ch.clone());
-                    return self.ch.reopen();
-                }
-                _ => {}
+            Method::BasicNack(nack) => {
+                return self.confirm(history, "nack", nack.delivery_tag, nack.multiple);
             }
+            Method::BasicGetOk(got) => _ = self.held.insert(got.delivery_tag),
+            Method::BasicDeliver(deliver) => _ = self.held.insert(deliver.delivery_tag),
+            Method::BasicConsumeOk(_) => self.is_consuming = true,
+            Method::BasicCancel(_) | Method::BasicCancelOk(_) => self.is_consuming = false,
+            _ => {}
         }
+        history.record(received);
     }
 
     /// Records a confirm for each publish, however the broker grouped them.
@@ -267,38 +328,6 @@ impl History {
         let key = (received.channel, received.method.spec().name());
         self.0.entry(key).or_default().push(summary(received));
     }
-}
-
-/// All of a method and its message but the wording of errors and the times of deaths.
-fn summary(Received { channel, method, message }: &Received) -> String {
-    let mut method = method.clone();
-    if let Method::ChannelClose(close) = &mut method {
-        close.reply_text = Default::default();
-    }
-    let method = Frame::Method { channel: *channel, method }.show();
-    format!(
-        "{method} {} {:?} {:?}",
-        text(message),
-        message.properties().priority(),
-        headers(message)
-    )
-}
-
-fn headers(message: &Message) -> BTreeMap<String, String> {
-    let entries = |table: FieldTable| {
-        let timeless = table.iter().filter(|(key, _)| key != "time" && key != "x-death");
-        timeless
-            .map(|(key, value)| (key.to_string(), format!("{value:?}")))
-            .collect::<BTreeMap<_, _>>()
-    };
-    let mut headers = entries(message.properties().headers().unwrap().unwrap_or_default());
-    if let Some(FieldValue::Array(deaths)) = header(message, "x-death").unwrap() {
-        for (number, death) in deaths.iter().enumerate() {
-            let FieldValue::Table(death) = death else { panic!("x-death holds {death:?}") };
-            headers.insert(format!("x-death {number}"), format!("{:?}", entries(death)));
-        }
-    }
-    headers
 }
 
 /// The headers `one` and `two`, as the two lowest bits say.
