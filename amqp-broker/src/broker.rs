@@ -23,6 +23,7 @@ pub struct Broker {
     shared: Arc<Shared>,
     expiry_task: JoinHandle<()>,
     amqp: Option<Listener>,
+    http: Option<Listener>,
 }
 
 impl Broker {
@@ -40,8 +41,8 @@ impl Broker {
         BrokerBuilder::new()
     }
 
-    pub(crate) fn new(shared: Arc<Shared>, amqp: Option<Listener>) -> Self {
-        Self { expiry_task: tokio::spawn(Arc::clone(&shared).run_expiry()), shared, amqp }
+    pub(crate) fn new(shared: Arc<Shared>, amqp: Option<Listener>, http: Option<Listener>) -> Self {
+        Self { expiry_task: tokio::spawn(Arc::clone(&shared).run_expiry()), shared, amqp, http }
     }
 
     /// The address that it listens on.
@@ -63,6 +64,13 @@ impl Broker {
         self.amqp().url()
     }
 
+    /// Where it serves HTTP, such as `http://127.0.0.1:40124`, if [`BrokerBuilder::http`] had it
+    /// do so. Needs the feature `management`.
+    #[cfg(feature = "management")]
+    pub fn http_url(&self) -> Option<String> {
+        self.http.as_ref().map(Listener::url)
+    }
+
     fn amqp(&self) -> &Listener {
         self.amqp.as_ref().expect("a broker started in memory has no address")
     }
@@ -70,15 +78,15 @@ impl Broker {
     /// Opens a connection that needs no socket, and returns the client's end.
     pub fn connect_in_memory(&self) -> DuplexStream {
         let (client, server) = tokio::io::duplex(PIPE_BYTES);
-        socket::serve(&self.shared, ready(Ok(server)));
+        socket::serve(&self.shared, None, ready(Ok(server)));
         client
     }
 
     /// Closes each connection with code 320, gives clients a second to answer, and stops. The
-    /// port is free when it returns. Dropped while waiting, it stops at once.
+    /// ports are free when it returns. Dropped while waiting, it stops at once.
     pub async fn shutdown(mut self) {
         self.shared.update(Machine::shut_down);
-        if let Some(listener) = self.amqp.take() {
+        for listener in [self.amqp.take(), self.http.take()].into_iter().flatten() {
             listener.close().await;
         }
         _ = tokio::time::timeout(SHUTDOWN_GRACE, self.shared.all_closed()).await;

@@ -1,7 +1,7 @@
 use std::future::ready;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-#[cfg(feature = "tls")]
+#[cfg(any(feature = "management", feature = "tls"))]
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,8 @@ use crate::shared::Shared;
 #[cfg(feature = "tls")]
 use crate::tls;
 use crate::{Broker, Like, Permissions, socket};
+#[cfg(feature = "management")]
+use crate::{file, management};
 
 /// Sets up a [`Broker`]. It comes from [`Broker::builder`].
 #[derive(Clone, Debug)]
@@ -21,6 +23,10 @@ pub struct BrokerBuilder {
     config: Config,
     #[cfg(feature = "tls")]
     tls: Option<tls::Files>,
+    #[cfg(feature = "management")]
+    definitions: Option<PathBuf>,
+    #[cfg(feature = "management")]
+    http: Option<SocketAddr>,
 }
 
 impl BrokerBuilder {
@@ -30,6 +36,10 @@ impl BrokerBuilder {
             config: Config::default(),
             #[cfg(feature = "tls")]
             tls: None,
+            #[cfg(feature = "management")]
+            definitions: None,
+            #[cfg(feature = "management")]
+            http: None,
         }
     }
 
@@ -49,6 +59,24 @@ impl BrokerBuilder {
         key_file: impl Into<PathBuf>,
     ) -> Self {
         self.tls = Some(tls::Files { certificate: certificate_file.into(), key: key_file.into() });
+        self
+    }
+
+    /// Serves part of RabbitMQ's HTTP API on `address`, with routes for the broker's faults, to
+    /// the same users. [`Broker::http_url`] tells a port that was left at 0. Needs the feature
+    /// `management`.
+    #[cfg(feature = "management")]
+    pub fn http(mut self, address: SocketAddr) -> Self {
+        self.http = Some(address);
+        self
+    }
+
+    /// Starts with the users, vhosts, permissions, policies, exchanges, queues and bindings of a
+    /// file that RabbitMQ exported. A `tracing` warning names each thing in it that is ignored.
+    /// Needs the feature `management`.
+    #[cfg(feature = "management")]
+    pub fn definitions(mut self, file: impl Into<PathBuf>) -> Self {
+        self.definitions = Some(file.into());
         self
     }
 
@@ -103,12 +131,17 @@ impl BrokerBuilder {
     ///
     /// # Errors
     ///
-    /// If the address cannot be bound, with the system's own error. If a file cannot be used, with
-    /// one that names it.
+    /// If the address cannot be bound, with the system's own error. Any other error, such as
+    /// a file that cannot be used, names its cause.
     pub async fn start(self) -> io::Result<Broker> {
-        let shared = Shared::new(self.config.clone());
+        let shared = self.shared()?;
         let amqp = self.listen_for_amqp(Arc::clone(&shared)).await?;
-        Ok(Broker::new(shared, Some(amqp)))
+        #[cfg(feature = "management")]
+        if let Some(address) = self.http {
+            let http = management::listen(Arc::clone(&shared), address, &amqp).await?;
+            return Ok(Broker::new(shared, Some(amqp), Some(http)));
+        }
+        Ok(Broker::new(shared, Some(amqp), None))
     }
 
     /// Starts a broker that has no port, and is reached by [`Broker::connect_in_memory`] alone.
@@ -116,19 +149,30 @@ impl BrokerBuilder {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime, or if its definitions cannot be loaded.
     pub fn start_in_memory(self) -> Broker {
-        Broker::new(Shared::new(self.config), None)
+        Broker::new(self.shared().unwrap_or_else(|error| panic!("{error}")), None, None)
+    }
+
+    fn shared(&self) -> io::Result<Arc<Shared>> {
+        let shared = Shared::new(self.config.clone());
+        #[cfg(feature = "management")]
+        if let Some(path) = &self.definitions {
+            let text = file::read(path)?;
+            let loaded = shared.update(|machine, now| machine.load_definitions(&text, now));
+            loaded.map_err(|problem| file::unusable(path, problem))?;
+        }
+        Ok(shared)
     }
 
     async fn listen_for_amqp(&self, shared: Arc<Shared>) -> io::Result<Listener> {
         #[cfg(feature = "tls")]
         if let Some(files) = &self.tls {
             let acceptor = files.acceptor()?;
-            let serve = move |stream| socket::serve(&shared, acceptor.accept(stream));
+            let serve = move |stream| socket::serve_tcp(&shared, stream, |it| acceptor.accept(it));
             return Listener::bind("amqps", self.address, serve).await;
         }
-        let serve = move |stream| socket::serve(&shared, ready(Ok(stream)));
+        let serve = move |stream| socket::serve_tcp(&shared, stream, |it| ready(Ok(it)));
         Listener::bind("amqp", self.address, serve).await
     }
 }

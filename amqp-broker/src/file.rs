@@ -1,5 +1,6 @@
 //! Reads the files that a broker is started with.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -10,7 +11,6 @@ use leveret_codec::Escaped;
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
 pub(crate) fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -19,9 +19,14 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(unusable(path, format_args!("it is longer than {} MiB", MAX_BYTES >> 20)));
     }
-    match UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (_, encoding, true) => Err(unusable(path, format!("it is not {} text", encoding.name()))),
+    text(&bytes).map(Cow::into_owned).map_err(|problem| unusable(path, problem))
+}
+
+/// Decodes UTF-8, or UTF-16 that has a byte order mark.
+pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    match UTF_8.decode(bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text),
+        (_, encoding, _) => Err(format!("it is not {} text", encoding.name())),
     }
 }
 

@@ -19,19 +19,22 @@
 
 mod broker;
 mod builder;
-#[cfg(feature = "tls")]
+#[cfg(any(feature = "management", feature = "tls"))]
 mod file;
 mod listener;
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
+#[cfg_attr(not(feature = "management"), allow(dead_code, unused_imports))]
 mod machine;
+#[cfg(feature = "management")]
+mod management;
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
-#[allow(dead_code, unused_imports)]
+#[cfg_attr(not(feature = "management"), allow(dead_code, unused_imports))]
 mod model;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "management"), allow(dead_code, unused_imports))]
 mod routing;
 mod shared;
 mod socket;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "management"), allow(dead_code, unused_imports))]
 mod store;
 #[cfg(feature = "tls")]
 mod tls;
@@ -40,7 +43,7 @@ pub use broker::Broker;
 pub use builder::BrokerBuilder;
 pub use leveret_codec as codec;
 pub use leveret_codec::{Message, ReplyCode};
-pub use model::{Like, Permissions};
+pub use model::{InvalidPattern, Like, Permissions};
 pub use store::QueueState;
 
 /// The broker without its I/O. Not a stable API.

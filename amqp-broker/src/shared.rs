@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
 use crate::machine::Machine;
-use crate::model::{Config, ConnectionId};
+use crate::model::{Addresses, Config, ConnectionId};
 
 pub(crate) struct Shared {
     state: Mutex<State>,
@@ -77,8 +77,13 @@ impl Shared {
     }
 
     /// Adds a connection, which `changed` is told about until [`Shared::disconnect`].
-    pub(crate) fn accept(&self, changed: Arc<Notify>) -> ConnectionId {
+    pub(crate) fn accept(
+        &self,
+        addresses: Option<Addresses>,
+        changed: Arc<Notify>,
+    ) -> ConnectionId {
         let id = self.update(Machine::accept);
+        self.update(|machine, _| machine.set_addresses(id, addresses));
         self.lock().wakers.insert(id, changed);
         id
     }

@@ -6,21 +6,35 @@ use std::sync::Arc;
 
 use leveret_codec::WriteQueue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 use crate::machine::SocketState;
-use crate::model::ConnectionId;
+use crate::model::{Addresses, ConnectionId};
 use crate::shared::{Shared, sleep_until};
 
 const READ_BYTES: usize = 64 << 10;
 
+/// As [`serve`], where `open` gives the stream that runs over a socket.
+pub(crate) fn serve_tcp<S: AsyncRead + AsyncWrite + Send, F>(
+    shared: &Arc<Shared>,
+    stream: TcpStream,
+    open: impl FnOnce(TcpStream) -> F,
+) where
+    F: Future<Output = io::Result<S>> + Send + 'static,
+{
+    let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    serve(shared, Some(Addresses { peer, local }), open(stream));
+}
+
 /// Serves one connection in a task of its own, once `opening` has given its stream.
 pub(crate) fn serve<S: AsyncRead + AsyncWrite + Send>(
     shared: &Arc<Shared>,
+    addresses: Option<Addresses>,
     opening: impl Future<Output = io::Result<S>> + Send + 'static,
 ) {
     let changed = Arc::new(Notify::new());
-    let id = shared.accept(Arc::clone(&changed));
+    let id = shared.accept(addresses, Arc::clone(&changed));
     let socket = Socket { shared: Arc::clone(shared), id, changed };
     shared.spawn(async move {
         if let Err(error) = socket.run(opening).await {

@@ -4,6 +4,7 @@
 //! A channel never reaches into another connection: the store notes what has become due, and
 //! the machine hands that out after each command.
 
+mod admin;
 mod channel;
 mod connection;
 mod controls;
@@ -18,7 +19,9 @@ use std::time::Instant;
 
 use leveret_codec::WriteQueue;
 
+pub(crate) use self::channel::{ChannelView, ConsumerView};
 use self::connection::Connection;
+pub(crate) use self::connection::ConnectionView;
 pub use self::probes::HeldConfirm;
 use crate::model::{Config, ConnectionId, Event, Moment, Refusal};
 use crate::store::Store;

@@ -14,6 +14,9 @@ use super::queue::QueueType;
 pub(crate) enum Refusal {
     #[error("broker forced connection closure with reason 'shutdown'")]
     Shutdown,
+    /// An administrator closed the connection, or deleted its user or its vhost.
+    #[error("{0}")]
+    Forced(String),
 
     #[error(
         "Login was refused using authentication mechanism {0}. For details see the broker logfile."
@@ -169,7 +172,7 @@ impl Refusal {
     pub(crate) fn code(&self) -> ReplyCode {
         use Refusal::*;
         match self {
-            Shutdown => ReplyCode::CONNECTION_FORCED,
+            Shutdown | Forced(_) => ReplyCode::CONNECTION_FORCED,
             Login(_)
             | NoPermission { .. }
             | ReservedName(..)

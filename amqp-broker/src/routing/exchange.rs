@@ -150,11 +150,6 @@ impl Exchange {
         self.policy = policy;
     }
 
-    /// Those of which it is the source.
-    pub(crate) fn bindings(&self) -> &BTreeSet<Binding> {
-        &self.bindings
-    }
-
     pub(crate) fn is_in_use(&self) -> bool {
         !self.bindings.is_empty()
     }

@@ -29,6 +29,11 @@ impl Consumers {
         self.all.contains(consumer)
     }
 
+    /// Whether it is not kept waiting for an exclusive or single active consumer to leave.
+    pub(super) fn is_active(&self, consumer: ConsumerKey) -> bool {
+        self.sole.is_none_or(|sole| sole == consumer)
+    }
+
     pub(super) fn are_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -77,7 +82,7 @@ impl Consumers {
 
     /// Puts a consumer behind all others of its priority, for one message.
     pub(super) fn await_message(&mut self, consumer: ConsumerKey) {
-        if self.sole.is_some_and(|sole| sole != consumer) {
+        if !self.is_active(consumer) {
             return;
         }
         if self.waiting.back().is_none_or(|last| last.priority <= consumer.priority) {

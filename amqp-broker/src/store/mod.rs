@@ -25,7 +25,7 @@ use self::clock::Clock;
 pub(crate) use self::clock::Timer;
 use self::delayed::DelayedMessage;
 pub(crate) use self::messages::{Checkout, Requeue, Settlement};
-pub(crate) use self::operations::{BindingRequest, Subscription};
+pub(crate) use self::operations::{BindingRequest, Subscription, is_reserved};
 pub(crate) use self::queue::Queue;
 pub use self::queue::QueueState;
 use crate::model::{
@@ -56,7 +56,7 @@ pub(crate) struct Store {
     consumer_timeout: Option<Duration>,
     pub(crate) like: Like,
     /// Whether it tells clients that it is RabbitMQ.
-    pub(crate) claims_rabbitmq: bool,
+    claims_rabbitmq: bool,
     pub(crate) clock: Clock,
     pub(crate) access: Access,
     pub(crate) message_limit: u64,
@@ -94,10 +94,18 @@ impl Store {
             faults: Faults::default(),
             events: EventLog::default(),
         };
-        for name in access.vhosts() {
-            store.add_vhost(&ShortStr::truncated(&String::from_utf8_lossy(name)));
+        for name in access.vhosts().keys() {
+            store.add_vhost(&ShortStr::truncated(name));
         }
         store
+    }
+
+    /// The name and the version that it gives for itself.
+    pub(crate) fn product(&self) -> (&'static str, &'static str) {
+        match self.claims_rabbitmq {
+            true => ("RabbitMQ", self.like.version()),
+            false => ("Leveret", env!("CARGO_PKG_VERSION")),
+        }
     }
 
     /// A number that it has not given before.

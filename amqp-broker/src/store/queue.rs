@@ -80,6 +80,10 @@ impl Queue {
         self.is_unchecked = true;
     }
 
+    pub(crate) fn is_active(&self, consumer: ConsumerKey) -> bool {
+        self.consumers.is_active(consumer)
+    }
+
     pub(crate) fn state(&self) -> QueueState {
         QueueState {
             ready: self.log.as_ref().map_or(self.ready.len(), |log| log.len()),

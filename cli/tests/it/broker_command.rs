@@ -80,3 +80,39 @@ fn an_ignored_signal_stays_ignored_in_the_command() {
             .exited(status);
     }
 }
+
+#[test]
+fn permits_confine_a_user() {
+    let flags = "--user app:s3cret --permit app / ^own .* .*";
+    finish(flags, r#""$0" queue declare own"#).exited(0);
+    finish(flags, r#""$0" queue declare other"#).exited(1).said("ACCESS_REFUSED");
+    finish("--permit ap / .* .* .*", "").exited(2).said("no --user is called 'ap'");
+    finish("--permit guest / .* ( .*", "").exited(2).said("the write pattern '(' is not valid");
+}
+
+#[test]
+fn it_follows_the_version_that_it_is_like() {
+    let transient = r#""$0" queue declare q --transient"#;
+    finish("--like 4.2", transient).exited(0);
+    finish("--like 4.3", transient).exited(1).said("transient_nonexcl_queues");
+}
+
+#[test]
+fn definitions_are_loaded_and_what_is_ignored_is_named() {
+    let flags = "--definitions ../tests/tests/management/fixtures/3.10.json --vhost prod";
+    let ended = finish(flags, r#""$0" queue info orders"#).exited(0);
+    ended.said("warning: definitions: policies[1] 'ha' in vhost '/': its key ha-mode is ignored");
+    finish("--definitions missing", "").exited(1).said("error: cannot use missing: ");
+}
+
+#[test]
+fn the_url_of_the_http_api_is_given_too() {
+    let script = r#"echo "$AMQP_MANAGEMENT_URL""#;
+    let url = finish("--http 127.0.0.1:0 --user app:pw", script).exited(0).stdout;
+    assert!(url.starts_with("http://app:pw@127.0.0.1:"), "{url}");
+
+    let flags = ["broker", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--user", "app:pw"];
+    let mut broker = Running::start(&mut leveret(&flags));
+    assert!(broker.line().starts_with("amqp://127.0.0.1:"));
+    assert!(broker.line().starts_with("http://127.0.0.1:"));
+}

@@ -10,7 +10,7 @@ use leveret_codec::{FieldTable, ShortStr, basic};
 use super::prefetch::Window;
 use super::{Channel, wire_count};
 use crate::machine::outbox::Outbox;
-use crate::model::{ConsumerKey, DIRECT_REPLY_TO, QueueId, QueueType, Refusal};
+use crate::model::{ConsumerKey, DIRECT_REPLY_TO, QueueId, QueueType, Refusal, tables};
 use crate::store::{Store, Subscription};
 
 /// What a quorum queue gives a consumer that asks for no limit.
@@ -22,7 +22,9 @@ pub(super) struct Consumer {
     /// The last one sent, whose strings the next can usually reuse.
     deliver: basic::Deliver,
     pub(super) queue: QueueId,
-    no_ack: bool,
+    pub(super) no_ack: bool,
+    pub(super) exclusive: bool,
+    pub(super) arguments: FieldTable,
     pub(super) window: Window,
     /// Whether the channel's limit holds it back too, as it does the consumers of classic queues.
     shares_window: bool,
@@ -81,6 +83,8 @@ impl Channel {
             deliver: basic::Deliver { consumer_tag: tag, ..Default::default() },
             queue,
             no_ack: consume.no_ack,
+            exclusive: consume.exclusive,
+            arguments: tables::sorted(consume.arguments.iter()).unwrap_or_default(),
             window: Window::new(prefetch),
             shares_window: kind == QueueType::Classic && !is_reply,
             ack_timeout: request.ack_timeout(),

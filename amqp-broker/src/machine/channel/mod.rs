@@ -10,6 +10,7 @@ mod queues;
 mod reply_to;
 mod settle;
 mod transaction;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use self::prefetch::Window;
 use self::reply_to::ReplyQueue;
 use self::settle::Unacked;
 use self::transaction::Transaction;
+pub(crate) use self::view::{ChannelView, ConsumerView};
 use super::outbox::Outbox;
 use crate::model::{Address, Caller, ConnectionId, ConsumerKey, Moment, QueueId, Refusal, Removal};
 use crate::store::{Requeue, Settlement, Store};

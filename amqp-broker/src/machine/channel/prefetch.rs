@@ -13,7 +13,7 @@ use crate::store::Store;
 #[derive(Debug, Default)]
 pub(super) struct Window {
     /// 0 is no limit.
-    limit: u16,
+    pub(super) limit: u16,
     held: usize,
     waiting: VecDeque<ConsumerKey>,
 }

@@ -67,12 +67,14 @@ impl Connection {
         self.phase = match (step, method) {
             (Step::StartOk, Method::ConnectionStartOk(start)) => {
                 self.capabilities = Capabilities::new(&start.client_properties);
+                self.introduction.note_start(&start);
                 self.user = login::authenticate(start, &store.access)?;
                 self.outbox.method(0, &OFFER);
                 Phase::Opening(Step::TuneOk)
             }
             (Step::TuneOk, Method::ConnectionTuneOk(tuned)) => {
                 self.tune(&tuned)?;
+                self.introduction.note_tuning(&tuned);
                 Phase::Opening(Step::Open { heartbeat: tuned.heartbeat })
             }
             (Step::Open { heartbeat }, Method::ConnectionOpen(open)) => {
@@ -125,10 +127,7 @@ impl Capabilities {
 }
 
 fn server_properties(store: &Store) -> Result<FieldTable, EncodeError> {
-    let (product, version) = match store.claims_rabbitmq {
-        true => ("RabbitMQ", store.like.version()),
-        false => ("Leveret", env!("CARGO_PKG_VERSION")),
-    };
+    let (product, version) = store.product();
     let capabilities = FieldTable::builder()
         .entry("publisher_confirms", true)
         .entry("exchange_exchange_bindings", true)

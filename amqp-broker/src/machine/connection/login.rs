@@ -22,7 +22,7 @@ pub(super) fn authenticate(
         _ => return Err(Refusal::UnknownMechanism(start.mechanism)),
     };
     match credentials {
-        Some((user, password)) if access.accepts(&user, &password) => Ok(user),
+        Some((user, password)) if access.authenticate(&user, &password).is_some() => Ok(user),
         Some(_) => Err(Refusal::Login(start.mechanism)),
         None => Err(Refusal::BadResponse(start.mechanism)),
     }

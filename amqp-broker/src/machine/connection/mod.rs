@@ -4,6 +4,7 @@ mod channels;
 mod handshake;
 mod login;
 mod timers;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -16,6 +17,7 @@ use leveret_codec::{Frame, FrameDecoder, Malformed, Method, ShortStr, WriteQueue
 
 use self::handshake::{Capabilities, MIN_FRAME_BYTES, Step};
 use self::timers::Timers;
+pub(crate) use self::view::ConnectionView;
 use super::SocketState;
 use super::channel::Channel;
 use super::outbox::{FRAMING_BYTES, Outbox};
@@ -32,6 +34,7 @@ pub(super) struct Connection {
     outbox: Outbox,
     timers: Timers,
     capabilities: Capabilities,
+    pub(super) introduction: view::Introduction,
     /// Who logged in, until the connection opens.
     user: Vec<u8>,
     caller: Option<Arc<Caller>>,
@@ -75,6 +78,7 @@ impl Connection {
             outbox: Outbox::new(),
             timers: Timers::new(now),
             capabilities: Capabilities::default(),
+            introduction: view::Introduction::default(),
             user: Vec::new(),
             caller: None,
             failed_method: None,

@@ -58,7 +58,7 @@ fn exchange_name(name: &ShortStr) -> Result<ShortStr, Refusal> {
     Some(without_line_breaks(name)).filter(|name| !name.is_empty()).ok_or(Refusal::DefaultExchange)
 }
 
-fn is_reserved(name: &ShortStr) -> bool {
+pub(crate) fn is_reserved(name: &ShortStr) -> bool {
     name.as_bytes().starts_with(b"amq.")
 }
 

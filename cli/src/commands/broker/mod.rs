@@ -17,11 +17,13 @@ Examples:
   leveret broker                       Listen on AMQP's usual port
   leveret broker --listen 127.0.0.1:0  Take any free port
   leveret broker -- npm test           Run tests, with AMQP_URL set to a broker of their own
-  leveret broker --memory-limit 2GiB   Hold a larger backlog";
+  leveret broker --memory-limit 2GiB   Hold a larger backlog
+  leveret broker --definitions prod.json --http 127.0.0.1:15672
+                                       Start with production's topology, and serve the HTTP API";
 
 /// Run an in-memory broker, for tests and first runs
 ///
-/// Prints its URL when it is ready, and runs until SIGINT or SIGTERM. Unless --user is given,
+/// Prints its URL when it is ready, then that of --http, and runs until SIGINT or SIGTERM. Unless --user is given,
 /// clients log in as guest with password guest. It keeps nothing on disk, and is not for
 /// production.
 #[derive(Debug, clap::Args)]
@@ -48,7 +50,10 @@ async fn serve_until_stopped(options: &Options) -> Result<()> {
     let broker = options.start(USUAL_PORT).await?;
 
     stderr::print("This broker keeps nothing on disk and is not for production. Ctrl-C stops it.");
-    writeln!(io::stdout(), "{}", broker.url()).context("cannot write the URL to stdout")?;
+    // In one write, since a reader may close the pipe after the first line.
+    let urls: String =
+        [broker.url()].into_iter().chain(broker.http_url()).map(|url| url + "\n").collect();
+    io::stdout().write_all(urls.as_bytes()).context("cannot write the URL to stdout")?;
 
     stop.await;
     broker.shutdown().await;
