@@ -160,7 +160,11 @@ impl World {
         let (task, session) = (&mut self.tasks[index], &mut self.driver.session);
         let had_output = session.has_output();
         let polled = task.poll(session);
-        let has_acted = polled.is_ready() || (session.has_output() != had_output && !may_open);
+        let has_acted = match polled {
+            Poll::Ready(Err(Error::TooManyChannels { .. })) => !may_open,
+            Poll::Ready(_) => true,
+            Poll::Pending => session.has_output() != had_output && !may_open,
+        };
         self.driver.after_operation();
         assert!(
             is_due || !(has_acted || task.alarm.has_rung()) || is_early_timeout(&polled),

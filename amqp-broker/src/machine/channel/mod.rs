@@ -183,7 +183,7 @@ impl Channel {
     pub(super) fn release(mut self, store: &mut Store) {
         self.cancel_all(store);
         self.abandon_transaction(store);
-        self.requeue_all(Requeue::ChannelClosed, store);
+        self.requeue_on_close(store);
         self.set_unacked_timer(None, store);
     }
 

@@ -48,16 +48,20 @@ impl Channel {
         settlement: Settlement,
         store: &mut Store,
     ) -> Result<(), Refusal> {
-        if multiple && tag == 0 {
-            self.settle_up_to(u64::MAX, settlement, store);
+        if !multiple {
+            let unacked = self.unacked.remove(&tag).ok_or(Refusal::UnknownTag(tag))?;
+            self.settle_one(tag, unacked, settlement, store);
             return Ok(());
         }
-        // Even with `multiple`, the tag itself must be unsettled.
-        let named = self.unacked.remove(&tag).ok_or(Refusal::UnknownTag(tag))?;
-        if multiple {
-            self.settle_up_to(tag, settlement, store);
+        let last = match tag {
+            0 => u64::MAX,
+            // Even with `multiple`, the tag itself must be unsettled.
+            _ if !self.unacked.contains_key(&tag) => return Err(Refusal::UnknownTag(tag)),
+            _ => tag,
+        };
+        for (tag, unacked) in self.take_up_to(last) {
+            self.settle_one(tag, unacked, settlement, store);
         }
-        self.settle_one(tag, named, settlement, store);
         Ok(())
     }
 
@@ -71,23 +75,29 @@ impl Channel {
         if !requeue {
             return Err(Refusal::Unsupported("requeue=false".into()));
         }
-        self.requeue_all(Requeue::Nacked, store);
+        // It takes effect at once, even in a transaction.
+        for (tag, unacked) in self.take_up_to(u64::MAX) {
+            self.apply(tag, unacked, Settlement::Requeue(Requeue::Nacked), store);
+        }
         self.reply(&basic::RecoverOk, no_wait, outbox);
         Ok(())
     }
 
-    /// Takes effect at once, even in a transaction.
-    pub(super) fn requeue_all(&mut self, why: Requeue, store: &mut Store) {
-        while let Some((tag, unacked)) = self.unacked.pop_first() {
-            self.apply(tag, unacked, Settlement::Requeue(why), store);
+    /// A quorum queue shows the order: each consumer's messages, and then those of `basic.get` by
+    /// their tags as text, so that 10 comes before 2.
+    pub(super) fn requeue_on_close(&mut self, store: &mut Store) {
+        let mut all = self.take_up_to(u64::MAX);
+        all.sort_by_cached_key(|(tag, unacked)| unacked.consumer.ok_or_else(|| tag.to_string()));
+        for (tag, unacked) in all {
+            self.apply(tag, unacked, Settlement::Requeue(Requeue::ChannelClosed), store);
         }
     }
 
-    fn settle_up_to(&mut self, tag: u64, settlement: Settlement, store: &mut Store) {
-        while let Some(oldest) = self.unacked.first_entry().filter(|oldest| *oldest.key() <= tag) {
-            let (tag, unacked) = oldest.remove_entry();
-            self.settle_one(tag, unacked, settlement, store);
-        }
+    /// In the order in which RabbitMQ settles them: those of `basic.get`, then each consumer's.
+    fn take_up_to(&mut self, last: u64) -> Vec<(u64, Unacked)> {
+        let mut taken: Vec<_> = self.unacked.extract_if(..=last, |_, _| true).collect();
+        taken.sort_by_key(|(_, unacked)| unacked.consumer);
+        taken
     }
 
     fn settle_one(

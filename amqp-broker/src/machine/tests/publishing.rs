@@ -32,7 +32,7 @@ fn a_full_queue_can_nack() {
     let arguments = table([("x-max-length", 2.into()), ("x-overflow", "reject-publish".into())]);
     rig.call(id, queue::Declare { arguments, ..declare("short") });
     rig.publish(id, "short", "abcd");
-    assert_eq!(rig.methods(id), [ack(2, true), nack(4, true, false)]);
+    assert_eq!(rig.methods(id), [ack(2, true), nack(4, true, true)]);
     assert_eq!(rig.ready("short"), "ab");
 }
 
@@ -93,7 +93,7 @@ fn held_confirms_are_released_in_any_order_and_form() {
     rig.machine.release_confirm(held[1], false);
     rig.machine.release_confirm(held[1], true);
     rig.machine.release_confirm(held[4], true);
-    assert_eq!(rig.methods(id), [ack(2, false), ack(3, true), nack(4, true, false), ack(5, true)]);
+    assert_eq!(rig.methods(id), [ack(2, false), ack(3, true), nack(4, true, true), ack(5, true)]);
     rig.machine.hold_confirms(false, rig.now);
     assert_eq!(rig.methods(id), [ack(6, false)]);
 }

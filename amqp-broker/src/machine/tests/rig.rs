@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, BytesMut};
 pub(super) use leveret_codec::*;
 
 pub(super) use crate::machine::{Machine, SocketState};
-pub(super) use crate::model::{Config, ConnectionId, Event, Limits, Removal};
+pub(super) use crate::model::{Config, ConnectionId, Event, Like, Limits, Removal};
 
 /// A machine, its clock, and a client's end of each connection. Unless a method takes a channel,
 /// it uses channel 1.
@@ -24,6 +24,10 @@ impl Rig {
     pub(super) fn with_config(config: Config) -> Self {
         let machine = Machine::with_config(config);
         Self { machine, now: Instant::now(), decoders: BTreeMap::new() }
+    }
+
+    pub(super) fn like(like: Like) -> Self {
+        Self::with_config(Config { like: Some(like), ..Config::default() })
     }
 
     /// A default broker, and a client that has declared the queue `q`.
@@ -141,6 +145,15 @@ impl Rig {
             _ => String::new(),
         };
         self.frames(id).into_iter().map(show).collect()
+    }
+
+    /// A header of each message that is waiting.
+    pub(super) fn header_numbers(&mut self, id: ConnectionId, key: &str) -> Vec<Option<i64>> {
+        let number = |frame| match frame {
+            Frame::Header { properties, .. } => Some(properties.header_i64(key)),
+            _ => None,
+        };
+        self.frames(id).into_iter().filter_map(number).collect()
     }
 
     /// The close that is last in the output, as `channel 404 NOT_FOUND - ...`.
@@ -282,6 +295,16 @@ pub(super) fn declare_with<const N: usize>(
     arguments: [(&str, FieldValue); N],
 ) -> queue::Declare {
     queue::Declare { arguments: table(arguments), ..declare(queue) }
+}
+
+/// A durable queue of this type.
+pub(super) fn typed<const N: usize>(
+    queue: &str,
+    kind: &str,
+    arguments: [(&str, FieldValue); N],
+) -> queue::Declare {
+    let arguments = table(arguments).to_builder().entry("x-queue-type", kind).build().unwrap();
+    queue::Declare { arguments, durable: true, ..declare(queue) }
 }
 
 pub(super) fn exchange(exchange: &str, kind: &str) -> exchange::Declare {
