@@ -19,12 +19,14 @@ struct Readme;
 
 mod cluster;
 mod environment;
+mod http;
 mod node;
 mod proxy;
 mod tls;
 
 pub use cluster::{Cluster, Outage};
 pub use environment::{amqplib_node, pika_python, rabbitmq_urls, unique_name};
+pub use http::{Answer, Api};
 pub use node::{Node, NodeBuilder};
 pub use proxy::{Direction, Fault, Proxy};
 pub use tls::{Authority, Identity, TlsNode};

@@ -6,6 +6,7 @@ use std::{array, fs, thread};
 
 use tempfile::TempDir;
 
+use crate::Api;
 use crate::environment::may_start;
 
 pub(crate) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/rabbitmq");
@@ -40,6 +41,12 @@ impl Node {
     /// Its URL, credentials included. A restart does not change it.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Its HTTP API, if it has the plugin `rabbitmq_management`.
+    pub fn api(&self) -> Api {
+        let port: u16 = self.url.rsplit(':').next().and_then(|it| it.parse().ok()).expect("a port");
+        Api::at(&format!("127.0.0.1:{}", port + 1))
     }
 
     /// Ends it with SIGKILL.

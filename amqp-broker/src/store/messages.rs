@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use leveret_codec::{Message, ShortStr};
 
 use super::backlog::Entry;
-use super::{Store, streams};
+use super::{Store, quorum, streams};
 use crate::model::{
     Address, ConsumerKey, Event, MessageRef, Moment, Overflow, QueueId, QueueType, Reason, Removal,
 };
@@ -227,8 +227,11 @@ impl Store {
                 quorum.delay(entry, self.clock.now() + delay);
                 return self.wake_by(id, self.clock.now() + delay);
             }
-            // With no limit, a message that always fails would hold up the others for ever.
-            (Some(_), None) if limit.is_none() && is_plain_return => queue.ready.push(entry),
+            // With no limit, a message that always fails would hold up the others for ever. It
+            // goes to the back, and loses its priority.
+            (Some(_), None) if limit.is_none() && is_plain_return => {
+                queue.ready.push(Entry { priority: quorum::priority(None, self.like), ..entry });
+            }
             (Some(_), None) => queue.ready.push_returned(entry),
         }
         queue.is_unchecked = true;

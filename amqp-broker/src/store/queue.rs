@@ -9,15 +9,11 @@ use leveret_codec::Message;
 use super::backlog::{Backlog, Entry};
 use super::consumers::Consumers;
 use super::log::Log;
-use super::quorum::Quorum;
+use super::quorum::{self, Quorum};
 use crate::model::{
     ConsumerKey, Like, MessageRef, Moment, Overflow, Policy, QueueDefinition, QueueId, QueueType,
     Settings, StoredMessage, VhostId,
 };
-
-/// What a quorum queue takes a message's priority to be if it has none.
-const DEFAULT_QUORUM_PRIORITY: u8 = 4;
-const MAX_QUORUM_PRIORITY: u8 = 31;
 
 #[derive(Debug)]
 pub(crate) struct Queue {
@@ -125,11 +121,7 @@ impl Queue {
         let priority = if self.quorum.is_some() {
             // Expiry comes before delivery here, so even a time to live of 0 needs a moment.
             ttl = ttl.map(|ttl| ttl.max(Duration::from_millis(1)));
-            let asked = asked().unwrap_or(DEFAULT_QUORUM_PRIORITY);
-            match like.has_strict_quorum_priorities() {
-                true => asked.min(MAX_QUORUM_PRIORITY),
-                false => (asked > DEFAULT_QUORUM_PRIORITY).into(),
-            }
+            quorum::priority(asked(), like)
         } else {
             self.settings.max_priority.map_or(0, |max| max.min(asked().unwrap_or_default()))
         };

@@ -5,10 +5,13 @@ use std::mem;
 
 use super::backlog::{Entry, pop_shrinking};
 use super::consumers::Consumers;
-use crate::model::{ConsumerKey, MessageRef, Moment, QueueId, Reason};
+use crate::model::{ConsumerKey, Like, MessageRef, Moment, QueueId, Reason};
 
 /// Once this many dead letters have found no taker, later ones wait behind them.
 const MAX_STUCK: usize = 32;
+/// Of a message that has none.
+const DEFAULT_PRIORITY: u8 = 4;
+const MAX_PRIORITY: u8 = 31;
 
 #[derive(Debug, Default)]
 pub(super) struct Quorum {
@@ -96,5 +99,14 @@ impl Quorum {
 
     pub(super) fn retry_stuck(&mut self) {
         mem::take(&mut self.stuck).into_iter().rev().for_each(|it| self.discarded.push_front(it));
+    }
+}
+
+/// The level in a quorum queue of a message that asks for this priority.
+pub(super) fn priority(asked: Option<u8>, like: Like) -> u8 {
+    let asked = asked.unwrap_or(DEFAULT_PRIORITY);
+    match like.has_strict_quorum_priorities() {
+        true => asked.min(MAX_PRIORITY),
+        false => (asked > DEFAULT_PRIORITY).into(),
     }
 }

@@ -46,9 +46,8 @@ const ALWAYS_GIVEN: &str = "messages messages_ready messages_unacknowledged oper
 async fn replies_have_the_statuses_and_the_shapes_of_rabbitmq() {
     let node = Node::builder("4.2").plugin("rabbitmq_management").config(PROMPT_STATISTICS);
     let Some(node) = node.start() else { return };
-    let port: u16 = node.url().rsplit_once(':').unwrap().1.parse().unwrap();
     let (broker, ours) = start(Broker::builder().like(Like::RabbitMq4_2)).await;
-    let pair = Pair { theirs: Api::at(&format!("127.0.0.1:{}", port + 1)), ours };
+    let pair = Pair { theirs: node.api(), ours };
 
     let mut differences = pair.play(include_str!("requests.txt"));
     let _clients = (consume(node.url()).await, consume(&broker.url()).await);

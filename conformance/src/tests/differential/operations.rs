@@ -15,6 +15,8 @@ pub(super) const DEAD_LETTERS: usize = QUEUES;
 const KINDS: &[&str] = &["direct", "fanout", "topic", "headers"];
 const KEYS: &[&str] = &["", "a", "a.b"];
 const PATTERNS: &[&str] = &["", "a", "a.b", "*", "#", "a.#", "*.b"];
+pub(super) const POLICIES: &[&str] = &["1", "2"];
+const APPLY_TO: &[&str] = &["all", "queues", "quorum_queues", "classic_queues", "exchanges"];
 const MATCHES: &[&str] = &["all", "any"];
 
 /// An action, and the channel that takes it.
@@ -67,6 +69,11 @@ pub(super) enum Action {
     Transactions,
     Commit,
     Rollback,
+    /// Over HTTP, as are the next two.
+    SetPolicy(Policy),
+    ClearPolicy(&'static str),
+    /// A definitions file with the channel's queue, a binding and a policy.
+    Import(QueueKind, Binding, Policy),
     /// Empties a queue, to compare its contents.
     Drain(usize),
 }
@@ -85,6 +92,25 @@ pub(super) enum QueueKind {
     /// It dead-letters at least once.
     QuorumRejectPublish,
     Stream,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Policy {
+    /// It also gives the priority, since RabbitMQ's choice between equals is a matter of chance.
+    pub(super) name: &'static str,
+    pub(super) apply_to: &'static str,
+    /// Whether it matches only the channel's queue.
+    pub(super) is_narrow: bool,
+    pub(super) effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Effect {
+    DropHead,
+    RejectPublish,
+    DeliveryLimit,
+    DeadLetters,
+    Alternate,
 }
 
 /// To the channel's queue, unless `destination` names an exchange.
@@ -144,18 +170,33 @@ fn action() -> impl Strategy<Value = Action> {
             .prop_map(|[if_unused, if_empty]| DeleteQueue { if_unused, if_empty }),
         1 => (0..EXCHANGES, any::<bool>())
             .prop_map(|(exchange, if_unused)| DeleteExchange { exchange, if_unused }),
+        3 => policy().prop_map(SetPolicy),
+        1 => select(POLICIES).prop_map(ClearPolicy),
+        1 => (queue_kind(), binding(), policy())
+            .prop_map(|(kind, binding, policy)| Import(kind, binding, policy)),
         2 => Just(Commit),
         7 => select(&[Purge, Cancel, Recover, Reopen, Confirms, Transactions, Rollback][..]),
     ]
 }
 
 fn declare_queue() -> impl Strategy<Value = Action> {
+    queue_kind().prop_map(Action::DeclareQueue)
+}
+
+fn policy() -> impl Strategy<Value = Policy> {
+    use Effect::*;
+    let effect = select(&[DropHead, RejectPublish, DeliveryLimit, DeadLetters, Alternate][..]);
+    (select(POLICIES), select(APPLY_TO), any::<bool>(), effect).prop_map(
+        |(name, apply_to, is_narrow, effect)| Policy { name, apply_to, is_narrow, effect },
+    )
+}
+
+fn queue_kind() -> impl Strategy<Value = QueueKind> {
     use QueueKind::*;
     const CLASSIC: &[QueueKind] = &[Plain, AutoDelete, Priorities, DropHead, RejectPublish];
     const QUORUM: &[QueueKind] =
         &[Quorum, QuorumDeliveryLimit, QuorumNoDeliveryLimit, QuorumDropHead, QuorumRejectPublish];
     prop_oneof![3 => select(CLASSIC), 3 => select(QUORUM), 1 => Just(Stream)]
-        .prop_map(Action::DeclareQueue)
 }
 
 fn declare_exchange(exchange: impl Strategy<Value = usize>) -> impl Strategy<Value = Action> {

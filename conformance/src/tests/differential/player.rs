@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use leveret_codec::{
-    FieldTable, FieldValue, Method, Properties, basic, channel, confirm, connection, exchange,
-    queue, tx,
-};
+use leveret_codec::{Method, Properties, basic, channel, confirm, connection, exchange, queue, tx};
+use leveret_tests::Api;
 
+use super::Endpoints;
+use super::names::{Names, flags};
 use super::operations::*;
-use super::replies::typed;
+
 use super::view::{self, View, summary};
-use crate::Target;
 use crate::broker::channel::Channel;
 use crate::broker::requests::*;
 use crate::broker::tester::BrokerTester;
@@ -20,8 +19,8 @@ use crate::wire::{Received, Transcript, message, table};
 
 pub(super) struct Player {
     tester: Option<BrokerTester>,
-    /// What the names start with. It differs between brokers.
-    prefix: String,
+    api: Api,
+    names: Names,
     channels: Vec<ClientChannel>,
     observer: Channel,
     history: History,
@@ -35,6 +34,7 @@ struct ClientChannel {
     ch: Channel,
     held: BTreeSet<u64>,
     is_consuming: bool,
+    consumers: usize,
     confirmed: BTreeSet<u64>,
 }
 
@@ -43,12 +43,13 @@ struct ClientChannel {
 struct History(BTreeMap<(u16, &'static str), Vec<String>>);
 
 impl Player {
-    pub(super) fn new(target: &Target) -> Check<Self> {
+    pub(super) fn new(broker: &Endpoints) -> Check<Self> {
         let deadline = Instant::now() + Duration::from_secs(120);
-        let tester = BrokerTester::new(target, deadline, &Transcript::new());
+        let tester = BrokerTester::new(&broker.target, deadline, &Transcript::new());
         let (observer, channels) = connect(&tester)?;
         let player = Self {
-            prefix: tester.name(),
+            api: broker.api.clone(),
+            names: Names(tester.name()),
             tester: Some(tester),
             channels,
             observer,
@@ -56,18 +57,21 @@ impl Player {
             streams: [false; QUEUES + 1],
             published: 0,
         };
-        player.observer.call(declare(&player.queue(DEAD_LETTERS)))?;
+        player.observer.call(declare(&player.names.queue(DEAD_LETTERS)))?;
         Ok(player)
     }
 
     pub(super) fn play(&mut self, &(index, ref action): &Operation) -> Check {
-        let (channel, q) = (&self.channels[index], self.queue(index));
+        let (channel, q) = (&self.channels[index], self.names.queue(index));
         let ch = channel.ch.clone();
         match *action {
             Action::DeclareQueue(kind) => {
                 // A stream's count lags by seconds, so the reply is not asked for.
                 let is_stream = matches!(kind, QueueKind::Stream);
-                ch.send(queue::Declare { no_wait: is_stream, ..self.declaration(index, kind) });
+                ch.send(queue::Declare {
+                    no_wait: is_stream,
+                    ..self.names.declaration(index, kind)
+                });
                 if self.catch_up(index)? {
                     self.streams[index] = is_stream;
                 }
@@ -78,20 +82,21 @@ impl Player {
             Action::Purge => ch.send(purge(&q)),
             Action::DeclareExchange { exchange, kind, auto_delete, alternate } => {
                 let arguments =
-                    table(alternate.map(|x| ("alternate-exchange", self.exchange(x).into())));
-                let plain = declare_exchange(&self.exchange(exchange), kind);
+                    table(alternate.map(|x| ("alternate-exchange", self.names.exchange(x).into())));
+                let plain = declare_exchange(&self.names.exchange(exchange), kind);
                 ch.send(exchange::Declare { auto_delete, arguments, ..plain });
             }
             Action::DeleteExchange { exchange, if_unused } => {
                 ch.send(exchange::Delete {
                     if_unused,
-                    ..delete_exchange(&self.exchange(exchange))
+                    ..delete_exchange(&self.names.exchange(exchange))
                 });
             }
-            Action::Bind(ref binding) => ch.send(self.binding(&q, binding, true)),
-            Action::Unbind(ref binding) => ch.send(self.binding(&q, binding, false)),
+            Action::Bind(ref binding) => ch.send(self.names.binding(&q, binding, true)),
+            Action::Unbind(ref binding) => ch.send(self.names.binding(&q, binding, false)),
             Action::Publish { exchange, key, headers, priority, mandatory } => {
-                let address = exchange.map_or_else(|| to("", &q), |x| to(&self.exchange(x), key));
+                let address =
+                    exchange.map_or_else(|| to("", &q), |x| to(&self.names.exchange(x), key));
                 let properties = Properties::builder().priority(priority).headers(flags(headers));
                 self.published += 1;
                 let message = message(&self.published.to_string(), properties);
@@ -105,10 +110,10 @@ impl Player {
                 ch.send(basic::Consume {
                     no_ack,
                     arguments: table(offset),
-                    ..consume_as(&q, "tag")
+                    ..consume_as(&q, &self.channels[index].next_tag())
                 });
             }
-            Action::Cancel => ch.send(cancel("tag")),
+            Action::Cancel => ch.send(cancel(&channel.tag())),
             Action::Settle { how, pick, multiple } => {
                 self.channels[index].settle(how, pick, multiple)
             }
@@ -126,6 +131,20 @@ impl Player {
                 self.record_until(index, "tx.commit-ok")?;
             }
             Action::Rollback => ch.send(tx::Rollback),
+            Action::SetPolicy(ref policy) => {
+                let (name, body) =
+                    (self.names.policy_name(policy.name), self.names.policy(index, policy));
+                self.request(&format!("PUT /api/policies/%2F/{name} {body}"));
+            }
+            Action::ClearPolicy(name) => self.clear_policy(name),
+            Action::Import(kind, ref binding, ref policy) => {
+                let is_new = self.inspect(passive(&q).into())?.is_none();
+                let definitions = self.names.definitions(index, kind, binding, policy);
+                self.request(&format!("POST /api/definitions/%2F {definitions}"));
+                if is_new {
+                    self.streams[index] = matches!(kind, QueueKind::Stream);
+                }
+            }
             Action::Drain(queue) => self.drain(queue)?,
         }
         self.catch_up(index).map(drop)
@@ -133,9 +152,10 @@ impl Player {
 
     /// Every reply and delivery so far, and the state of each queue and exchange.
     pub(super) fn look(&mut self) -> Check<View> {
-        let queues = (0..=DEAD_LETTERS).map(|n| (self.queue(n), passive(&self.queue(n)).into()));
-        let exchanges =
-            (0..EXCHANGES).map(|n| (self.exchange(n), passive_exchange(&self.exchange(n)).into()));
+        let queues =
+            (0..=DEAD_LETTERS).map(|n| (self.names.queue(n), passive(&self.names.queue(n)).into()));
+        let exchanges = (0..EXCHANGES)
+            .map(|n| (self.names.exchange(n), passive_exchange(&self.names.exchange(n)).into()));
         let mut lines = Vec::new();
         for (index, (name, lookup)) in queues.chain(exchanges).enumerate() {
             let Some(mut reply) = self.inspect(lookup)? else { continue };
@@ -153,7 +173,7 @@ impl Player {
             let numbered = methods.iter().enumerate();
             lines.extend(numbered.map(|(number, method)| format!("{channel} #{number}: {method}")));
         }
-        Ok(lines.iter().map(|line| line.replace(&self.prefix, "")).collect())
+        Ok(lines.iter().map(|line| line.replace(&self.names.0, "")).collect())
     }
 
     /// Records all that comes before the reply to a request that changes nothing.
@@ -187,11 +207,20 @@ impl Player {
         }
     }
 
+    fn clear_policy(&mut self, name: &str) {
+        self.request(&format!("DELETE /api/policies/%2F/{}", self.names.policy_name(name)));
+    }
+
+    fn request(&mut self, request: &str) {
+        let status = self.api.send(request).status;
+        self.history.0.entry((0, "HTTP")).or_default().push(format!("{status} for {request}"));
+    }
+
     fn drain(&mut self, queue: usize) -> Check {
         if self.streams[queue] {
             return Ok(());
         }
-        let request = basic::Get { no_ack: true, ..get(&self.queue(queue)) };
+        let request = basic::Get { no_ack: true, ..get(&self.names.queue(queue)) };
         while let Some(got @ Received { method: Method::BasicGetOk(_), .. }) =
             self.inspect(request.clone().into())?
         {
@@ -209,55 +238,6 @@ impl Player {
         }
         Ok(Some(reply))
     }
-
-    fn declaration(&self, index: usize, kind: QueueKind) -> queue::Declare {
-        use QueueKind::*;
-        let length = |limit: i32| ("x-max-length", FieldValue::from(limit));
-        let reject = ("x-overflow", "reject-publish".into());
-        let (type_name, mut arguments) = match kind {
-            Plain | AutoDelete => ("classic", vec![]),
-            Priorities => ("classic", vec![("x-max-priority", 2.into())]),
-            DropHead => ("classic", vec![length(2)]),
-            RejectPublish => ("classic", vec![length(2), reject]),
-            Quorum => ("quorum", vec![]),
-            QuorumDeliveryLimit => ("quorum", vec![("x-delivery-limit", 1.into())]),
-            QuorumNoDeliveryLimit => ("quorum", vec![("x-delivery-limit", (-1).into())]),
-            QuorumDropHead => ("quorum", vec![length(2)]),
-            // With any other limit, RabbitMQ treats a channel that is new to the queue differently.
-            QuorumRejectPublish => (
-                "quorum",
-                vec![length(0), reject, ("x-dead-letter-strategy", "at-least-once".into())],
-            ),
-            Stream => ("stream", vec![]),
-        };
-        if index == 0 && type_name != "stream" {
-            arguments.push(("x-dead-letter-exchange", "".into()));
-            arguments.push(("x-dead-letter-routing-key", self.queue(DEAD_LETTERS).into()));
-        }
-        let auto_delete = matches!(kind, AutoDelete);
-        queue::Declare { auto_delete, ..typed(&self.queue(index), type_name, arguments) }
-    }
-
-    fn binding(&self, q: &str, binding: &Binding, is_added: bool) -> Method {
-        let (x, key) = (self.exchange(binding.source), binding.key);
-        let arguments = flags(0b11).to_builder().entry("x-match", binding.x_match).build().unwrap();
-        match (binding.destination.map(|n| self.exchange(n)), is_added) {
-            (None, true) => queue::Bind { arguments, ..bind(q, &x, key) }.into(),
-            (None, false) => queue::Unbind { arguments, ..unbind(q, &x, key) }.into(),
-            (Some(to), true) => exchange::Bind { arguments, ..bind_exchange(&to, &x, key) }.into(),
-            (Some(to), false) => {
-                exchange::Unbind { arguments, ..unbind_exchange(&to, &x, key) }.into()
-            }
-        }
-    }
-
-    fn queue(&self, number: usize) -> String {
-        format!("{}q{number}", self.prefix)
-    }
-
-    fn exchange(&self, number: usize) -> String {
-        format!("{}x{number}", self.prefix)
-    }
 }
 
 /// The observer's channel, and one for each queue.
@@ -270,13 +250,30 @@ fn connect(tester: &BrokerTester) -> Check<(Channel, Vec<ClientChannel>)> {
 
 impl Drop for Player {
     fn drop(&mut self) {
+        POLICIES.iter().for_each(|name| self.clear_policy(name));
         self.tester.take().map(BrokerTester::finish);
     }
 }
 
 impl ClientChannel {
     fn new(ch: Channel) -> Self {
-        Self { ch, held: BTreeSet::new(), is_consuming: false, confirmed: BTreeSet::new() }
+        Self {
+            ch,
+            held: BTreeSet::new(),
+            is_consuming: false,
+            consumers: 0,
+            confirmed: BTreeSet::new(),
+        }
+    }
+
+    /// A quorum queue would merge two consumers of one tag, so each has its own.
+    fn next_tag(&mut self) -> String {
+        self.consumers += 1;
+        self.tag()
+    }
+
+    fn tag(&self) -> String {
+        format!("{:02}", self.consumers)
     }
 
     fn settle(&mut self, how: Settlement, pick: usize, multiple: bool) {
@@ -328,10 +325,4 @@ impl History {
         let key = (received.channel, received.method.spec().name());
         self.0.entry(key).or_default().push(summary(received));
     }
-}
-
-/// The headers `one` and `two`, as the two lowest bits say.
-fn flags(bits: u8) -> FieldTable {
-    let names = [(1, "one"), (2, "two")].into_iter().filter(|(bit, _)| bits & bit != 0);
-    table(names.map(|(_, name)| (name, true.into())))
 }

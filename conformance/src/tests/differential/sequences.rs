@@ -7,12 +7,11 @@ use leveret_codec::basic;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::Endpoints;
 use super::operations::Action::*;
 use super::operations::{Operation, QueueKind, sequences};
 use super::player::Player;
 use super::view::{self, View};
-use crate::Target;
-use crate::tests::Embedded;
 use crate::tests::proxy::{Proxy, edit};
 use crate::verify::Check;
 
@@ -21,7 +20,7 @@ use crate::verify::Check;
 const PATIENCE: [Duration; 3] =
     [Duration::from_millis(300), Duration::from_millis(300), Duration::from_secs(3)];
 
-pub(super) fn compare(embedded: &Target, rabbitmq: &Target) {
+pub(super) fn compare(embedded: &Endpoints, rabbitmq: &Endpoints) {
     let config = ProptestConfig {
         cases: 16,
         rng_seed: RngSeed::Fixed(91),
@@ -44,21 +43,24 @@ pub(super) fn compare(embedded: &Target, rabbitmq: &Target) {
 
 #[test]
 fn a_broker_that_behaves_otherwise_is_found_out() {
-    let embedded = Embedded::start();
+    let (embedded, ours) = Endpoints::embedded();
     let faulty = Proxy::start(&embedded, edit(|got: &mut basic::GetOk| got.redelivered = false));
     let publish = Publish { exchange: None, key: "", headers: 0, priority: 0, mandatory: false };
     let actions =
         [DeclareQueue(QueueKind::Plain), publish, Get { no_ack: false }, Reopen, Drain(1)];
     let operations = actions.map(|action| (1, action));
 
-    let views = record(&embedded.target(), &operations).unwrap();
-    let difference = |target| replay(&target, &operations, &views, Duration::ZERO).unwrap();
+    let views = record(&ours, &operations).unwrap();
+    let difference = |target| {
+        let broker = Endpoints { target, api: ours.api.clone() };
+        replay(&broker, &operations, &views, Duration::ZERO).unwrap()
+    };
     assert_eq!(difference(embedded.target()), None);
     assert!(difference(faulty.target()).unwrap().contains("redelivered"));
 }
 
 /// What the embedded broker shows after each operation. It does all its work before it replies.
-fn record(embedded: &Target, operations: &[Operation]) -> Check<Vec<View>> {
+fn record(embedded: &Endpoints, operations: &[Operation]) -> Check<Vec<View>> {
     let mut player = Player::new(embedded)?;
     let step = |operation| player.play(operation).and_then(|()| player.look());
     operations.iter().map(step).collect()
@@ -66,7 +68,7 @@ fn record(embedded: &Target, operations: &[Operation]) -> Check<Vec<View>> {
 
 /// The first step after which RabbitMQ does not come to show the same.
 fn replay(
-    rabbitmq: &Target,
+    rabbitmq: &Endpoints,
     operations: &[Operation],
     views: &[View],
     patience: Duration,
