@@ -136,8 +136,8 @@ impl Store {
                 self.due.pop_front();
             }
             if queue.may_lose_head() {
-                while !spares_excess && self.queue(id).must_drop_head() {
-                    self.remove_head(id, Removal::Overflowed);
+                if !spares_excess && queue.must_drop_head() {
+                    self.drop_excess(id);
                 }
                 self.drop_expired(id);
             }
@@ -267,6 +267,12 @@ impl Store {
             } else {
                 break;
             }
+        }
+    }
+
+    pub(super) fn drop_excess(&mut self, id: QueueId) {
+        while self.queue(id).has_excess() {
+            self.remove_head(id, Removal::Overflowed);
         }
     }
 

@@ -180,9 +180,11 @@ impl Queue {
     }
 
     pub(super) fn must_drop_head(&self) -> bool {
-        self.settings.overflow == Overflow::DropHead
-            && self.exceeds(100, 0, 0)
-            && self.ready.len() > 0
+        self.settings.overflow == Overflow::DropHead && self.has_excess()
+    }
+
+    pub(super) fn has_excess(&self) -> bool {
+        self.exceeds(100, 0, 0) && self.ready.len() > 0
     }
 
     /// Whether, with so much more, it would hold more than this share of a limit.

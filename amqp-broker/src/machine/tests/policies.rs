@@ -38,6 +38,16 @@ fn only_the_policy_of_highest_priority_applies_and_it_does_so_at_once() {
 }
 
 #[test]
+fn a_new_limit_drops_a_classic_queue_s_excess_even_with_reject_publish() {
+    let (mut rig, id) = Rig::with_queue();
+    rig.set_up(id, [typed("quorum", "quorum", [])]);
+    let (queues, [length]) = (["q", "quorum"], length(1));
+    queues.iter().for_each(|queue| rig.publish(id, queue, "ab"));
+    set(&mut rig, policy("all", "", [length, ("overflow", "reject-publish".into())])).unwrap();
+    assert_eq!(queues.map(|queue| rig.ready(queue)), ["b", "ab"]);
+}
+
+#[test]
 fn the_lower_of_two_limits_applies() {
     let (mut rig, id) = Rig::with_queue();
     set(&mut rig, policy("all", "", length(2))).unwrap();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leveret_codec::ShortStr;
 
-use crate::model::{Caller, Policy, QueueId, VhostId};
+use crate::model::{Caller, Overflow, Policy, QueueId, QueueType, VhostId};
 use crate::routing::Vhost;
 use crate::store::Store;
 
@@ -72,8 +72,15 @@ impl Store {
             if queue.policy().is_some_and(|policy| policy.name == changed.name)
                 || changed.matches_queue(&queue.definition.name, queue.definition.kind)
             {
+                // A classic queue applies a new limit before it reads the new `overflow`, so a
+                // policy that brings both a limit and `reject-publish` drops the excess.
+                let drops_head = queue.definition.kind == QueueType::Classic
+                    && queue.settings.overflow == Overflow::DropHead;
                 queue.set_policy(self.vhosts[vhost.0].policy_for(&queue.definition), self.like);
                 queue.schedule(id, &mut self.due);
+                if drops_head {
+                    self.drop_excess(id);
+                }
                 self.touch(id);
                 self.retry_dead_letters(id);
                 self.apply_retention(id);
