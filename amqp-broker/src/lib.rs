@@ -1,9 +1,8 @@
 //! An in-memory AMQP 0-9-1 broker for tests and first runs. It keeps nothing on disk, and is not
 //! for production.
 //!
-//! It behaves as RabbitMQ 4.2 does with classic queues, reply codes included. Any client can log
-//! in as `guest` with password `guest`. What the broker does not implement, it refuses with
-//! code 540.
+//! It answers as RabbitMQ 4.2 does, with classic queues, quorum queues and streams. Any client can
+//! log in as `guest` with password `guest`.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
