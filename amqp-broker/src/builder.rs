@@ -158,9 +158,9 @@ impl BrokerBuilder {
         let shared = Shared::new(self.config.clone());
         #[cfg(feature = "management")]
         if let Some(path) = &self.definitions {
-            let text = file::read(path)?;
-            let loaded = shared.update(|machine, now| machine.load_definitions(&text, now));
-            loaded.map_err(|problem| file::unusable(path, problem))?;
+            file::text(&file::read(path)?)
+                .and_then(|text| shared.update(|machine, now| machine.load_definitions(&text, now)))
+                .map_err(|problem| file::unusable(path, problem))?;
         }
         Ok(shared)
     }

@@ -11,7 +11,7 @@ use leveret_codec::Escaped;
 
 const MAX_BYTES: u64 = 64 << 20;
 
-pub(crate) fn read(path: &Path) -> io::Result<String> {
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -19,7 +19,7 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(unusable(path, format_args!("it is longer than {} MiB", MAX_BYTES >> 20)));
     }
-    text(&bytes).map(Cow::into_owned).map_err(|problem| unusable(path, problem))
+    Ok(bytes)
 }
 
 /// Decodes UTF-8, or UTF-16 that has a byte order mark.

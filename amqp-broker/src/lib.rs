@@ -15,7 +15,13 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | Cargo feature | Adds to [`BrokerBuilder`] |
+//! |---|---|
+//! | `management` | `definitions`, to start from what RabbitMQ exported, and `http`, for its HTTP API |
+//! | `tls` | `tls` |
 
+// Parts of the core serve only `management`, so unused code is reported when that is built.
 mod broker;
 mod builder;
 #[cfg(any(feature = "management", feature = "tls"))]

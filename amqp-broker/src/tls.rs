@@ -1,7 +1,7 @@
 //! From a certificate's and a key's files to a TLS acceptor.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
@@ -43,7 +43,7 @@ impl Files {
     }
 
     fn chain(&self) -> io::Result<Vec<CertificateDer<'static>>> {
-        let pem = file::read(&self.certificate)?;
+        let pem = read_pem(&self.certificate)?;
         // The parser's own errors quote the file, which may hold a key.
         match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
             Ok(chain) if !chain.is_empty() => Ok(chain),
@@ -52,13 +52,19 @@ impl Files {
     }
 
     fn key(&self) -> io::Result<PrivateKeyDer<'static>> {
-        let pem = file::read(&self.key)?;
+        let pem = read_pem(&self.key)?;
         let problem = match pem.contains("ENCRYPTED") {
             true => "its key is encrypted; decrypt it with `openssl pkey -in FILE -out NEW.pem`",
             false => "it holds no valid PEM private key",
         };
         PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unusable(&self.key, problem))
     }
+}
+
+/// The notes around a PEM section may be in any encoding.
+fn read_pem(path: &Path) -> io::Result<String> {
+    let bytes = file::read(path)?;
+    Ok(file::text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned())
 }
 
 /// The process's own provider if it has installed one, as in the client.

@@ -60,7 +60,7 @@ fn clear(file: &File, path: &Path, data: Option<&Path>) -> Result<()> {
     let is = |other: io::Result<Handle>| other.is_ok_and(|other| other == own);
     if is(Handle::stdin()) || data.is_some_and(|data| data.is_file() && is(Handle::from_path(data)))
     {
-        return Err(Usage::new("it is the file that holds the messages").into());
+        return Err(Usage::new("it is the file that holds the messages or other input").into());
     }
     // As with `--report /dev/stdout >> log`.
     if !is(Handle::stdout()) && !is(Handle::stderr()) {

@@ -59,13 +59,14 @@ impl Command {
         }
     }
 
-    /// The file that it reads messages from, or writes them to.
+    /// The file that it reads its input from, or writes messages to.
     pub(crate) fn data_file(&self) -> Option<&Path> {
         match self {
             Self::Roundtrip(args) => args.file.as_deref(),
             Self::Publish(args) => args.file.as_deref(),
             Self::Consume(args) => args.output.as_deref(),
             Self::Decode(args) => Some(&args.file),
+            Self::Broker(args) => args.options.definitions.as_deref(),
             _ => None,
         }
     }

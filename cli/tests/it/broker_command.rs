@@ -106,6 +106,14 @@ fn definitions_are_loaded_and_what_is_ignored_is_named() {
 }
 
 #[test]
+fn a_report_does_not_overwrite_the_definitions() {
+    let scene = crate::scene::Scene::embedded();
+    scene.write("file", "{}");
+    scene.run("broker --definitions file --report file -- true").exited(2);
+    assert_eq!(scene.read("file"), "{}");
+}
+
+#[test]
 fn the_url_of_the_http_api_is_given_too() {
     let script = r#"echo "$AMQP_MANAGEMENT_URL""#;
     let url = finish("--http 127.0.0.1:0 --user app:pw", script).exited(0).stdout;

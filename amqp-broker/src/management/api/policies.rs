@@ -13,6 +13,11 @@ pub(crate) fn list(call: &mut Call) -> Result<Reply> {
     call.list(call.vhosts()?.iter().flat_map(|vhost| definitions(call.store(), vhost)))
 }
 
+/// The broker takes no operator policies, limits or other parameters, so it never has any.
+pub(crate) fn none(call: &mut Call) -> Result<Reply> {
+    call.list([])
+}
+
 pub(crate) fn get(call: &mut Call) -> Result<Reply> {
     let caller = call.existing_vhost()?;
     let policy = call.store().vhost(caller.vhost).policies.get(&call.part("policy"));

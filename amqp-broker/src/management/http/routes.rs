@@ -75,6 +75,9 @@ pub(super) const ROUTES: &[Route] = &[
     Route("GET /api/policies/{vhost}/{policy}", Policymaker, policies::get),
     Route("PUT /api/policies/{vhost}/{policy}", Policymaker, policies::put),
     Route("DELETE /api/policies/{vhost}/{policy}", Policymaker, policies::delete),
+    Route("GET /api/operator-policies", Management, policies::none),
+    Route("GET /api/parameters", Policymaker, policies::none),
+    Route("GET /api/vhost-limits", Management, policies::none),
 
     Route("GET /api/connections", Management, connections::list),
     Route("GET /api/vhosts/{vhost}/connections", Management, connections::list),

@@ -34,7 +34,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 
     #[command(flatten)]
-    options: Options,
+    pub(super) options: Options,
 }
 
 pub(crate) async fn run(Args { command, options }: Args) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::args;
 use crate::maybe::Maybe;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Options {
+pub(crate) struct Options {
     /// Where to listen; without HOST, on every IPv4 interface. Whoever can reach this address can log in [default: 127.0.0.1:5672, or a free port for a COMMAND]
     #[arg(long, value_name = "HOST:PORT", value_parser = args::socket_address)]
     listen: Option<SocketAddr>,
@@ -23,7 +23,7 @@ pub(super) struct Options {
 
     /// Start with the users, vhosts, policies and topology in this file, which RabbitMQ exported
     #[arg(long, value_name = "FILE")]
-    definitions: Option<PathBuf>,
+    pub(crate) definitions: Option<PathBuf>,
 
     /// Follow this version of RabbitMQ, and claim to be it [default: 4.2, under Leveret's name]
     #[arg(long, value_name = "VERSION")]
