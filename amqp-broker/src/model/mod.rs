@@ -23,7 +23,9 @@ pub(crate) mod tables;
 
 pub use self::access::Access;
 pub(crate) use self::access::{ADMINISTRATOR, Caller, DEFAULT_VHOST, GUEST, User, VhostLabel};
-pub use self::config::{Config, Limits};
+pub use self::config::Config;
+#[cfg(any(test, feature = "internals"))]
+pub use self::config::Limits;
 pub(crate) use self::deaths::{Death, Reason};
 pub(crate) use self::events::EventLog;
 pub use self::events::{Event, Removal};
