@@ -8,10 +8,8 @@ impl Connection {
     /// The type of an existing queue, or `None` if this broker does not tell. It needs the
     /// permission to read, and takes no message. RabbitMQ logs a channel error for it.
     pub async fn queue_type(&self, queue: impl AsRef<[u8]>) -> Result<Option<QueueType>> {
-        match self.peer().product() {
-            Product::RabbitMq => {}
-            Product::Leveret => return Ok(Some(QueueType::Classic)),
-            _ => return Ok(None),
+        if self.peer().product() == Product::Other {
+            return Ok(None);
         }
         // Only a stream takes an offset, and any other queue names its type in its refusal.
         let as_stream = self.consumer(queue).prefetch(1).stream_offset(StreamOffset::Next);

@@ -3,7 +3,9 @@
 use futures_util::future::join_all;
 use leveret_codec::{Method, basic};
 use leveret_conn::PublishError::{InDoubt, Nacked, Returned};
-use leveret_conn::{Error, Exchange, Message, Properties, Queue, Reason, ReplyCode, Route};
+use leveret_conn::{
+    Error, Exchange, Message, Properties, Queue, QueueType, Reason, ReplyCode, Route,
+};
 use tokio::time::{Duration, Instant, sleep};
 
 use crate::support::*;
@@ -148,7 +150,7 @@ async fn a_queues_type_and_whether_it_is_auto_delete_are_found_without_harm() {
     let rig = Rig::new();
     let connection = rig.connect().await;
     fill(&connection, 1).await;
-    let classic = Some(leveret_conn::QueueType::Classic);
+    let classic = Some(QueueType::Classic);
     assert_eq!(connection.queue_type(JOBS).await.unwrap(), classic);
     assert_eq!(connection.is_auto_delete(JOBS).await.unwrap(), Some(false));
     assert_eq!(rig.counts().await, (1, 0, 0));
@@ -160,6 +162,12 @@ async fn a_queues_type_and_whether_it_is_auto_delete_are_found_without_harm() {
         assert_eq!(connection.queue_type(name).await.unwrap(), classic);
         assert_eq!(connection.is_auto_delete(name).await.unwrap(), Some(true));
         assert!(rig.queue(name).is_some());
+    }
+    for queue_type in [QueueType::Quorum, QueueType::Stream] {
+        let name = queue_type.name();
+        connection.declare_queue(Queue::new(name).of_type(queue_type)).await.unwrap();
+        assert_eq!(connection.queue_type(name).await.unwrap(), Some(queue_type));
+        assert_eq!(connection.is_auto_delete(name).await.unwrap(), Some(false));
     }
     assert_eq!(connection.is_auto_delete("missing").await.unwrap(), None);
     assert!(rig.queue("missing").is_none());

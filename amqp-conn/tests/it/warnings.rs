@@ -64,6 +64,20 @@ async fn a_message_near_its_delivery_limit_is_warned_of_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_quorum_queue_that_names_no_limit_is_warned_of_before_it_drops_a_message() {
+    let (logs, rig) = (Logs::capture(), Rig::new());
+    let connection = rig.builder().connect().await.unwrap();
+    connection.declare_queue(Queue::quorum(JOBS)).await.unwrap();
+    fill(&connection, 1).await;
+    let mut consumer = consumer(&connection).await;
+    for _ in 0..=20 {
+        receive(&mut consumer).await.requeue();
+    }
+    assert_eq!(rig.counts().await, (0, 0, 1));
+    assert!(logs.text().contains("15 times before; if its limit is 20,"), "{}", logs.text());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_flush_or_close_that_timed_out_is_not_said_to_be_missing() {
     for (closes, publishes_more) in [(false, false), (true, false), (false, true)] {
         let logs = Logs::capture();

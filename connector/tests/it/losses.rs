@@ -160,7 +160,8 @@ async fn a_window_that_an_outage_of_the_sink_has_shrunk_grows_again() {
         Method::BasicQos(qos) => Some(qos.prefetch_count),
         _ => None,
     });
-    assert_eq!(prefetches.collect::<Vec<_>>(), [16, 4, 8, 16]);
+    // The first is that of the question for the queue's type.
+    assert_eq!(prefetches.collect::<Vec<_>>(), [1, 16, 4, 8, 16]);
     assert_eq!(shelf.bodies(), [numbers(0..5), numbers(0..400)].concat());
 }
 

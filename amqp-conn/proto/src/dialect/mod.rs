@@ -12,7 +12,12 @@ use crate::peer::Peer;
 
 /// The delivery limit of a quorum queue that names none.
 pub(crate) fn default_delivery_limit(peer: &Peer) -> Option<u64> {
-    (peer.product() == Product::RabbitMq && peer.version() >= Some((4, 0))).then_some(20)
+    let has_default = match peer.product() {
+        Product::RabbitMq => peer.version() >= Some((4, 0)),
+        Product::Leveret => true,
+        Product::Other => false,
+    };
+    has_default.then_some(20)
 }
 
 /// The brokers whose wording and habits Leveret knows.
