@@ -63,6 +63,7 @@ impl Channel {
     }
 
     /// Requeues every unsettled delivery of this channel. Settling them then does nothing.
+    /// A stream sends nothing again, so its consumers keep what they have not handed over.
     pub async fn recover(&self) -> Result<()> {
         self.call(basic::Recover { requeue: true }).await.map(drop)
     }

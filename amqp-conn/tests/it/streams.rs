@@ -62,3 +62,25 @@ async fn a_declared_stream_is_read_as_one_without_an_offset() {
     assert_eq!(resumption(|builder| builder, 3, 2).await.as_i64(), Some(12));
     assert_eq!(resumption(|builder| builder, 0, 0).await, "102s".into());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_recover_leaves_no_gap_in_a_stream() {
+    // The deliveries either wait in the client, or cross the request.
+    for have_arrived in [true, false] {
+        let rig = Rig::new();
+        let connection = rig.builder().connect().await.unwrap();
+        connection.declare_queue(Queue::stream(JOBS)).await.unwrap();
+        fill(&connection, 6).await;
+        let channel = connection.channel().await.unwrap();
+        let reader = channel.consumer(JOBS).stream_offset(StreamOffset::First).prefetch(1);
+        let mut reader = reader.open().await.unwrap();
+        receive(&mut reader).await.ack();
+        if have_arrived {
+            quiesce().await;
+        }
+        channel.recover().await.unwrap();
+        for offset in 1..6 {
+            assert_eq!(receive(&mut reader).await.stream_offset(), Some(offset));
+        }
+    }
+}

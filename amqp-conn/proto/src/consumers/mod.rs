@@ -188,12 +188,22 @@ impl Consumers {
         inbox.queue()
     }
 
-    /// Drops the deliveries that the broker has taken back, and will send again.
-    pub(crate) fn drop_stale_deliveries(&mut self, channel: ChannelId, cx: &Context) {
+    /// Takes note of a `basic.recover`, after which a stream sends nothing again.
+    pub(crate) fn handle_recovered(&mut self, channel: ChannelId, cx: &Context) {
+        self.drop_stale_deliveries(channel, |inbox| !inbox.options.reads_stream(), cx);
+    }
+
+    /// Drops the deliveries that the broker has taken back, and will send to these consumers again.
+    fn drop_stale_deliveries(
+        &mut self,
+        channel: ChannelId,
+        gets_them_again: fn(&Inbox) -> bool,
+        cx: &Context,
+    ) {
         for id in self.by_channel.get(&channel).iter().flat_map(|of| &of.consumers) {
             let Some(inbox) = self.inboxes.get_mut(id) else { continue };
             // With their queue deleted, these are the only copies.
-            if !matches!(inbox.failure, Some(Error::Cancelled { .. })) {
+            if gets_them_again(inbox) && !matches!(inbox.failure, Some(Error::Cancelled { .. })) {
                 inbox.drop_stale(|receipt| cx.machine.is_unsettled(receipt));
             }
         }
@@ -211,7 +221,7 @@ impl Consumers {
             let failure = self.inbox(id).wants_deliveries().then(|| cause.clone());
             self.finish(id, failure, channels, cx);
         }
-        self.drop_stale_deliveries(channel, cx);
+        self.drop_stale_deliveries(channel, |_| true, cx);
     }
 
     /// Asks the broker for the consumer's deliveries, unless a declaration for its queue is failing.

@@ -146,7 +146,7 @@ impl Consumers {
                 _ => {}
             }
         }
-        self.drop_stale_deliveries(channel, cx);
+        self.drop_stale_deliveries(channel, |_| true, cx);
         is_owned && self.running(channel).is_empty()
     }
 

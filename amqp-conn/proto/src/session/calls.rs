@@ -139,7 +139,7 @@ impl Session {
             Method::BasicQos(qos) => {
                 channel.shared_prefetch = (qos.prefetch_count > 0).then(|| qos.clone());
             }
-            Method::BasicRecover(_) => self.consumers.drop_stale_deliveries(id, cx),
+            Method::BasicRecover(_) => self.consumers.handle_recovered(id, cx),
             Method::QueueDelete(delete) => self.consumers.handle_deleted(&delete.queue, cx),
             _ => {
                 cx.topology.record_use(method, cx.now);

@@ -191,6 +191,10 @@ impl Channel {
         let void = matches!(self.calls.in_flight(), Some(Method::BasicRecover(_)));
         Ok(match self.consumers.get(consumer_tag) {
             Some(consumer) if consumer.no_ack => Some((consumer.id, None)),
+            // A stream does not send it again, so it is handed over, with nothing left to settle.
+            Some(consumer) if void && consumer.from_stream => {
+                Some((consumer.id, Some(Receipt { channel: self.id, tag, from_stream: true })))
+            }
             _ if void => None,
             Some(consumer) => Some((consumer.id, Some(self.track(tag, Some(consumer))?))),
             None => {
