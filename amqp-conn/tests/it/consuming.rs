@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use leveret_broker::{Broker, Like};
 use leveret_codec::Method;
-use leveret_conn::{Consumer, Error, Event, Message, ReplyCode, Status};
+use leveret_conn::{Consumer, Error, Event, Message, Queue, ReplyCode, Status};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -112,12 +113,12 @@ async fn a_deleted_queue_ends_its_consumers_with_a_distinct_error() {
 
 #[tokio::test(start_paused = true)]
 async fn a_consumer_outlives_an_ack_timeout_that_closes_its_channel() {
-    let rig = Rig::new();
+    let rig = Rig::with(Broker::builder().consumer_timeout(seconds(60)));
     let connection = rig.connect().await;
     fill(&connection, 2).await;
     let (mut consumer, mut events) = (consumer(&connection).await, connection.events());
     let held = receive(&mut consumer).await;
-    rig.close_channels(ReplyCode::PRECONDITION_FAILED, "delivery acknowledgement timed out");
+    sleep(seconds(60)).await;
 
     assert_is!(
         drain(&mut events).await[..],
@@ -131,15 +132,15 @@ async fn a_consumer_outlives_an_ack_timeout_that_closes_its_channel() {
 
 #[tokio::test(start_paused = true)]
 async fn a_consumer_outlives_an_ack_timeout_that_cancels_it() {
-    let rig = Rig::new();
-    let connection = rig.connect().await;
+    let rig = Rig::with(Broker::builder().like(Like::RabbitMq4_3).consumer_timeout(seconds(60)));
+    let connection = rig.builder().connect().await.unwrap();
+    connection.declare_queue(Queue::quorum(JOBS)).await.unwrap();
     fill(&connection, 4).await;
     let builder = connection.consumer(JOBS).prefetch(2).max_buffered_bytes(1);
     let mut consumer = builder.open().await.unwrap();
-    rig.cancel_consumers(JOBS);
-    sleep(seconds(1)).await;
-    assert_eq!(rig.counts().await, (0, 4, 1));
-    for expected in ["0", "1", "2", "3"] {
+    sleep(seconds(61)).await;
+    assert_eq!(rig.counts().await, (2, 2, 1));
+    for expected in ["0", "1", "0", "1", "2", "3"] {
         let delivery = receive(&mut consumer).await;
         assert_eq!(delivery.body(), expected);
         delivery.ack();
@@ -241,13 +242,15 @@ async fn an_oversized_message_ends_its_consumer_and_stays_in_the_queue() {
 /// RabbitMQ 4.3 keeps a consumer that it has cancelled for a late ack, and the ack revives it.
 #[tokio::test(start_paused = true)]
 async fn a_tag_that_the_broker_has_cancelled_is_cancelled_before_a_successor_or_a_late_ack() {
-    for resumes in [true, false] {
+    for (resumes, cancels) in [(true, 1), (false, 1), (true, 2), (false, 2)] {
         let (connection, mut peer) = Peer::connected().await;
         let mut consumer =
             peer.serve(connection.consumer(JOBS).resume(resumes).open()).await.unwrap();
         peer.deliver(1, 1, &message("slow")).await;
         let late = receive(&mut consumer).await;
-        peer.cancel(1).await;
+        for _ in 0..cancels {
+            peer.cancel(1).await;
+        }
         peer.heard.clear();
         peer.serve(sleep(seconds(1))).await;
         late.ack();
@@ -262,6 +265,21 @@ async fn a_tag_that_the_broker_has_cancelled_is_cancelled_before_a_successor_or_
             other => panic!("{other:?}"),
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_ack_revives_no_consumer_while_its_channel_waits_to_close() {
+    let (connection, mut peer) = Peer::connected().await;
+    let publisher = peer.serve(publisher(&connection)).await;
+    let mut consumer = peer.serve(publisher.channel().consumer(JOBS).open()).await.unwrap();
+    peer.deliver(1, 1, &message("slow")).await;
+    let late = receive(&mut consumer).await;
+    peer.cancel(1).await;
+    publisher.publish(&jobs(), message("unconfirmed")).await.unwrap();
+    peer.catch_up().await;
+    abandon(publisher.channel().close());
+    late.ack();
+    assert_is!(peer.catch_up().await[..], [Method::BasicCancel(_), Method::BasicAck(_)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -46,11 +46,12 @@ impl Consumers {
         outbox.emit(Event::Subscribed(id, tag));
     }
 
-    /// Takes a cancel from the broker that awaits no reply.
+    /// Takes a cancel from the broker that awaits no reply. Each ack timeout brings another.
     pub(super) fn revoke(&mut self, tag: &ShortStr, outbox: &mut Outbox) {
-        let was_running = self.by_tag.contains_key(tag);
-        self.unsubscribe(tag, outbox);
-        self.revoked.extend(was_running.then(|| tag.detached()));
+        if self.by_tag.contains_key(tag) {
+            self.unsubscribe(tag, outbox);
+            self.revoked.push(tag.detached());
+        }
     }
 
     pub(super) fn unsubscribe(&mut self, tag: &ShortStr, outbox: &mut Outbox) {

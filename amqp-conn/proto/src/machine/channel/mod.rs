@@ -223,7 +223,9 @@ impl Channel {
     /// is settled. So the tag is cancelled before a settlement, and before it has a successor.
     #[inline]
     fn cancel_revoked(&mut self, outbox: &mut Outbox) {
-        while let Some(consumer_tag) = self.consumers.revoked.pop().filter(|_| self.is_open()) {
+        while let Some(consumer_tag) = self.consumers.revoked.pop()
+            && matches!(self.phase, Phase::Open | Phase::Draining)
+        {
             let method = basic::Cancel { consumer_tag, no_wait: false }.into();
             self.enqueue(Call { method, purpose: Purpose::Request(None) }, outbox);
         }
