@@ -18,6 +18,7 @@ mod peek;
 mod pipeline;
 mod policies;
 mod progress;
+mod quorum;
 mod refusals;
 mod registry;
 mod relay;

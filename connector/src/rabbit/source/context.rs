@@ -56,6 +56,9 @@ pub(super) struct SplitContext {
     busy: watch::Sender<usize>,
     /// Rises with each arrival and each loss.
     changes: AtomicU64,
+    /// The split that reads a quorum queue alone, while its first messages may be ones that end
+    /// each run. What other splits held would be dropped along with those.
+    sole_reader: Mutex<Option<usize>>,
     was_declared_again: AtomicBool,
 }
 
@@ -98,6 +101,7 @@ impl SplitContext {
             directed: Notify::new(),
             busy: watch::Sender::new(0),
             changes: AtomicU64::new(0),
+            sole_reader: Mutex::new(None),
             was_declared_again: AtomicBool::new(false),
         }
     }
@@ -114,6 +118,25 @@ impl SplitContext {
 
     pub(super) fn was_declared_again(&self) -> bool {
         self.was_declared_again.load(Ordering::Relaxed)
+    }
+
+    /// Keeps the other splits from subscribing, until [`Self::let_all_read`].
+    pub(super) fn let_one_read(&self, split: Option<usize>) {
+        *self.sole_reader() = split;
+    }
+
+    pub(super) fn let_all_read(&self) {
+        if self.sole_reader().take().is_some() {
+            self.ledger().has_credit.notify_waiters();
+        }
+    }
+
+    pub(super) fn may_read(&self, split: usize) -> bool {
+        self.sole_reader().is_none_or(|sole| sole == split)
+    }
+
+    fn sole_reader(&self) -> MutexGuard<'_, Option<usize>> {
+        self.sole_reader.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn is_stream(&self) -> bool {

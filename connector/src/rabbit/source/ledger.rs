@@ -40,7 +40,7 @@ pub(super) struct Ledger {
 
     /// Wakes the reader.
     pub(super) has_waiting: Arc<Notify>,
-    /// Wakes the splits that a limit has left idle.
+    /// Wakes the splits that a limit, or another split's caution, has left idle.
     pub(super) has_credit: Arc<Notify>,
 }
 

@@ -93,10 +93,14 @@ impl Limit {
         }
     }
 
-    /// Takes note of a subscription's last ack, which nothing follows. A later loss may have been
-    /// under way already.
+    /// Takes note of a subscription's last ack, which nothing follows. It may have crossed an ack
+    /// timeout, and a later loss may have been under way already.
     pub(super) fn note_last_ack(&mut self, acks: &mut SubscriptionAcks) {
-        self.unconfirmed.push(std::mem::replace(&mut acks.recent, Recent::new(0)));
+        let mut recent = std::mem::replace(&mut acks.recent, Recent::new(0));
+        let mut latest = recent.take_identified(acks.window.into());
+        let repeated = self.repeats.expect(&mut latest, 0, Expect::Identified);
+        self.raise(repeated);
+        self.unconfirmed.push(recent);
     }
 
     /// Takes note of a subscription that has closed in order. Its acks may still have come too late:

@@ -105,6 +105,7 @@ impl QueueTask {
         let is_cautious = queue.queue_type == Some(QueueType::Quorum)
             && queue.others_at_start() == 0
             && !source.peeks;
+        queue.let_one_read(splits.first().filter(|_| is_cautious).map(|(index, _)| *index));
         let new_task = |(index, split): &(usize, Split)| {
             let prefetch =
                 if doubts_length { u64::MAX } else { share }.clamp(1, split.prefetch.into());

@@ -69,6 +69,15 @@ impl Recent {
         self.arrivals.drain(..self.len().saturating_sub(count));
     }
 
+    /// Takes out those of the latest `count` that have a `message-id`.
+    pub(super) fn take_identified(&mut self, count: usize) -> Self {
+        let latest = self.arrivals.split_off(self.len().saturating_sub(count));
+        let (identified, others): (VecDeque<_>, _) =
+            latest.into_iter().partition(|(print, _)| print.has_id);
+        self.arrivals.extend(others);
+        Self { arrivals: identified, capacity: count }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.arrivals.len()
     }

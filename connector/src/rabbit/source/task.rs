@@ -89,9 +89,13 @@ impl SplitTask {
         }
     }
 
-    /// Makes one attempt. There is no subscription if the limit leaves it nothing to ask for.
+    /// Makes one attempt. There is no subscription if the limit leaves it nothing to ask for, or
+    /// while another split reads alone.
     pub(super) async fn subscribe(&self) -> Result<Option<Subscription>, BrokerError> {
         let (queue, asked) = (&self.queue, self.window.size());
+        if !queue.may_read(self.index) {
+            return Ok(None);
+        }
         let mut reserved = Reservation::of(queue, asked);
         if reserved.window == 0 {
             return Ok(None);
@@ -252,6 +256,10 @@ impl SplitTask {
     async fn enter(&mut self, id: SubscriptionId, mut deliveries: Deliveries) -> Result<()> {
         let queue = &self.queue;
         self.window.note_arrival(&deliveries[0].0);
+        // Several splits give their messages back in any order, but all ahead of the new ones.
+        if !deliveries[0].0.redelivered() {
+            queue.let_all_read();
+        }
         let (refused, gap) = match (&queue.stream, &queue.reader.source.gate) {
             (Some(cursor), _) => cursor.advance(&mut deliveries, &queue.label)?,
             (None, Some(gate)) => (gate.turn_back(&mut deliveries), None),
