@@ -5,7 +5,7 @@ use std::time::Duration;
 use leveret_conn::{Connection, Event, Queue, QueueType, Reason};
 use leveret_tests::Proxy;
 
-use crate::rig::{assert_matches, on_each_broker, until_event};
+use crate::rig::{assert_matches, on_embedded_and_each_broker, until_event};
 
 type Kind = fn(String) -> Queue;
 
@@ -21,7 +21,7 @@ fn each_kind_of_queue_is_known_and_left_as_it_was() {
         (Queue::quorum, QueueType::Quorum, false),
         (|name| Queue::quorum(name).max_length(5), QueueType::Quorum, false),
     ];
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for (kind, queue_type, is_auto_delete) in kinds {
             let (queue, what) = (rig.holding(kind, 3).await?, kind(String::new()));
             assert_eq!(rig.connection.queue_type(&queue).await?, Some(queue_type), "{what:?}");
@@ -38,7 +38,7 @@ fn each_kind_of_queue_is_known_and_left_as_it_was() {
 
 #[test]
 fn a_missing_queue_is_created_neither_by_a_question_nor_by_the_recovery_after_it() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (missing, proxy) = (rig.name(), Proxy::start(&rig.url));
         let connection = Connection::connect(proxy.url()).await?;
         let is_missing = |error: &leveret_conn::Error| error.reason() == Some(Reason::NoQueue);

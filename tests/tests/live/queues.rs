@@ -8,14 +8,14 @@ use leveret_conn::{
 
 use crate::rig::{
     Outcome, Rig, ack_next, assert_matches, assert_refused, assert_says, body, eventually, header,
-    next, on_each_broker, text, text_with,
+    next, on_embedded_and_each_broker, text, text_with,
 };
 
 const BRIEF: Duration = Duration::from_millis(50);
 
 #[test]
 fn each_kind_of_queue_is_of_its_type() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let kinds: [fn(String) -> Queue; 3] = [Queue::classic, Queue::quorum, Queue::stream];
         for (index, kind) in kinds.into_iter().enumerate() {
             let queue = rig.queue(kind).await?;
@@ -33,7 +33,7 @@ fn each_kind_of_queue_is_of_its_type() {
 
 #[test]
 fn a_queue_is_counted_purged_and_deleted_on_condition() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (connection, queue) = (&rig.connection, rig.queue(Queue::classic).await?);
         let refuses = async |only| {
             let deleted = connection.delete_queue_if(&queue, only).await;
@@ -64,7 +64,7 @@ fn a_queue_is_counted_purged_and_deleted_on_condition() {
 
 #[test]
 fn exclusive_and_temporary_queues_belong_to_one_connection_and_end_with_it() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for queue in [Queue::new(rig.name()).exclusive(true), Queue::temporary()] {
             let owner = Connection::connect(&rig.url).await?;
             let queue = owner.declare_queue(queue).await?.name().to_string();
@@ -79,7 +79,7 @@ fn exclusive_and_temporary_queues_belong_to_one_connection_and_end_with_it() {
 
 #[test]
 fn auto_delete_and_expiring_queues_go_when_unused() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let fleeting = rig.queue(|name| Queue::new(name).auto_delete(true)).await?;
         rig.connection.consumer(&fleeting).open().await?.close().await?;
         rig.until_gone(&fleeting).await?;
@@ -96,7 +96,7 @@ fn auto_delete_and_expiring_queues_go_when_unused() {
 
 #[test]
 fn a_message_dies_at_the_queues_ttl_or_its_own() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (queue, dead) = dead_lettering(rig, |name| Queue::new(name).message_ttl(BRIEF)).await?;
         rig.fill(&queue, ["stale"]).await?;
         assert_died(rig, &dead, "stale", "expired").await?;
@@ -109,7 +109,7 @@ fn a_message_dies_at_the_queues_ttl_or_its_own() {
 
 #[test]
 fn a_full_queue_does_as_its_overflow_says() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let limits: [fn(Queue) -> Queue; 2] =
             [|queue| queue.max_length(2), |queue| queue.max_length_bytes(7)];
         for limit in limits {
@@ -141,7 +141,7 @@ fn a_full_queue_does_as_its_overflow_says() {
 
 #[test]
 fn a_rejected_message_is_dead_lettered() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (queue, dead) = dead_lettering(rig, Queue::new).await?;
         rig.fill(&queue, ["bad"]).await?;
         let mut consumer = rig.connection.consumer(&queue).open().await?;
@@ -152,7 +152,7 @@ fn a_rejected_message_is_dead_lettered() {
 
 #[test]
 fn a_quorum_queue_gives_up_at_its_delivery_limit() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (queue, dead) =
             dead_lettering(rig, |name| Queue::quorum(name).delivery_limit(2)).await?;
         rig.fill(&queue, ["poison"]).await?;
@@ -169,7 +169,7 @@ fn a_quorum_queue_gives_up_at_its_delivery_limit() {
 
 #[test]
 fn a_priority_queue_delivers_the_most_urgent_first() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let queue = rig.queue(|name| Queue::classic(name).max_priority(5)).await?;
         for priority in [1, 5, 0, 9, 3] {
             let properties = Properties::builder().priority(priority);
@@ -183,7 +183,7 @@ fn a_priority_queue_delivers_the_most_urgent_first() {
 
 #[test]
 fn a_single_active_consumer_gets_everything_until_it_leaves() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let queue = rig.queue(|name| Queue::new(name).single_active_consumer(true)).await?;
         let mut active = rig.connection.consumer(&queue).open().await?;
         let mut standby = rig.connection.consumer(&queue).open().await?;
@@ -199,7 +199,7 @@ fn a_single_active_consumer_gets_everything_until_it_leaves() {
 
 #[test]
 fn a_free_form_argument_replaces_a_typed_one() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let limited = |name| Queue::classic(name).max_length(100).argument("x-max-length", 1);
         let queue = rig.queue(limited).await?;
         rig.fill(&queue, 1..=3).await?;

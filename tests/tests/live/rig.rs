@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use leveret_broker::Broker;
 use leveret_conn::{
     Binding, Channel, Connection, Consumer, Delivery, Envelope, Error, Exchange, FieldValue,
     Message, PropertiesBuilder, PublishError, Publisher, Queue, ReplyCode, Route, Url,
@@ -46,14 +47,25 @@ pub(crate) fn on_each_broker(test: impl AsyncFn(&Rig) -> Outcome + Sync) {
     });
 }
 
-/// Runs `test`, and deletes what it has named even if it fails.
-pub(crate) fn on_broker(url: &str, test: impl AsyncFnOnce(&Rig) -> Outcome) {
+/// Runs `test` on an embedded broker of its own, and then on all shared brokers.
+pub(crate) fn on_embedded_and_each_broker(test: impl AsyncFn(&Rig) -> Outcome + Sync) {
     block_on(async {
-        let rig = Rig::connect(url).await?;
-        let outcome = AssertUnwindSafe(test(&rig)).catch_unwind().await;
-        _ = timeout(PATIENCE, rig.clean_up()).await;
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+        let broker = Broker::start().await?;
+        with_rig(&broker.url(), &test).await
     });
+    on_each_broker(test);
+}
+
+pub(crate) fn on_broker(url: &str, test: impl AsyncFnOnce(&Rig) -> Outcome) {
+    block_on(with_rig(url, test));
+}
+
+/// Runs `test`, and deletes what it has named even if it fails.
+async fn with_rig(url: &str, test: impl AsyncFnOnce(&Rig) -> Outcome) -> Outcome {
+    let rig = Rig::connect(url).await?;
+    let outcome = AssertUnwindSafe(test(&rig)).catch_unwind().await;
+    _ = timeout(PATIENCE, rig.clean_up()).await;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Connections run on another thread, so `test` may block.

@@ -6,11 +6,13 @@ use futures_util::FutureExt;
 use leveret_conn::{Queue, StreamOffset};
 use tokio::time::sleep;
 
-use crate::rig::{ack_next, assert_matches, eventually, header, next, on_each_broker, patterned};
+use crate::rig::{
+    ack_next, assert_matches, eventually, header, next, on_embedded_and_each_broker, patterned,
+};
 
 #[test]
 fn a_stream_is_read_from_each_kind_of_offset() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.queue(Queue::stream).await?;
         let from = |offset| rig.connection.consumer(&stream).stream_offset(offset).open();
         // Each is confirmed before the next, and so is a chunk of its own.
@@ -44,7 +46,7 @@ fn a_stream_is_read_from_each_kind_of_offset() {
 
 #[test]
 fn a_stream_forgets_segments_past_its_age_or_size() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let limits: [fn(Queue) -> Queue; 2] =
             [|queue| queue.max_age(Duration::from_secs(1)), |queue| queue.max_length_bytes(5000)];
         for limit in limits {
@@ -70,7 +72,7 @@ fn a_stream_forgets_segments_past_its_age_or_size() {
 /// RabbitMQ 3 closes the connection if a stream's delivery is nacked.
 #[test]
 fn dropped_and_rejected_deliveries_of_a_stream_only_make_room() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.queue(Queue::stream).await?;
         let mut events = rig.connection.events();
         for body in 1..=6 {

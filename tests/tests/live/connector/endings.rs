@@ -10,14 +10,14 @@ use leveret_tests::Fault;
 use tempfile::TempDir;
 
 use super::jobs::{CLASSIC_AND_QUORUM, Seen, all, assert_each, numbers_in, run, through};
-use crate::rig::{on_each_broker, side_by_side, soon};
+use crate::rig::{on_embedded_and_each_broker, side_by_side, soon};
 
 /// About a third of the bytes that deliver 3,000 small messages.
 const MID_FLOW: u64 = 150_000;
 
 #[test]
 fn a_stream_is_read_to_its_end_through_a_pause_or_a_cut() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.holding(Queue::stream, 4999).await?;
         rig.fill(&stream, [4999]).await?;
         for fault in [Fault::Pause(Duration::from_secs(2)), Fault::Cut] {
@@ -33,7 +33,7 @@ fn a_stream_is_read_to_its_end_through_a_pause_or_a_cut() {
 #[test]
 fn a_stream_has_an_end_from_every_start() {
     const YEAR_2100: u64 = 4_102_444_800;
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (empty, ten) = (rig.queue(Queue::stream).await?, rig.holding(Queue::stream, 9).await?);
         rig.fill(&ten, [9]).await?;
         let cases = [
@@ -60,7 +60,7 @@ fn a_stream_has_an_end_from_every_start() {
 
 #[test]
 fn a_shovel_moves_all_of_a_stream_whose_count_lags() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (to, from) = (rig.queue(Queue::new).await?, rig.holding(Queue::stream, 500).await?);
         soon("the shovel to end", rig.shovel_of_all(rig.broker(), &from, &to).run()).await?;
         assert_eq!(rig.take_all(&to).await?, all(0..500));
@@ -70,7 +70,7 @@ fn a_shovel_moves_all_of_a_stream_whose_count_lags() {
 
 #[test]
 fn a_shovel_moves_all_that_was_queued_through_a_cut() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for kind in CLASSIC_AND_QUORUM {
             let (from, to) = (rig.holding(kind, 3000).await?, rig.queue(Queue::new).await?);
             let proxy = rig.failing_after(MID_FLOW, Fault::Cut);
@@ -85,7 +85,7 @@ fn a_shovel_moves_all_that_was_queued_through_a_cut() {
 
 #[test]
 fn repeats_after_a_cut_do_not_count_towards_a_limit() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for kind in CLASSIC_AND_QUORUM {
             let (queue, folder) = (rig.holding(kind, 3500).await?, TempDir::new()?);
             let (output, state) = (folder.path().join("output"), folder.path().join("state"));
@@ -106,7 +106,7 @@ fn repeats_after_a_cut_do_not_count_towards_a_limit() {
 
 #[test]
 fn a_queue_is_not_empty_while_the_jobs_own_dead_connection_holds_messages() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         side_by_side(CLASSIC_AND_QUORUM, async |kind| {
             let (queue, seen) = (rig.holding(kind, 3000).await?, Seen::default());
             let proxy = rig.failing_after(MID_FLOW, Fault::ResetClient);

@@ -5,11 +5,11 @@ use leveret_connector::{Context, Error, Peek, Source};
 use leveret_tests::Fault;
 
 use super::jobs::{Seen, all, run, sorted, through};
-use crate::rig::{assert_matches, next, on_each_broker, soon};
+use crate::rig::{assert_matches, next, on_embedded_and_each_broker, soon};
 
 #[test]
 fn a_peek_at_a_classic_queue_or_a_stream_leaves_it_in_order() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for kind in [Queue::classic, Queue::stream] {
             let queue = rig.holding(kind, 10).await?;
             assert_eq!(run(Peek::new(rig.broker(), &queue, 4)).await?, all(0..4));
@@ -21,7 +21,7 @@ fn a_peek_at_a_classic_queue_or_a_stream_leaves_it_in_order() {
 
 #[test]
 fn a_peek_at_a_quorum_queue_is_refused_unless_it_is_forced() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let queue = rig.holding(Queue::quorum, 10).await?;
         let peek = Peek::new(rig.broker(), &queue, 4);
         let refusal = peek.clone().open(Context::default()).await.unwrap_err();
@@ -37,7 +37,7 @@ fn a_peek_at_a_quorum_queue_is_refused_unless_it_is_forced() {
 
 #[test]
 fn a_forced_peek_keeps_a_quorum_queue_in_order() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         // Without a delivery limit, RabbitMQ 3 puts what comes back behind the rest.
         let limited: fn(_) -> _ = |name| Queue::quorum(name).delivery_limit(20);
         for (kind, count) in [(limited, 12), (limited, 5), (Queue::quorum, 12)] {
@@ -53,7 +53,7 @@ fn a_forced_peek_keeps_a_quorum_queue_in_order() {
 
 #[test]
 fn a_peek_at_a_short_stream_shows_all_of_it_through_a_pause() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.queue(Queue::stream).await?;
         assert_eq!(run(Peek::new(rig.broker(), &stream, 1000)).await?, all(0..0));
 
@@ -69,7 +69,7 @@ fn a_peek_at_a_short_stream_shows_all_of_it_through_a_pause() {
 
 #[test]
 fn a_peek_at_a_queue_that_serves_only_another_consumer_says_so() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let queue =
             rig.holding(|name| Queue::quorum(name).single_active_consumer(true), 10).await?;
         let mut active = rig.connection.consumer(&queue).prefetch(1).open().await?;

@@ -4,11 +4,11 @@ use leveret_conn::Queue;
 use leveret_connector::{AckMode, Context, Count, Ending, Meter, Reader, Source};
 
 use super::jobs::{CLASSIC_AND_QUORUM, Seen, all, run, sorted, take};
-use crate::rig::{eventually, on_each_broker};
+use crate::rig::{eventually, on_embedded_and_each_broker};
 
 #[test]
 fn two_hundred_individual_acks_on_a_quorum_queue_outlast_a_prompt_exit() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let queue = rig.holding(Queue::quorum, 200).await?;
         let source = || rig.source(&queue).ack_mode(AckMode::Individual);
         let mut reader = source().open(Context::default()).await?;
@@ -27,7 +27,7 @@ fn two_hundred_individual_acks_on_a_quorum_queue_outlast_a_prompt_exit() {
 
 #[test]
 fn a_stop_in_mid_flow_on_a_quorum_queue_redelivers_nothing() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for (ack_mode, parallelism) in [(AckMode::Cumulative, 1), (AckMode::Individual, 3)] {
             let (queue, seen) = (rig.holding(Queue::quorum, 4000).await?, Seen::default());
             let source = rig.source(&queue).prefetch(50).ack_mode(ack_mode);
@@ -48,7 +48,7 @@ fn a_stop_in_mid_flow_on_a_quorum_queue_redelivers_nothing() {
 #[test]
 fn a_limit_moves_exactly_that_many_and_no_other_is_delivered() {
     const PREFETCH: u32 = 16;
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         for kind in CLASSIC_AND_QUORUM {
             for parallelism in [1, 3] {
                 // Were one run to touch a message that it left, the next would find it marked.

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::jobs::{all, numbers, padded, run, take, through};
 use crate::log::Log;
-use crate::rig::{Outcome, Rig, eventually, next, on_each_broker};
+use crate::rig::{Outcome, Rig, eventually, next, on_each_broker, on_embedded_and_each_broker};
 
 /// Waits for the start of the next second, and gives it.
 async fn next_second() -> Outcome<u64> {
@@ -24,7 +24,7 @@ async fn next_second() -> Outcome<u64> {
 
 #[test]
 fn a_stream_starts_at_each_form_of_offset() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.holding(Queue::stream, 5).await?;
         let between = next_second().await?;
         rig.fill(&stream, 5..9).await?;
@@ -54,7 +54,7 @@ fn a_stream_starts_at_each_form_of_offset() {
 
 #[test]
 fn a_stream_is_known_without_being_told_and_has_one_reader_whatever_the_parallelism() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.holding(Queue::stream, 700).await?;
         assert_eq!(run(rig.source(&stream).parallelism(3).limit(700)).await?, all(0..700));
 
@@ -67,7 +67,7 @@ fn a_stream_is_known_without_being_told_and_has_one_reader_whatever_the_parallel
 
 #[test]
 fn a_stream_read_to_99_resumes_at_100_after_a_reconnect() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (stream, proxy) = (rig.holding(Queue::stream, 100).await?, Proxy::start(&rig.url));
         let source = RabbitSource::new(Connection::builder(proxy.url()), &stream);
         let mut reader = source.open(Context::default()).await?;
@@ -85,7 +85,7 @@ fn a_stream_read_to_99_resumes_at_100_after_a_reconnect() {
 
 #[test]
 fn a_stream_read_to_99_resumes_at_100_after_a_restart_at_any_parallelism() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (stream, folder) = (rig.holding(Queue::stream, 150).await?, TempDir::new()?);
         let (output, state) = (folder.path().join("output"), folder.path().join("state"));
         for (parallelism, limit, total) in [(1, 100, 100), (3, 20, 120), (1, 30, 150)] {
@@ -100,7 +100,7 @@ fn a_stream_read_to_99_resumes_at_100_after_a_restart_at_any_parallelism() {
 
 #[test]
 fn a_start_of_next_skips_nothing_that_is_written_while_the_job_is_down() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.holding(Queue::stream, 5).await?;
         next_second().await?;
         let source = || rig.source(&stream).stream_offset(StreamOffset::Next);
@@ -114,7 +114,7 @@ fn a_start_of_next_skips_nothing_that_is_written_while_the_job_is_down() {
 
 #[test]
 fn a_start_of_next_neither_replays_nor_skips_after_a_reconnect_before_the_first_message() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let (stream, proxy) = (rig.holding(Queue::stream, 5).await?, Proxy::start(&rig.url));
         let source = RabbitSource::new(through(&proxy), &stream).stream_offset(StreamOffset::Next);
         let mut reader = source.open(Context::default()).await?;
@@ -154,7 +154,7 @@ fn offsets_that_jump_with_nothing_removed_bring_no_warning_and_hide_no_end() {
 
 #[test]
 fn a_start_that_retention_has_removed_brings_a_warning() {
-    on_each_broker(async |rig| {
+    on_embedded_and_each_broker(async |rig| {
         let stream = rig.queue(|name| with_small_segments(name).max_length_bytes(3000)).await?;
         eventually("the first messages to go", async || {
             rig.fill(&stream, [padded(0, 2000)]).await?;
