@@ -1,26 +1,45 @@
-//! Any requests and bytes from three clients of the embedded broker, among faults and timeouts.
+//! Any requests and bytes from three clients of the embedded broker, among faults, restarts and
+//! the passing of time.
 //!
 //! The broker must write valid frames, give no delivery tag or confirm twice, account for each
 //! message that it enqueues, and serve a new client afterwards with all of its memory back.
 #![no_main]
 
+mod names;
 mod request;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use arbitrary::Arbitrary;
 use bytes::Buf;
-use leveret_broker::internals::{ConnectionId, Event, Limits, Machine, SocketState};
+use leveret_broker::Like;
+use leveret_broker::internals::{Config, ConnectionId, Event, Limits, Machine, SocketState};
 use leveret_codec::{
     FieldTable, Frame, Method, PROTOCOL_HEADER, ReplyCode, Secret, ShortStr, WriteQueue, basic,
-    channel, connection, queue,
+    channel, connection, exchange, queue,
 };
 use leveret_fuzz::{Reader, Steps, encode};
 
-use crate::request::{Name, Publish, Request};
+use crate::names::{Name, OWN_EXCHANGES};
+use crate::request::{Publish, Request};
+use crate::tables::Entries;
 
 const FRAME_MAX: u32 = 8192;
+
+/// Longer than any short delay, retry or time to live that a client asks for.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
+/// A stream's age is looked at this often.
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Arbitrary, Debug)]
+struct Setup {
+    is_like_4_3: bool,
+    has_ack_timeout: bool,
+    /// The type and arguments of a first queue, so that one step can already enqueue a message.
+    queue: (Name, Entries),
+}
 
 /// The first field picks the client, and one of its two channels.
 #[derive(Arbitrary, Debug)]
@@ -30,6 +49,7 @@ enum Step<'a> {
     Bytes(u8, &'a [u8]),
     Reconnect { client: u8, handshake: bool },
     Wait { milliseconds: u16 },
+    WaitAnHour,
     Fault(Fault),
 }
 
@@ -42,11 +62,14 @@ enum Fault {
     ReleaseConfirm { which: u8, multiple: bool },
     CloseChannels,
     CancelConsumers(Name),
+    Restart,
 }
 
 struct World {
     machine: Machine,
     now: Instant,
+    /// A queue may retry each second, so many hours would take too long.
+    hours_left: u8,
     clients: Vec<Client>,
     /// By the broker's events, how many messages each queue holds.
     ledger: BTreeMap<ShortStr, usize>,
@@ -64,16 +87,9 @@ struct Tags {
     confirmed: BTreeSet<u64>,
 }
 
-libfuzzer_sys::fuzz_target!(|steps: Steps<Step>| {
-    let machine = Machine::new(Limits { memory_bytes: 32 << 10, message_bytes: 10_000 });
-    let mut world =
-        World { machine, now: Instant::now(), clients: Vec::new(), ledger: BTreeMap::new() };
-    world.machine.record_events();
-    world.clients = (0..3).map(|_| world.connect(true)).collect();
-    // So that one step can already enqueue a message.
-    let declare =
-        queue::Declare { queue: ShortStr::from_static("a"), durable: true, ..Default::default() };
-    world.send(world.clients[0].id, 1, declare.into());
+libfuzzer_sys::fuzz_target!(|input: (Setup, Steps<Step>)| {
+    let (setup, steps) = input;
+    let mut world = World::new(setup);
     for step in steps.0 {
         world.step(step);
         (0..3).for_each(|index| drop(world.read(index)));
@@ -82,6 +98,27 @@ libfuzzer_sys::fuzz_target!(|steps: Steps<Step>| {
 });
 
 impl World {
+    fn new(setup: Setup) -> Self {
+        let mut machine = Machine::with_config(Config {
+            limits: Limits { memory_bytes: 32 << 10, message_bytes: 10_000 },
+            like: setup.is_like_4_3.then_some(Like::RabbitMq4_3),
+            consumer_timeout: setup.has_ack_timeout.then_some(Duration::from_secs(1)),
+            ..Config::default()
+        });
+        machine.record_events();
+        let (clients, ledger) = Default::default();
+        let mut world = Self { machine, now: Instant::now(), hours_left: 2, clients, ledger };
+        world.clients = (0..3).map(|_| world.connect(true)).collect();
+        let (kind, arguments) = setup.queue;
+        let (queue, arguments) = (ShortStr::from_static("a"), arguments.of_queue(kind));
+        let declare = queue::Declare { queue, durable: true, arguments, ..Default::default() };
+        world.send(world.clients[0].id, 1, declare.into());
+        // A stream takes no consumer without one.
+        let prefetch = basic::Qos { prefetch_count: 2, ..Default::default() };
+        world.send(world.clients[0].id, 1, prefetch.into());
+        world
+    }
+
     fn step(&mut self, step: Step) {
         let pick = |choice: u8| (usize::from(choice % 3), u16::from(choice / 128) + 1);
         match step {
@@ -104,16 +141,23 @@ impl World {
                 self.machine.handle_input(self.clients[pick(choice).0].id, bytes, self.now)
             }
             Step::Reconnect { client, handshake } => self.reconnect(pick(client).0, handshake),
-            Step::Wait { milliseconds } => {
-                self.now += Duration::from_millis(milliseconds.into());
-                self.machine.handle_expiry(self.now);
-                assert!(self.machine.poll_expiry().is_none_or(|due| due > self.now));
-                for Client { id, .. } in &self.clients {
-                    self.machine.handle_timeout(*id, self.now);
-                    assert!(self.machine.poll_timeout(*id).is_none_or(|due| due > self.now));
-                }
+            Step::Wait { milliseconds } => self.wait(Duration::from_millis(milliseconds.into())),
+            Step::WaitAnHour if self.hours_left > 0 => {
+                self.hours_left -= 1;
+                self.wait(HOUR);
             }
+            Step::WaitAnHour => {}
             Step::Fault(fault) => self.inject(fault),
+        }
+    }
+
+    fn wait(&mut self, time: Duration) {
+        self.now += time;
+        self.machine.handle_expiry(self.now);
+        assert!(self.machine.poll_expiry().is_none_or(|due| due > self.now));
+        for Client { id, .. } in &self.clients {
+            self.machine.handle_timeout(*id, self.now);
+            assert!(self.machine.poll_timeout(*id).is_none_or(|due| due > self.now));
         }
     }
 
@@ -133,6 +177,7 @@ impl World {
             Fault::CloseChannels => {
                 machine.close_channels(ReplyCode::PRECONDITION_FAILED, "", *now)
             }
+            Fault::Restart => machine.restart(*now),
             Fault::CancelConsumers(queue) => {
                 machine.cancel_consumers(queue.of_queue().to_str().unwrap(), *now)
             }
@@ -186,18 +231,39 @@ impl World {
         self.machine.drop_connections(self.now);
         self.inject(Fault::Silence(false));
         self.inject(Fault::Block(false));
+        self.wait(SETTLING_TIME);
         self.reconnect(0, true);
         self.read(0);
+        // These may hold delayed messages.
+        for exchange in OWN_EXCHANGES.map(ShortStr::from_static) {
+            let delete = exchange::Delete { exchange, no_wait: true, ..Default::default() };
+            self.send(self.clients[0].id, 1, delete.into());
+        }
+        // Deleting one queue can send another's dead letters on to a third.
+        let mut deleted = BTreeSet::new();
         self.update_ledger();
-        for (name, held) in self.ledger.clone() {
+        while let Some((name, &held)) = self.ledger.iter().find(|(it, _)| !deleted.contains(*it)) {
+            let name = name.clone();
+            if held > 0 {
+                assert_eq!(self.count(&name), held, "queue {name}");
+            }
             let delete = queue::Delete { queue: name.clone(), ..Default::default() };
             self.send(self.clients[0].id, 1, delete.into());
-            let reply = queue::DeleteOk { message_count: held as u32 };
-            assert_eq!(self.read(0), [reply.into()], "queue {name}");
+            assert!(matches!(self.read(0)[..], [Method::QueueDeleteOk(_)]), "queue {name}");
+            deleted.insert(name);
+            self.update_ledger();
         }
-        self.update_ledger();
         assert!(self.ledger.values().all(|&held| held == 0), "{:?}", self.ledger);
         assert_eq!(self.machine.memory_used(), 0);
+    }
+
+    fn count(&mut self, queue: &ShortStr) -> usize {
+        let inspect = queue::Declare { queue: queue.clone(), passive: true, ..Default::default() };
+        self.send(self.clients[0].id, 1, inspect.into());
+        match &self.read(0)[..] {
+            [Method::QueueDeclareOk(found)] => found.message_count as usize,
+            other => panic!("queue {queue}: {other:?}"),
+        }
     }
 
     fn update_ledger(&mut self) {

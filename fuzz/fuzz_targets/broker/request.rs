@@ -1,20 +1,22 @@
-//! What clients ask for. Names come from short lists, so that requests meet each other.
+//! What clients ask for.
 
 use arbitrary::Arbitrary;
 use leveret_codec::{
-    FieldArray, FieldTable, FieldValue, Message, Method, Properties, ShortStr, basic, channel,
-    confirm, exchange, queue, tx,
+    FieldTable, Message, Method, Properties, ShortStr, basic, channel, confirm, exchange, queue, tx,
 };
+
+use crate::names::{Name, REPLY_TO};
+use crate::tables::{Entries, HEADERS, OF_CONSUMERS, OF_EXCHANGES};
 
 #[derive(Arbitrary, Debug)]
 pub enum Request {
-    DeclareQueue { queue: Name, flags: Flags, arguments: Vec<Argument> },
+    DeclareQueue { queue: Name, kind: Name, flags: Flags, arguments: Entries },
     DeleteQueue(Name, Flags),
     Purge(Name),
-    DeclareExchange { exchange: Name, kind: Name, flags: Flags, alternate: Option<Name> },
+    DeclareExchange { exchange: Name, kind: Name, flags: Flags, arguments: Entries },
     DeleteExchange(Name, Flags),
-    Bind { source: Name, destination: Name, key: Name, kind: u8, arguments: Vec<Argument> },
-    Consume { queue: Name, tag: Name, flags: Flags, priority: Option<u8> },
+    Bind { source: Name, destination: Name, key: Name, kind: u8, arguments: Entries },
+    Consume { queue: Name, tag: Name, flags: Flags, arguments: Entries },
     Cancel(Name),
     Get(Name, Flags),
     Qos(u8, Flags),
@@ -28,35 +30,28 @@ pub struct Publish {
     exchange: Name,
     key: Name,
     mandatory: bool,
+    persistent: bool,
     size: u8,
     priority: Option<u8>,
     expiration: Option<u8>,
     wants_reply: bool,
-    headers: Vec<Argument>,
+    headers: Entries,
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Name(u8);
-
-#[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Flags(u8);
-
-#[derive(Arbitrary, Debug)]
-pub struct Argument(Name, u8);
-
-const REPLY_TO: &str = "amq.rabbitmq.reply-to";
+pub struct Flags(u16);
 
 impl From<Request> for Method {
     fn from(request: Request) -> Self {
         match request {
-            Request::DeclareQueue { queue, flags, arguments } => {
-                let [passive, exclusive, auto_delete, no_wait] = flags.bits();
-                let (queue, arguments) = (queue.of_queue(), table(&arguments));
+            Request::DeclareQueue { queue, kind, flags, arguments } => {
+                let [passive, exclusive, auto_delete, no_wait, transient] = flags.bits();
+                let (queue, arguments) = (queue.of_queue(), arguments.of_queue(kind));
                 queue::Declare {
                     reserved_1: 0,
                     queue,
                     passive,
-                    durable: true,
+                    durable: !transient,
                     exclusive,
                     auto_delete,
                     no_wait,
@@ -65,7 +60,7 @@ impl From<Request> for Method {
                 .into()
             }
             Request::DeleteQueue(queue, flags) => {
-                let [if_unused, if_empty, no_wait, _] = flags.bits();
+                let [if_unused, if_empty, no_wait, ..] = flags.bits();
                 queue::Delete {
                     reserved_1: 0,
                     queue: queue.of_queue(),
@@ -78,15 +73,15 @@ impl From<Request> for Method {
             Request::Purge(queue) => {
                 queue::Purge { queue: queue.of_queue(), ..Default::default() }.into()
             }
-            Request::DeclareExchange { exchange, kind, flags, alternate } => {
-                let [passive, auto_delete, internal, _] = flags.bits();
-                let kind = kind.among(&["direct", "fanout", "topic", "headers", "other"]);
-                let arguments = one_entry("alternate-exchange", alternate.map(Name::of_exchange));
+            Request::DeclareExchange { exchange, kind, flags, arguments } => {
+                let [passive, auto_delete, internal, durable, _] = flags.bits();
+                let (kind, arguments) = (kind.of_exchange_type(), arguments.among(OF_EXCHANGES));
                 let exchange = exchange.of_exchange();
                 exchange::Declare {
                     exchange,
                     kind,
                     passive,
+                    durable,
                     auto_delete,
                     internal,
                     arguments,
@@ -104,13 +99,17 @@ impl From<Request> for Method {
                 }
                 .into()
             }
-            Request::Bind { source, destination, key, kind, arguments } => {
-                bind(source.of_exchange(), destination, key.of_key(), kind, table(&arguments))
-            }
-            Request::Consume { queue, tag, flags, priority } => {
-                let [no_ack, exclusive, no_wait, _] = flags.bits();
+            Request::Bind { source, destination, key, kind, arguments } => bind(
+                source.of_exchange(),
+                destination,
+                key.of_key(),
+                kind,
+                arguments.among(HEADERS),
+            ),
+            Request::Consume { queue, tag, flags, arguments } => {
+                let [no_ack, exclusive, no_wait, ..] = flags.bits();
                 let (queue, consumer_tag) = (queue.of_queue(), tag.of_queue());
-                let arguments = one_entry("x-priority", priority);
+                let arguments = arguments.among(OF_CONSUMERS);
                 basic::Consume {
                     queue,
                     consumer_tag,
@@ -176,7 +175,8 @@ fn bind(
 
 impl Publish {
     pub fn build(self) -> (basic::Publish, Message) {
-        let mut properties = Properties::builder().headers(table(&self.headers));
+        let mut properties =
+            Properties::builder().headers(self.headers.among(HEADERS)).persistent(self.persistent);
         if let Some(priority) = self.priority {
             properties = properties.priority(priority);
         }
@@ -198,74 +198,9 @@ impl Publish {
     }
 }
 
-impl Name {
-    pub fn of_queue(self) -> ShortStr {
-        self.among(&["a", "b", "c", "", REPLY_TO])
-    }
-
-    fn of_exchange(self) -> ShortStr {
-        self.among(&["", "x", "y", "amq.fanout", "amq.topic", "amq.headers"])
-    }
-
-    fn of_key(self) -> ShortStr {
-        self.among(&["a", "b", "c", "", "a.b", "*.b", "#", "a.#.b"])
-    }
-
-    fn among(self, names: &[&'static str]) -> ShortStr {
-        ShortStr::from_static(names[usize::from(self.0) % names.len()])
-    }
-}
-
 impl Flags {
     /// Each is set one time in four.
-    fn bits(self) -> [bool; 4] {
-        [0, 2, 4, 6].map(|shift| self.0 >> shift & 3 == 3)
+    fn bits(self) -> [bool; 5] {
+        [0, 2, 4, 6, 8].map(|shift| self.0 >> shift & 3 == 3)
     }
-}
-
-/// The arguments and headers that mean something to a broker, mostly with values that fit.
-fn table(arguments: &[Argument]) -> FieldTable {
-    let entries = arguments.iter().take(4).map(|&Argument(key, number)| {
-        let key = key.among(&[
-            "x-max-length",
-            "x-max-length-bytes",
-            "x-max-priority",
-            "x-message-ttl",
-            "x-expires",
-            "x-overflow",
-            "x-dead-letter-exchange",
-            "x-dead-letter-routing-key",
-            "x-single-active-consumer",
-            "x-match",
-            "x-death",
-            "CC",
-            "BCC",
-            "colour",
-        ]);
-        let name = Name(number);
-        let value: FieldValue = match key.to_str().unwrap() {
-            _ if number >= 250 => (-1).into(),
-            "x-overflow" => {
-                name.among(&["drop-head", "reject-publish", "reject-publish-dlx"]).into()
-            }
-            "x-dead-letter-exchange" => name.of_exchange().into(),
-            "x-dead-letter-routing-key" => name.of_key().into(),
-            "x-single-active-consumer" => true.into(),
-            "x-match" => name.among(&["all", "any", "all-with-x", "any-with-x"]).into(),
-            "x-death" => {
-                FieldArray::new([one_entry("queue", Some(name.of_queue()))]).unwrap().into()
-            }
-            "CC" | "BCC" => FieldArray::new([name.of_key()]).unwrap().into(),
-            _ => number.into(),
-        };
-        (key, value)
-    });
-    entries
-        .fold(FieldTable::builder(), |table, (key, value)| table.entry(key, value))
-        .build()
-        .unwrap()
-}
-
-fn one_entry(key: &str, value: Option<impl Into<FieldValue>>) -> FieldTable {
-    value.map(|value| FieldTable::builder().entry(key, value).build().unwrap()).unwrap_or_default()
 }
