@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
-use std::panic;
 use std::sync::{Arc, Once};
+use std::{io, panic};
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tracing_subscriber::filter::LevelFilter;
 
 thread_local!(static JOURNAL: RefCell<Option<Journal>> = const { RefCell::new(None) });
 
@@ -16,6 +17,8 @@ pub(crate) struct Journal {
     pub(crate) milestones: BTreeSet<&'static str>,
     /// The first panic in any task: an invariant's, the client's or the broker's.
     pub(crate) violation: Option<String>,
+    /// What the client and the connector have logged.
+    warnings: String,
     start: Instant,
     is_violated: Arc<Notify>,
 }
@@ -27,12 +30,16 @@ macro_rules! trace {
 pub(crate) use trace;
 
 pub(crate) fn open(tracing: bool) {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(catch_panics);
+    static HOOKS: Once = Once::new();
+    HOOKS.call_once(|| {
+        catch_panics();
+        catch_warnings();
+    });
     JOURNAL.set(Some(Journal {
         trace: tracing.then(String::new),
         milestones: BTreeSet::new(),
         violation: None,
+        warnings: String::new(),
         start: Instant::now(),
         is_violated: Arc::default(),
     }));
@@ -54,6 +61,14 @@ pub(crate) fn milestone(name: &'static str) {
     with(|journal| journal.milestones.insert(name));
 }
 
+pub(crate) fn has_warned(words: &str) -> bool {
+    with(|journal| journal.warnings.contains(words)).expect("it is open")
+}
+
+pub(crate) fn forget_warnings() {
+    with(|journal| journal.warnings.clear());
+}
+
 /// Ends once any task has panicked.
 pub(crate) async fn violation() {
     with(|journal| Arc::clone(&journal.is_violated)).expect("it is open").notified().await;
@@ -61,6 +76,28 @@ pub(crate) async fn violation() {
 
 fn with<T>(act: impl FnOnce(&mut Journal) -> T) -> Option<T> {
     JOURNAL.with_borrow_mut(|journal| journal.as_mut().map(act))
+}
+
+fn catch_warnings() {
+    struct Warnings;
+
+    impl io::Write for Warnings {
+        fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+            // Ahead of the text is the connection's number, which depends on the other threads.
+            let line = String::from_utf8_lossy(line);
+            let text = line.rsplit_once("}: ").map_or(&*line, |(_, text)| text);
+            trace!("warning: {}", text.trim_end());
+            with(|journal| journal.warnings.push_str(text));
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
+    format.with_max_level(LevelFilter::WARN).with_writer(|| Warnings).init();
 }
 
 /// Tokio swallows the panics of tasks, so they are noted as they happen.

@@ -13,14 +13,18 @@ use tokio::time::sleep;
 
 use crate::journal::trace;
 
-/// How often the broker looks at a connection's timers.
-const TICK: Duration = Duration::from_secs(1);
+/// How often the broker looks at a connection's timers, at the least.
+pub(crate) const TICK: Duration = Duration::from_secs(1);
 
 /// One connection, as its simulation keeps it for as long as the broker knows of it.
 pub(crate) trait Path: Copy + std::fmt::Debug + Send + Sync + 'static {
     /// Acts on the broker at its far end.
     fn broker<T>(self, act: impl FnOnce(&mut Machine, ConnectionId, Instant) -> T) -> T;
     fn health<T>(self, act: impl FnOnce(&mut Health) -> T) -> T;
+    /// No timer that the broker sets from now on is due sooner.
+    fn shortest_timer(self) -> Duration {
+        TICK
+    }
     /// The size of the next piece.
     fn chunk_size(self) -> usize;
     /// How much it takes from the broker ahead of what the client has got.
@@ -154,7 +158,8 @@ async fn carry_down(path: impl Path, mut writer: impl AsyncWrite + Unpin) -> io:
 /// Ends when the broker has given the connection up.
 async fn keep_time(path: impl Path) {
     while link(path) != SocketState::Gone {
-        sleep(TICK).await;
+        let until_due = path.broker(|broker, _, now| broker.poll_expiry().map(|due| due - now));
+        sleep(until_due.unwrap_or(TICK).min(TICK).min(path.shortest_timer())).await;
         path.broker(|broker, id, now| broker.handle_timeout(id, now));
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a simulation once for each seed. A run stays on one thread, and is in simulated time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -44,7 +44,7 @@ impl Simulation {
         };
         let journals: Vec<_> = (0..threads).map(start_thread).collect();
 
-        let mut seen = BTreeSet::new();
+        let mut reached = BTreeMap::<_, u64>::new();
         for (seed, journals) in seeds.clone().zip(journals.iter().cycle()) {
             let journal = match journals.recv_timeout(SPIN_LIMIT) {
                 Ok(journal) => journal,
@@ -56,9 +56,13 @@ impl Simulation {
             if let Some(violation) = violation {
                 self.fail(seed, &violation);
             }
-            seen.extend(milestones);
+            milestones.into_iter().for_each(|name| *reached.entry(name).or_default() += 1);
+        }
+        if !tracing {
+            reached.iter().for_each(|(name, seeds)| println!("{seeds:>7} {}: {name}", self.name));
         }
         if seeds == self.quick_seeds {
+            let seen: BTreeSet<_> = reached.into_keys().collect();
             assert_eq!(seen, self.milestones.iter().copied().collect());
         }
     }

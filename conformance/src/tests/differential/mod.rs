@@ -43,7 +43,10 @@ fn the_embedded_broker_behaves_as_rabbitmq_does() {
     if let Ok(url) = std::env::var("DEV_URL") {
         let (_e, ours) = Endpoints::embedded();
         let port: u16 = url.rsplit(':').next().unwrap().parse().unwrap();
-        let theirs = Endpoints { target: url.parse().unwrap(), api: Api::at(&format!("127.0.0.1:{}", port + 1)) };
+        let theirs = Endpoints {
+            target: url.parse().unwrap(),
+            api: Api::at(&format!("127.0.0.1:{}", port + 1)),
+        };
         match &*std::env::var("DEV_PART").unwrap() {
             "replies" => replies::compare(&ours.target, &theirs.target),
             _ => sequences::compare(&ours, &theirs),

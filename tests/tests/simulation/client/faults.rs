@@ -6,9 +6,9 @@ use leveret_codec::ReplyCode;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::client::workload::WORK;
+use crate::client::workload::{LOG, WORK};
 use crate::client::world::{self, World, plan};
-use crate::journal::trace;
+use crate::journal::{milestone, trace};
 use crate::network::Damage;
 use crate::random::{one_in, pick, up_to};
 
@@ -19,6 +19,8 @@ pub(crate) enum Fault {
     Cut(Damage),
     /// A cut, after which dials are refused.
     Outage,
+    /// The broker closes its connections, forgets what is transient, and refuses dials meanwhile.
+    Restart,
     Silence,
     Block,
     Nack,
@@ -29,11 +31,12 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Cut(Damage::BothKnow),
         Self::Cut(Damage::ClientKnows),
         Self::Cut(Damage::NeitherKnows),
         Self::Outage,
+        Self::Restart,
         Self::Silence,
         Self::Block,
         Self::Nack,
@@ -45,6 +48,10 @@ impl Fault {
     /// Whether only missed heartbeats would bring it to light.
     pub(crate) fn needs_heartbeats(self) -> bool {
         matches!(self, Self::Cut(damage) if damage != Damage::BothKnow)
+    }
+
+    pub(crate) fn refuses_dials(self) -> bool {
+        matches!(self, Self::Outage | Self::Restart)
     }
 
     /// Whether it holds back the broker's answers while it lasts.
@@ -74,6 +81,7 @@ impl Fault {
         match (self, on) {
             (Self::Cut(damage), true) => cut(damage),
             (Self::Outage, true) => cut(Damage::BothKnow),
+            (Self::Restart, true) => restart(),
             _ => world::broker(|broker, now| match (self, on) {
                 (Self::Silence, _) => broker.go_silent(on, now),
                 (Self::Block, true) => broker.block("low on memory"),
@@ -83,7 +91,9 @@ impl Fault {
                 (Self::CloseChannels, true) => {
                     broker.close_channels(ReplyCode::PRECONDITION_FAILED, World::INJECTED, now);
                 }
-                (Self::CancelConsumers, true) => broker.cancel_consumers(WORK, now),
+                (Self::CancelConsumers, true) => {
+                    [WORK, LOG].into_iter().for_each(|queue| broker.cancel_consumers(queue, now));
+                }
                 _ => {}
             }),
         }
@@ -117,6 +127,15 @@ fn cut(damage: Damage) {
             cable.health.cut(damage);
         }
     });
+}
+
+fn restart() {
+    milestone("restart");
+    world::broker(|broker, now| broker.restart(now));
+    // A broker that is killed sends no close.
+    if one_in(3) {
+        cut(Damage::BothKnow);
+    }
 }
 
 async fn release_confirms(length: Duration) {

@@ -4,9 +4,11 @@ use bytes::Bytes;
 use leveret_broker::internals::Removal;
 use leveret_conn::{Envelope, Error, Message, Properties, PublishError};
 
+use crate::brokers::QueueKind;
 use crate::client::plan::Plan;
 use crate::client::world::plan;
 use crate::journal::{milestone, trace};
+use crate::random::one_in;
 
 /// It travels in the timestamp property, so that bodies can be equal.
 pub(crate) type MessageId = usize;
@@ -30,6 +32,7 @@ pub(crate) struct Ledger {
 #[derive(Default)]
 struct MessageRecord {
     size: usize,
+    is_persistent: bool,
     /// The client has taken it, as far as anyone outside can tell.
     is_sent: bool,
     is_enqueued: bool,
@@ -37,13 +40,16 @@ struct MessageRecord {
     ruled_out: Option<&'static str>,
     /// Its own confirm has reported its failure.
     is_reported: bool,
+    is_removed: bool,
     may_be_acked: bool,
     may_be_rejected: bool,
 }
 
+#[derive(Default)]
 struct DeliveryRecord {
     /// Which life of which channel it came on.
     life: usize,
+    is_from_stream: bool,
     /// Known once the workload has it.
     message: Option<MessageId>,
     verdict: Option<Verdict>,
@@ -61,12 +67,8 @@ pub(crate) enum Verdict {
     Ack,
     Reject,
     Requeue,
-}
-
-impl Verdict {
-    pub(crate) fn refusal(requeue: bool) -> Self {
-        if requeue { Self::Requeue } else { Self::Reject }
-    }
+    /// A requeue that RabbitMQ 4.3 does not count towards a delivery limit.
+    HandBack,
 }
 
 /// Publishing.
@@ -79,11 +81,13 @@ impl Ledger {
     /// A message for which a flush or close of this channel must answer.
     pub(crate) fn new_message(&mut self, channel: Option<ChannelId>) -> (MessageId, Message) {
         let (id, size) = (self.messages.len(), fastrand::usize(..=plan().longest_body));
-        self.messages.push(MessageRecord { size, ..MessageRecord::default() });
+        let is_persistent = !one_in(3);
+        self.messages.push(MessageRecord { size, is_persistent, ..MessageRecord::default() });
         if let Some(channel) = channel {
             self.channels[channel].messages.push(id);
         }
-        let properties = Properties::builder().timestamp(id as u64).build().unwrap();
+        let properties = Properties::builder().timestamp(id as u64).persistent(is_persistent);
+        let properties = properties.build().unwrap();
         (id, Message::new(Bytes::from_static(&FILLER[..size])).with_properties(properties))
     }
 
@@ -195,8 +199,13 @@ impl Ledger {
     }
 
     pub(crate) fn new_delivery(&mut self, life: usize) -> DeliveryId {
-        self.deliveries.push(DeliveryRecord { life, message: None, verdict: None });
+        self.deliveries.push(DeliveryRecord { life, ..DeliveryRecord::default() });
         self.deliveries.len() - 1
+    }
+
+    /// Of the latest delivery.
+    pub(crate) fn came_from_stream(&mut self) {
+        self.deliveries.last_mut().expect("a header follows its method").is_from_stream = true;
     }
 
     pub(crate) fn handed_over(&mut self, envelope: &Envelope) -> DeliveryId {
@@ -211,15 +220,18 @@ impl Ledger {
 
     /// Notes what the workload asks for. Only its first word on a delivery counts.
     pub(crate) fn decided(&mut self, id: DeliveryId, verdict: Verdict) {
-        let DeliveryRecord { message: Some(message), verdict: first @ None, .. } =
-            &mut self.deliveries[id]
+        let DeliveryRecord {
+            message: Some(message), verdict: first @ None, is_from_stream, ..
+        } = &mut self.deliveries[id]
         else {
             return;
         };
         trace!("delivery {id}: {verdict:?}");
         *first = Some(verdict);
-        self.messages[*message].may_be_acked |= verdict == Verdict::Ack;
-        self.messages[*message].may_be_rejected |= verdict == Verdict::Reject;
+        if !*is_from_stream {
+            self.messages[*message].may_be_acked |= verdict == Verdict::Ack;
+            self.messages[*message].may_be_rejected |= verdict == Verdict::Reject;
+        }
     }
 
     /// Notes an ack of `last`, and of those among `received` that came before it on its channel.
@@ -231,23 +243,43 @@ impl Ledger {
         }
     }
 
-    /// The client may requeue of its own accord what it has not handed over.
+    /// The client may hand back of its own accord what it has not handed over. A stream only ever
+    /// gets acks, since anything else costs the connection on RabbitMQ 3.
     pub(crate) fn settled_on_the_wire(&self, id: DeliveryId, verdict: Verdict) {
-        let asked = match self.deliveries[id] {
-            DeliveryRecord { message: None, .. } => Some(Verdict::Requeue),
-            DeliveryRecord { verdict, .. } => verdict,
-        };
-        assert_eq!(Some(verdict), asked, "delivery {id} is not settled as the workload asked");
+        let DeliveryRecord { message, verdict: asked, is_from_stream, .. } = self.deliveries[id];
+        let asked = if message.is_none() { Some(Verdict::HandBack) } else { asked };
+        let due = asked.map(|asked| if is_from_stream { Verdict::Ack } else { asked });
+        assert_eq!(Some(verdict), due, "delivery {id} is not settled as the workload asked");
+        if verdict == Verdict::HandBack {
+            milestone("handed back");
+        }
     }
 
-    pub(crate) fn removed(&self, message: &Message, cause: Removal) {
+    pub(crate) fn removed(&mut self, message: &Message, cause: Removal) {
         let id = message_id(message.properties());
+        trace!("message {id} is removed: {cause:?}");
+        let record = &mut self.messages[id];
+        record.is_removed = true;
         let is_allowed = match cause {
-            Removal::Acked => self.messages[id].may_be_acked,
-            Removal::Rejected => self.messages[id].may_be_rejected,
+            Removal::Acked => record.may_be_acked,
+            Removal::Rejected => record.may_be_rejected,
+            Removal::DeliveryLimit => {
+                milestone("delivery limit");
+                plan().work_queue.delivery_limit().is_some()
+            }
+            Removal::Restarted => {
+                milestone("transient message lost");
+                !record.is_persistent && plan().work_queue == QueueKind::Classic
+            }
             _ => false,
         };
         assert!(is_allowed, "message {id} has left its queue unbidden: {cause:?}");
+    }
+
+    /// Once the queue is empty, each message must have left it for one of those causes.
+    pub(crate) fn check_all_removed(&self) {
+        let lost = self.messages.iter().position(|record| record.is_enqueued && !record.is_removed);
+        assert_eq!(lost, None, "a message has vanished from its queue");
     }
 }
 

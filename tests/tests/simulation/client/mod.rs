@@ -5,6 +5,7 @@ mod ledger;
 mod network;
 mod plan;
 mod scenario;
+mod stream;
 mod tap;
 mod watch;
 mod workload;
@@ -17,7 +18,9 @@ const SIMULATION: Simulation = Simulation {
     play: || Box::pin(scenario::play()),
     quick_seeds: 0..300,
     milestones: &[
+        "ack timeout",
         "ambiguous return",
+        "cancel for an ack timeout",
         "channel given up",
         "channel recovered",
         "closed in order",
@@ -29,15 +32,23 @@ const SIMULATION: Simulation = Simulation {
         "connection recovered",
         "consumer cancelled",
         "consumer overflowed",
+        "delivery limit",
         "flush failed",
         "future dropped",
+        "handed back",
         "in doubt",
         "nacked",
+        "near the delivery limit",
         "not sent",
         "queue renamed",
+        "restart",
+        "retention overtook a reader",
         "returned",
         "stale receipt",
         "step of recovery retried",
+        "stream resumed",
+        "stream resumed by time",
+        "transient message lost",
     ],
 };
 

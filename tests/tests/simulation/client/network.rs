@@ -1,18 +1,17 @@
 //! The client's way to the broker: random pieces and random delays, past a tap.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leveret_broker::internals::{ConnectionId, Machine};
 use leveret_codec::WriteQueue;
 use tokio::io::DuplexStream;
 use tokio::time::sleep;
 
-use crate::client::faults::Fault;
 use crate::client::ledger::Ledger;
 use crate::client::tap::Tap;
 use crate::client::world::{self, plan};
-use crate::network::{self, Direction, Health, Path};
+use crate::network::{self, Direction, Health, Path, TICK};
 use crate::random::{one_in, up_to};
 
 /// One connection's way through the network, for as long as the broker knows of it.
@@ -22,7 +21,7 @@ pub(crate) struct Cable {
 }
 
 pub(crate) fn dial() -> io::Result<DuplexStream> {
-    if world::with(|world| world.faults_in_force.contains(&Fault::Outage)) {
+    if world::with(|world| world.faults_in_force.iter().any(|fault| fault.refuses_dials())) {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
     let id = world::broker(|broker, now| broker.accept(now));
@@ -40,6 +39,10 @@ impl Path for ConnectionId {
 
     fn health<T>(self, act: impl FnOnce(&mut Health) -> T) -> T {
         world::with(|world| act(&mut world.cables.get_mut(&self).unwrap().health))
+    }
+
+    fn shortest_timer(self) -> Duration {
+        plan().ack_timeout.unwrap_or(TICK)
     }
 
     fn chunk_size(self) -> usize {

@@ -3,11 +3,21 @@
 
 use std::time::Duration;
 
+use leveret_broker::Like;
+
+use crate::brokers::{QueueKind, random_profile};
 use crate::client::faults::Fault;
 use crate::random::{one_in, pick};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
+    pub(crate) like: Option<Like>,
+    pub(crate) work_queue: QueueKind,
+    /// That of the work queue.
+    pub(crate) ack_timeout: Option<Duration>,
+    /// A stream beside the work queue.
+    pub(crate) stream: Option<QueueKind>,
+
     pub(crate) heartbeat: Duration,
     pub(crate) timeout: Duration,
     pub(crate) first_backoff: Duration,
@@ -46,7 +56,18 @@ impl Plan {
         let heartbeat = Duration::from_secs(pick([0, 2, 2, 5]));
         let is_bulky = one_in(12);
         let is_possible = |fault: &Fault| !(heartbeat.is_zero() && fault.needs_heartbeats());
+        let like = random_profile();
+        let delivery_limit = pick([None, Some(1), Some(4), Some(20)]);
+        let quorum = QueueKind::Quorum { delivery_limit, retry_delay: None };
+        let work_queue = pick([QueueKind::Classic, quorum]);
+        let can_time_out = work_queue.is_quorum() || like != Some(Like::RabbitMq4_3);
         Self {
+            like,
+            work_queue,
+            ack_timeout: (can_time_out && one_in(3))
+                .then(|| Duration::from_millis(pick([300, 2000]))),
+            stream: one_in(3).then(|| QueueKind::Stream { kept_bytes: one_in(3).then_some(1500) }),
+
             heartbeat,
             timeout: Duration::from_secs(pick([1, 3, 8])),
             first_backoff: Duration::from_millis(pick([1, 20, 200])),

@@ -27,13 +27,16 @@ pub(crate) async fn play() {
 
     world::with(|world| (world.client, world.is_stormy) = (Some(connection.clone()), true));
     let storm = tokio::spawn(faults::storm());
-    let (proofs, ()) = tokio::join!(workload.run(), close_if_planned(&connection));
+    let (mut proofs, ()) = tokio::join!(workload.run(), close_if_planned(&connection));
     storm.abort();
     // Lets the storm's own tasks be dropped.
     sleep(INSTANT).await;
     faults::clear();
 
-    finish("recovery", RECOVERY_LIMIT, settle(&connection)).await;
+    match plan().ack_timeout.filter(|_| plan().survives()) {
+        Some(timeout) => proofs.acking_during(outlast(timeout, &connection)).await,
+        None => settle(&connection).await,
+    }
     if plan().survives() {
         assert!(matches!(connection.status(), Status::Ready), "{:?}", connection.status());
         proofs.run().await;
@@ -101,13 +104,23 @@ async fn close(connection: &Connection, limit: Duration) -> Result<(), Error> {
 
 /// Waits until the client is ready or has ended, and the broker has dropped every dead link.
 async fn settle(connection: &Connection) {
-    // A consumer that has just been cancelled waits a little before it consumes again.
-    sleep(Duration::from_millis(250)).await;
-    loop {
-        let is_whole = world::with(|world| world.is_whole());
-        if is_whole && matches!(connection.status(), Status::Ready | Status::Closed(_)) {
-            return;
+    let has_settled = || {
+        world::with(|world| world.is_whole())
+            && matches!(connection.status(), Status::Ready | Status::Closed(_))
+    };
+    finish("recovery", RECOVERY_LIMIT, async {
+        // A consumer that has just been cancelled waits a little before it consumes again.
+        sleep(Duration::from_millis(250)).await;
+        while !has_settled() {
+            sleep(LONGEST_BACKOFF / 2).await;
         }
-        sleep(LONGEST_BACKOFF / 2).await;
-    }
+    })
+    .await
+}
+
+/// Waits out the ack timeouts of what was delivered during the storm, and what they cause.
+async fn outlast(ack_timeout: Duration, connection: &Connection) {
+    settle(connection).await;
+    sleep(ack_timeout).await;
+    settle(connection).await;
 }

@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{Frame, Method, ShortStr, WriteQueue, basic};
 
+use crate::client::faults::Fault;
 use crate::client::ledger::{DeliveryId, Ledger, Verdict};
 use crate::client::world::plan;
 use crate::frames::Frames;
-use crate::journal::trace;
+use crate::journal::{milestone, trace};
+
+const OFFSET: &str = "x-stream-offset";
 
 pub(crate) struct Tap {
     from_client: Frames,
@@ -51,9 +54,15 @@ impl Tap {
         self.from_broker.put(output);
         let mut stamped = WriteQueue::new();
         while let Some(mut frame) = self.from_broker.next() {
-            if let Frame::Method { channel, method } = &mut frame {
-                self.channels.entry(*channel).or_default().broker_sent(method, ledger);
-                trace!("  broker {channel}: {method:?}");
+            match &mut frame {
+                Frame::Method { channel, method } => {
+                    self.channels.entry(*channel).or_default().broker_sent(method, ledger);
+                    trace!("  broker {channel}: {method:?}");
+                }
+                Frame::Header { properties, .. } if properties.header(OFFSET).is_some() => {
+                    ledger.came_from_stream();
+                }
+                _ => {}
             }
             stamped.push_frame(&frame, DEFAULT_FRAME_BYTES).unwrap();
         }
@@ -67,7 +76,11 @@ impl Channel {
             Method::ChannelOpen(_) => *self = Self { life: ledger.new_life(), ..Self::default() },
             Method::ConfirmSelect(_) => self.published = self.published.or(Some(0)),
             Method::BasicQos(qos) => self.prefetch = qos.prefetch_count,
-            Method::BasicConsume(_) => {
+            Method::BasicConsume(consume) => {
+                let start = consume.arguments.get(OFFSET);
+                if start.is_some_and(|start| start.as_str().is_some_and(|it| it.ends_with('s'))) {
+                    milestone("stream resumed by time");
+                }
                 assert_eq!(self.prefetch, plan().prefetch, "a consumer lacks its prefetch");
             }
             Method::BasicPublish(_) => self.publish(),
@@ -75,10 +88,12 @@ impl Channel {
                 self.settle(ack.delivery_tag, ack.multiple, Verdict::Ack, ledger)
             }
             Method::BasicNack(basic::Nack { delivery_tag, multiple, requeue }) => {
-                self.settle(*delivery_tag, *multiple, Verdict::refusal(*requeue), ledger);
+                let verdict = if *requeue { Verdict::HandBack } else { Verdict::Reject };
+                self.settle(*delivery_tag, *multiple, verdict, ledger);
             }
-            Method::BasicReject(reject) => {
-                self.settle(reject.delivery_tag, false, Verdict::refusal(reject.requeue), ledger);
+            Method::BasicReject(basic::Reject { delivery_tag, requeue }) => {
+                let verdict = if *requeue { Verdict::Requeue } else { Verdict::Reject };
+                self.settle(*delivery_tag, false, verdict, ledger);
             }
             _ => {}
         }
@@ -96,6 +111,9 @@ impl Channel {
             | Method::BasicNack(basic::Nack { delivery_tag, multiple, .. }) => {
                 self.unconfirmed
                     .retain(|tag| tag > delivery_tag || tag < delivery_tag && !*multiple);
+            }
+            Method::BasicCancel(_) if !plan().has(Fault::CancelConsumers) => {
+                milestone("cancel for an ack timeout");
             }
             Method::BasicRecoverOk(_) => self.unsettled.clear(),
             _ => {}

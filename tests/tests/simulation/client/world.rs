@@ -4,16 +4,18 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use leveret_broker::internals::{ConnectionId, Event, Limits, Machine};
+use leveret_broker::internals::{Config, ConnectionId, Event, Machine};
 use leveret_codec::ReplyCode;
 use leveret_conn::{Connection, Status};
 
+use crate::brokers::{RESTARTING, is_ack_timeout};
 use crate::client::faults::Fault;
 use crate::client::ledger::Ledger;
 use crate::client::network::Cable;
 use crate::client::plan::Plan;
-use crate::client::workload::WORK;
-use crate::journal::trace;
+use crate::client::stream::StreamLog;
+use crate::client::workload::{LOG, WORK};
+use crate::journal::{milestone, trace};
 
 /// Longer than any delay of the network's.
 const LULL: Duration = Duration::from_millis(100);
@@ -27,6 +29,7 @@ pub(crate) struct World {
     pub(crate) broker: Machine,
     pub(crate) cables: BTreeMap<ConnectionId, Cable>,
     pub(crate) ledger: Ledger,
+    pub(crate) log: StreamLog,
     pub(crate) client: Option<Connection>,
     pub(crate) faults_in_force: Vec<Fault>,
     /// When bytes last moved, or a fault began or ended.
@@ -36,13 +39,14 @@ pub(crate) struct World {
 }
 
 pub(crate) fn create(plan: Plan) {
-    let mut broker = Machine::new(Limits::default());
+    let mut broker = Machine::with_config(Config { like: plan.like, ..Config::default() });
     broker.record_events();
     PLAN.set(Some(plan));
     WORLD.set(Some(World {
         broker,
         cables: BTreeMap::new(),
         ledger: Ledger::default(),
+        log: StreamLog::default(),
         client: None,
         faults_in_force: Vec::new(),
         last_stirred: tokio::time::Instant::now(),
@@ -110,12 +114,19 @@ impl World {
             Event::Removed { queue, message, cause } if queue == WORK => {
                 self.ledger.removed(&message, cause);
             }
+            Event::Enqueued { queue, message } if queue == LOG => self.log.appended(&message),
+            Event::Removed { queue, .. } if queue == LOG => self.log.trimmed(),
             Event::Enqueued { .. } | Event::Removed { .. } => {}
+            Event::ChannelError { text, .. } if is_ack_timeout(&text) => {
+                assert!(plan().ack_timeout.is_some(), "the broker refused: {text}");
+                milestone("ack timeout");
+            }
             Event::ChannelError { code, text, .. } => {
                 let is_provoked = matches!(code, ReplyCode::NOT_FOUND | ReplyCode::RESOURCE_LOCKED)
                     || text.as_bytes().ends_with(b"partial tx completion");
                 assert!(is_provoked || text == Self::INJECTED, "the broker refused: {text}");
             }
+            Event::ConnectionError { code: RESTARTING, .. } => {}
             Event::ConnectionError { text, .. } => {
                 let is_provoked = text.as_bytes().ends_with(b"was deleted before the commit");
                 assert!(is_provoked, "the broker hung up: {text}");

@@ -1,12 +1,16 @@
 //! Where each message is, by what the brokers and the sink have seen.
 
+use std::mem;
+
 use bytes::Bytes;
+use leveret_broker::internals::Removal;
 use leveret_conn::{Message, Properties};
 use leveret_connector::Record;
 
 use super::plan::{End, Job, Plan, Policy};
+use super::stream::Stream;
 use super::world::plan;
-use crate::journal::{milestone, trace};
+use crate::journal::{self, has_warned, milestone, trace};
 use crate::random::{one_in, pick};
 
 /// It travels in the timestamp property, so that bodies can be equal.
@@ -18,8 +22,11 @@ static FILLER: [u8; Plan::LONGEST_BODY + 1] = [b'.'; _];
 pub(super) struct Audit {
     pub(super) messages: Vec<Tracked>,
     pub(super) run: Run,
+    pub(super) stream: Stream,
     /// How many messages have left the source.
     pub(super) departures: usize,
+    /// How many runs, faults and ack timeouts there have been. Each may cost the job what it holds.
+    setbacks: usize,
     /// How often the job has sent the plan's trigger.
     pub(super) triggers: usize,
 }
@@ -34,15 +41,19 @@ pub(super) enum Kind {
     Bad,
     Unroutable,
     TooLarge,
+    /// The transform fails on it, until its quorum queue drops it.
+    Poison,
 }
 
 pub(super) struct Tracked {
     pub(super) kind: Kind,
     pub(super) size: usize,
-    /// It is in the source queue, ready or unacked.
-    is_queued: bool,
+    /// It is in the source queue, ready or unacked, or in a stream ahead of the job's place.
+    pub(super) is_queued: bool,
+    /// A delivery limit or a stream's retention has removed it.
+    is_discarded: bool,
     /// It is durable in the sink, or among the dead letters.
-    is_safe: bool,
+    pub(super) is_safe: bool,
     pub(super) run: Tally,
 }
 
@@ -55,6 +66,7 @@ pub(super) struct Tally {
     pub(super) handed_out: usize,
     pub(super) stored: usize,
     pub(super) dead_lettered: usize,
+    /// The broker has had its ack, or for a stream, the job has committed it.
     pub(super) has_left: bool,
 }
 
@@ -77,8 +89,11 @@ pub(super) fn message_id(properties: &Properties) -> MessageId {
 impl Audit {
     pub(super) fn new_message(&mut self) -> (Kind, Message) {
         let kind = pick([Kind::Unwanted, Kind::Bad, Kind::Unroutable, Kind::TooLarge]);
-        let kind =
-            if plan().has_misfits && kind.suits_plan() && one_in(3) { kind } else { Kind::Good };
+        let kind = match plan() {
+            Plan { has_poison: true, .. } if one_in(12) => Kind::Poison,
+            Plan { has_misfits: true, .. } if kind.suits_plan() && one_in(3) => kind,
+            _ => Kind::Good,
+        };
         let size = match kind {
             Kind::TooLarge => plan().longest_body + 1,
             _ => fastrand::usize(1..=plan().longest_body),
@@ -89,20 +104,35 @@ impl Audit {
         if matches!(plan().end, End::Limit(_)) {
             properties = properties.message_id(id.to_string());
         }
+        // A quorum queue keeps a message that has no delivery mode, and the sink must give it one.
+        if !(plan().source.is_quorum() && plan().job == Job::Relay) {
+            properties = properties.persistent(true);
+        }
         let properties = properties.build().unwrap();
-        let run = Tally::default();
-        self.messages.push(Tracked { kind, size, is_queued: false, is_safe: false, run });
+        let (is_queued, is_discarded, is_safe, run) = Default::default();
+        self.messages.push(Tracked { kind, size, is_queued, is_discarded, is_safe, run });
         (kind, Message::from_parts(properties, Bytes::from_static(&FILLER[..size])))
     }
 
     pub(super) fn start_run(&mut self) {
         self.run = Run::default();
+        self.setbacks += 1;
+        self.rewind();
+        journal::forget_warnings();
         for message in &mut self.messages {
             message.run = Tally { was_queued_at_start: message.is_queued, ..Tally::default() };
         }
     }
 
+    pub(super) fn note_setback(&mut self) {
+        self.run.is_disturbed = true;
+        self.setbacks += 1;
+    }
+
     pub(super) fn enqueued(&mut self, message: &Message) {
+        if plan().source.is_stream() {
+            self.stream.append(message_id(message.properties()));
+        }
         self.find(message, "is enqueued").is_queued = true;
     }
 
@@ -113,9 +143,18 @@ impl Audit {
 
     pub(super) fn handed_out(&mut self, record: &Record) -> Kind {
         self.run.redelivered += usize::from(record.redelivered());
+        let properties = record.message().properties();
+        if plan().source.is_stream() {
+            self.stream.read(message_id(properties));
+        } else if plan().source.is_near_its_limit(properties) {
+            milestone("near the delivery limit");
+            assert!(has_warned("a quorum queue drops it"), "nothing warns of the delivery limit");
+        }
         let message = self.find(record.message(), "is handed out");
         message.run.handed_out += 1;
-        message.kind
+        let kind = message.kind;
+        self.run.is_disturbed |= kind == Kind::Poison;
+        kind
     }
 
     pub(super) fn stored(&mut self, message: &Message) {
@@ -132,17 +171,46 @@ impl Audit {
         message.run.dead_lettered += 1;
     }
 
-    pub(super) fn left(&mut self, message: &Message) {
+    pub(super) fn removed(&mut self, message: &Message, cause: Removal) {
         let id = message_id(message.properties());
-        let message = self.find(message, "has left the source");
-        let Tracked { kind, run, .. } = *message;
+        match cause {
+            Removal::Acked => {
+                self.messages[id].run.has_left = true;
+                return self.left(id);
+            }
+            Removal::DeliveryLimit => self.check_spent(id),
+            Removal::Overflowed if plan().source.is_stream() => self.stream.trim(),
+            _ => panic!("message {id} has left its source: {cause:?}"),
+        }
+        let message = self.find(message, "is discarded");
+        (message.is_queued, message.is_discarded) = (false, true);
+        self.departures += 1;
+    }
+
+    /// The job will not get this message again.
+    pub(super) fn left(&mut self, id: MessageId) {
+        trace!("message {id} has left the source");
+        let Tracked { kind, is_safe, run, .. } = self.messages[id];
         assert!(
-            message.is_safe || kind.may_be_dropped(),
+            is_safe || kind.may_be_dropped(),
             "a message has left its source and is not in the sink: {:?}, {id}, {run:?}",
             plan().job
         );
-        (message.is_queued, message.run.has_left) = (false, true);
-        self.departures += 1;
+        self.departures += usize::from(mem::take(&mut self.messages[id].is_queued));
+    }
+
+    /// A setback spends one delivery of each message that a reader holds, and poison only its own.
+    fn check_spent(&self, id: MessageId) {
+        if plan().has_poison {
+            milestone("poison dropped alone");
+            let kind = self.messages[id].kind;
+            assert!(kind == Kind::Poison, "message {id} is dropped along with a poisoned one");
+        } else {
+            milestone("delivery limit");
+            let limit = plan().source.delivery_limit().expect("it has a limit") as usize;
+            let spent = self.setbacks * plan().parallelism;
+            assert!(spent > limit, "message {id} is dropped after {} setbacks", self.setbacks);
+        }
     }
 
     pub(super) fn queued(&self) -> usize {
@@ -169,12 +237,12 @@ impl Audit {
                 assert!(moved >= limit, "it has finished short of its limit: {moved} of {limit}");
             }
             End::Empty | End::QueueLength => {
-                let unmoved = first().filter(|message| !message.was_moved()).count();
+                let unmoved = first().filter(|it| !it.was_moved() && !it.is_discarded).count();
                 assert!(unmoved == 0, "it has finished with messages not moved: {unmoved}");
             }
         }
         // A host engine commits after the reader has finished, and those acks may be lost.
-        if end == End::Empty && plan().job != Job::Host {
+        if end == End::Empty && (plan().job != Job::Host || plan().source.is_stream()) {
             let queued = first().filter(|message| message.is_queued).count();
             assert!(queued == 0, "it has finished with messages still queued: {queued}");
         }
@@ -185,7 +253,8 @@ impl Audit {
         // Such a message closes its channel, which leaves those around it in doubt.
         let may_resend = self.has_delivered(Kind::TooLarge);
         for (id, Tracked { run, .. }) in self.messages.iter().enumerate() {
-            let is_once = run.delivered == usize::from(run.has_left)
+            // A stream also delivers to the consumers that look for its end.
+            let is_once = (plan().source.is_stream() || run.delivered == usize::from(run.has_left))
                 && (may_resend || run.stored + run.dead_lettered <= 1);
             assert!(is_once, "a message repeats without a fault: {id}, {run:?}");
         }
@@ -199,14 +268,18 @@ impl Audit {
 impl Tracked {
     /// Whether this run has taken it to where it belongs.
     fn was_moved(&self) -> bool {
-        self.run.delivered > 0 && (self.is_safe || self.kind.may_be_dropped())
+        let was_taken = match plan().source.is_stream() {
+            true => self.run.has_left,
+            false => self.run.delivered > 0,
+        };
+        was_taken && (self.is_safe || self.kind.may_be_dropped())
     }
 }
 
 impl Kind {
     pub(super) fn may_be_dropped(self) -> bool {
         match self {
-            Self::Good => false,
+            Self::Good | Self::Poison => false,
             Self::Unwanted => true,
             Self::Unroutable if plan().job == Job::ExchangeFederation => {
                 plan().policy != Policy::Hold
@@ -220,7 +293,7 @@ impl Kind {
         let Plan { job, policy, .. } = plan();
         let occurs = match self {
             Self::Good => true,
-            Self::Unwanted | Self::Bad => job.has_transform(),
+            Self::Unwanted | Self::Bad | Self::Poison => job.has_transform(),
             Self::Unroutable => job.publishes() && job != Job::QueueFederation,
             // The dead letters' broker would refuse it too.
             Self::TooLarge => job.publishes() && policy == Policy::Skip,

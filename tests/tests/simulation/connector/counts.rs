@@ -40,7 +40,7 @@ pub(super) fn check(meter: &Meter, audit: &Audit, has_succeeded: bool) {
     within(Count::Committed, *taken(&|_| 1).start()..=get(Count::RecordsIn));
     within(Count::Redelivered, 0..=get(Count::RecordsIn));
     within(Count::Errors, of_kinds(&[Kind::Bad, Kind::TooLarge]));
-    if !plan().faults.contains(&Some(Fault::FalseReturns)) {
+    if !plan().has(Fault::FalseReturns) {
         // One that may have been returned is counted as in doubt.
         let (least, most) = of_kinds(&[Kind::Unroutable]).into_inner();
         within(Count::Unroutable, least.saturating_sub(get(Count::InDoubt))..=most);

@@ -147,14 +147,16 @@ impl<R: Reader> Reader for Lookup<R> {
 }
 
 pub(super) fn transform(batch: &mut Batch) -> Result<()> {
+    let mut is_poisoned = false;
     for record in mem::take(&mut batch.records) {
         match world::audit(|audit| audit.handed_out(&record)) {
             Kind::Unwanted => {}
+            Kind::Poison => is_poisoned = true,
             Kind::Bad => batch.bad.push(BadRecord::new(record, "it is meant to be")),
             _ => batch.records.push(record),
         }
     }
-    match world::suffers(Side::Downstream, Fault::FailTransform) {
+    match is_poisoned || world::suffers(Side::Downstream, Fault::FailTransform) {
         true => Err(Error::other("the transform has failed")),
         false => Ok(()),
     }

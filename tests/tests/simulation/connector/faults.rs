@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::operator::{DESTINATION, SOURCE};
 use super::plan::{Job, Plan, Policy};
 use super::world::{self, Side, plan};
-use crate::journal::trace;
+use crate::journal::{milestone, trace};
 use crate::network::{Damage, Direction};
 use crate::random::{one_in, pick, up_to};
 
@@ -21,6 +21,8 @@ pub(super) enum Fault {
     Cut(Damage),
     /// A cut, after which dials are refused.
     Outage,
+    /// The broker closes its connections, forgets what is transient, and refuses dials meanwhile.
+    Restart,
     /// Bytes are held up, and none is lost.
     Pause,
     PauseOneWay(Direction),
@@ -44,8 +46,6 @@ pub(super) enum Fault {
     LowDisk,
     DenyPassive,
     NackBeforeReturn,
-    /// As RabbitMQ 4.3 does: it requeues a consumer's deliveries, cancels it and keeps its tag.
-    CancelForAckTimeout,
 
     /// The sink in memory takes nothing, and a host engine does not poll.
     StallSink,
@@ -60,6 +60,7 @@ impl Fault {
         Self::Cut(Damage::BrokerKnows),
         Self::Cut(Damage::NeitherKnows),
         Self::Outage,
+        Self::Restart,
         Self::Pause,
         Self::PauseOneWay(Direction::ToBroker),
         Self::PauseOneWay(Direction::ToClient),
@@ -76,7 +77,6 @@ impl Fault {
         Self::LowDisk,
         Self::DenyPassive,
         Self::NackBeforeReturn,
-        Self::CancelForAckTimeout,
         Self::StallSink,
         Self::FailSink,
         Self::FailTransform,
@@ -123,7 +123,6 @@ impl Fault {
             }
             Self::StallSink | Self::FailSink | Self::FailTransform => Side::Downstream,
             Self::FalseReturns => Side::Downstream,
-            Self::CancelForAckTimeout => Side::Upstream,
             Self::CancelConsumers if plan().job != Job::QueueFederation => Side::Upstream,
             _ if plan().job.publishes() => pick([Side::Upstream, Side::Downstream]),
             _ => Side::Upstream,
@@ -139,6 +138,7 @@ impl Fault {
         };
         trace!("fault: {self:?} at {side:?}");
         world::change(|world| world.faults_in_force.push((side, self)));
+        world::audit(|audit| audit.note_setback());
         note_disturbance();
         self.begin(side);
         apply(side);
@@ -159,10 +159,18 @@ impl Fault {
         match self {
             Self::Cut(damage) => cut(side, damage, one_in(3)),
             Self::Outage => cut(side, Damage::BothKnow, false),
+            Self::Restart => {
+                milestone("restart");
+                world::broker(side, |broker, now| broker.restart(now));
+                // A broker that is killed sends no close.
+                if one_in(3) {
+                    cut(side, Damage::BothKnow, false);
+                }
+            }
             Self::CloseChannels => world::broker(side, |broker, now| {
                 broker.close_channels(ReplyCode::PRECONDITION_FAILED, "injected", now);
             }),
-            Self::CancelConsumers | Self::CancelForAckTimeout | Self::QueueDown => {
+            Self::CancelConsumers | Self::QueueDown => {
                 let queue = if side == Side::Upstream { SOURCE } else { DESTINATION };
                 world::broker(side, |broker, now| broker.cancel_consumers(queue, now));
                 drop_dead_connections(side);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use leveret_connector::{
-    Batch, Context, Ending, Meter, RabbitReader, RabbitSource, Reader, Result, Sink, Source, State,
-    Writer,
+    Batch, Context, Ending, Meter, RabbitReader, RabbitSource, Reader, Result, Sink, Source, Split,
+    State, Writer,
 };
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -116,6 +116,10 @@ impl Host<'_> {
         let state = self.reader.barrier(self.last_id);
         self.writer.barrier(self.last_id).await?.await?;
         trace!("the host has stored {}", self.last_id);
+        if plan().source.is_stream() {
+            let offset = Split::held_in(&state)?[0].stream_offset();
+            world::audit(|audit| audit.checkpointed(offset));
+        }
         (*self.stored, self.uncovered_since) = (Some(State::new(state.as_str())), None);
         Ok(self.last_id)
     }

@@ -1,5 +1,6 @@
 //! Builds the plan's job from the connector's public parts, and runs it once.
 
+use leveret_conn::StreamOffset;
 use leveret_connector::{
     DeleteAfter, Ending, ExchangeFederation, Meter, OnError, Pipeline, QueueFederation, RabbitSink,
     RabbitSource, Result, Shovel, Sink, Source, State,
@@ -11,7 +12,7 @@ use super::network::builder;
 use super::operator::{DEAD_LETTERS, DESTINATION, EXCHANGE, SOURCE};
 use super::plan::{End, Job, Policy};
 use super::world::Side::{Downstream, Upstream};
-use super::world::plan;
+use super::world::{self, plan};
 
 pub(super) async fn run(
     end: End,
@@ -41,7 +42,7 @@ fn pipeline<I: Source, O: Sink>(source: I, sink: O) -> Pipeline<I, O> {
 
 fn source(end: End) -> RabbitSource {
     let plan = plan();
-    let source = RabbitSource::new(builder(Upstream), SOURCE)
+    let mut source = RabbitSource::new(builder(Upstream), SOURCE)
         .consumer_tag(plan.consumer_tag)
         .prefetch(plan.prefetch)
         .batch_size(plan.batch_size)
@@ -50,6 +51,14 @@ fn source(end: End) -> RabbitSource {
         .poll_timeout(plan.poll_timeout)
         .assumed_consumer_timeout(plan.assumed_consumer_timeout)
         .until_empty(end == End::Empty);
+    if let Some(limit) = plan.source.delivery_limit() {
+        source = source.assumed_delivery_limit(limit);
+    }
+    // A host has its checkpoint. A pipeline's would take files, so its user keeps the place.
+    if let Some(offset) = world::audit(|audit| audit.stream.place).filter(|_| plan.job != Job::Host)
+    {
+        source = source.stream_offset(StreamOffset::At(offset));
+    }
     match end {
         End::Limit(limit) => source.limit(limit as u64),
         _ => source,

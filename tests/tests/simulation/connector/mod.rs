@@ -10,6 +10,7 @@ mod network;
 mod operator;
 mod plan;
 mod scenario;
+mod stream;
 mod tap;
 mod world;
 
@@ -23,8 +24,10 @@ const SIMULATION: Simulation = Simulation {
         "ack timeout",
         "cancel for an ack timeout",
         "checkpoint aborted",
+        "classic queue",
         "crashed",
         "dead letter",
+        "delivery limit",
         "disk is low",
         "drain",
         "emptied under faults",
@@ -38,18 +41,28 @@ const SIMULATION: Simulation = Simulation {
         "in_doubt",
         "limit reached under faults",
         "nack before its return",
+        "near the delivery limit",
         "passive declare denied",
+        "poison dropped alone",
         "queue federation",
         "queue is down",
         "queue's length moved under faults",
+        "quorum queue on 4.2",
+        "quorum queue on 4.3",
+        "quorum queue with delayed retry",
         "reconnects",
         "redelivered",
         "relay",
         "resent",
+        "restart",
+        "retention overtook the job",
         "shovel",
         "skipped",
         "state restored",
         "stopped",
+        "stream on 4.2",
+        "stream on 4.3",
+        "stream resumed from a checkpoint",
         "wrapped reader",
     ],
 };

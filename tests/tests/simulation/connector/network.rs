@@ -36,7 +36,7 @@ pub(super) fn builder(side: Side) -> ConnectionBuilder {
 }
 
 fn dial(side: Side) -> io::Result<DuplexStream> {
-    if world::suffers(side, Fault::Outage) {
+    if world::suffers(side, Fault::Outage) || world::suffers(side, Fault::Restart) {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
     let id = CableId(side, world::broker(side, |broker, now| broker.accept(now)));

@@ -6,13 +6,14 @@ use bytes::Buf;
 use leveret_broker::internals::ConnectionId;
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
 use leveret_codec::{
-    Frame, Method, PROTOCOL_HEADER, Secret, ShortStr, WriteQueue, basic, channel, connection,
-    exchange, queue,
+    FieldTable, Frame, Method, PROTOCOL_HEADER, Secret, ShortStr, WriteQueue, basic, channel,
+    connection, exchange, queue,
 };
 use tokio::time::sleep;
 
 use super::audit::Kind;
-use super::world::{self, Side};
+use super::world::{self, Side, plan};
+use crate::brokers::QueueKind;
 
 /// On both brokers. Upstream it leads to [`SOURCE`], and downstream to [`DESTINATION`].
 pub(super) const EXCHANGE: &str = "orders";
@@ -23,30 +24,36 @@ pub(super) const DEAD_LETTERS: &str = "dead-letters";
 pub(super) const ROUTABLE: &str = "wanted";
 
 pub(super) fn set_up() {
-    let declare =
-        |queue| queue::Declare { queue: name(queue), durable: true, ..Default::default() };
     let topic = exchange::Declare {
         exchange: name(EXCHANGE),
         kind: name("topic"),
         durable: true,
         ..Default::default()
     };
-    for (side, queue, key) in
-        [(Side::Upstream, SOURCE, "#"), (Side::Downstream, DESTINATION, ROUTABLE)]
-    {
+    for (side, queue, kind, key) in [
+        (Side::Upstream, SOURCE, plan().source, "#"),
+        (Side::Downstream, DESTINATION, plan().destination, ROUTABLE),
+    ] {
         let bind = queue::Bind {
             queue: name(queue),
             exchange: name(EXCHANGE),
             routing_key: name(key),
             ..Default::default()
         };
-        let methods = [topic.clone().into(), declare(queue).into(), bind.into()];
+        let methods = [topic.clone().into(), declare(queue, kind), bind.into()];
         hang_up(side, connect(side, methods.map(on_channel)));
     }
     hang_up(
         Side::Downstream,
-        connect(Side::Downstream, [on_channel(declare(DEAD_LETTERS).into())]),
+        connect(Side::Downstream, [on_channel(declare(DEAD_LETTERS, QueueKind::Classic))]),
     );
+}
+
+fn declare(queue: &'static str, kind: QueueKind) -> Method {
+    let entries = kind.arguments().into_iter();
+    let table = entries.fold(FieldTable::builder(), |table, (key, value)| table.entry(key, value));
+    let (queue, arguments) = (name(queue), table.build().unwrap());
+    queue::Declare { queue, durable: true, arguments, ..Default::default() }.into()
 }
 
 /// Publishes new messages upstream. A broker that is at fault may drop them.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use leveret_broker::Like;
 use leveret_connector::AckMode;
 
 use super::faults::Fault;
+use crate::brokers::{QueueKind, random_profile};
 use crate::random::{one_in, pick};
 
 /// About what the frames around a body take.
@@ -23,6 +25,10 @@ const TRIGGERS: [&str; 6] = [
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
+    pub(super) like: Option<Like>,
+    pub(super) source: QueueKind,
+    pub(super) destination: QueueKind,
+
     pub(super) job: Job,
     pub(super) end: End,
     pub(super) policy: Policy,
@@ -47,6 +53,8 @@ pub(super) struct Plan {
     pub(super) longest_body: usize,
     /// Whether some messages are to be filtered out, or are bad, unroutable or too large.
     pub(super) has_misfits: bool,
+    /// Whether some messages fail each run that takes them. Nothing else goes wrong then.
+    pub(super) has_poison: bool,
     /// What the sink in memory takes to write one record.
     pub(super) write_time: Duration,
     pub(super) longest_flush: Duration,
@@ -115,19 +123,41 @@ impl Plan {
         };
         let messages = pick([1, 4, 15, 40, 40, 80]);
         let limit = End::Limit(fastrand::usize(messages / 3 + 1..=messages));
-        let ack_timeout = one_in(6).then(|| seconds(pick([3, 10])));
+        let end = match job {
+            ExchangeFederation | QueueFederation => End::Never,
+            Shovel => pick([End::Never, End::QueueLength, End::QueueLength, limit]),
+            _ => pick([End::Never, End::Empty, End::Empty, limit]),
+        };
         let longest_body = pick([1, 200, 3000, 3000, Self::LONGEST_BODY]);
+        let like = random_profile();
+        let source = choose_source(job, end, like, longest_body + FRAMING_BYTES);
+        // A delayed retry would put it among new messages, which the source does not take singly.
+        let has_poison = job.has_transform()
+            && matches!(
+                source,
+                QueueKind::Quorum { delivery_limit: Some(..=8), retry_delay: None }
+            )
+            && one_in(4);
+        let times_out = match like {
+            Some(Like::RabbitMq4_3) => source.is_quorum() && one_in(2),
+            _ => one_in(6),
+        };
+        let ack_timeout = (times_out && !has_poison).then(|| seconds(pick([3, 10])));
         // Under an ack timeout, a single message must be able to get through in time.
         let messages_per_second = if ack_timeout.is_some() { 10 } else { pick([1, 3, 10]) };
         let bytes_per_second = one_in(4)
             .then_some(((longest_body + FRAMING_BYTES) * messages_per_second).max(SLOWEST_RATE));
         let mut plan = Self {
-            job,
-            end: match job {
-                ExchangeFederation | QueueFederation => End::Never,
-                Shovel => pick([End::Never, End::QueueLength, End::QueueLength, limit]),
-                _ => pick([End::Never, End::Empty, End::Empty, limit]),
+            like,
+            source,
+            destination: match fastrand::u8(..4) {
+                0 => QueueKind::Quorum { delivery_limit: None, retry_delay: None },
+                1 if job != QueueFederation => QueueKind::Stream { kept_bytes: None },
+                _ => QueueKind::Classic,
             },
+
+            job,
+            end,
             policy: pick([
                 Policy::Fail,
                 Policy::Hold,
@@ -155,9 +185,10 @@ impl Plan {
             recovers: ack_timeout.is_some() || !one_in(8),
 
             messages,
-            late_messages: pick([0, 0, 10]),
+            late_messages: if source.is_trimmed() { 40 } else { pick([0, 0, 10]) },
             longest_body,
             has_misfits: one_in(3),
+            has_poison,
             write_time: millis(pick([0, 0, 10, 200])),
             longest_flush: millis(pick([0, 20, 500])),
             pauses: pick([0, 1, 1, 2]),
@@ -173,13 +204,22 @@ impl Plan {
             faults: [None; _],
             longest_gap: millis(pick([200, 2000, 8000])),
             trigger: fastrand::bool().then(|| pick(TRIGGERS)),
-            interruptions: pick([0, 0, 1, 3]),
+            interruptions: if has_poison { 0 } else { pick([0, 0, 1, 3]) },
         };
-        if !one_in(5) {
+        if !(has_poison || one_in(5)) {
             plan.faults = Fault::ALL
                 .map(|fault| (fault.suits(&plan) && one_in(fault.odds())).then_some(fault));
         }
         plan
+    }
+
+    /// How many late messages come at once. Retention overtakes a job only in a burst.
+    pub(super) fn burst(&self) -> usize {
+        if self.source.is_trimmed() { 10 } else { 1 }
+    }
+
+    pub(super) fn has(&self, fault: Fault) -> bool {
+        self.faults.contains(&Some(fault))
     }
 
     /// The longest that every message together can spend on a link and in the sink.
@@ -187,6 +227,31 @@ impl Plan {
         let on_link = |rate| (self.longest_body + FRAMING_BYTES) as f64 / rate as f64;
         let on_link = Duration::from_secs_f64(self.bytes_per_second.map_or(0.0, on_link));
         (on_link + self.write_time) * (self.messages + self.late_messages) as u32
+    }
+}
+
+fn choose_source(job: Job, end: End, like: Option<Like>, message_bytes: usize) -> QueueKind {
+    let has_limit = matches!(end, End::Limit(_));
+    // A shovel keeps no place in a stream, so with a limit it would never get further.
+    let may_be_stream = match job {
+        Job::ExchangeFederation | Job::QueueFederation => false,
+        Job::Shovel => !has_limit,
+        _ => true,
+    };
+    match fastrand::u8(..3) {
+        0 => {
+            // No count shows what a queue holds back for a retry, so it would be taken for empty.
+            let may_delay = like == Some(Like::RabbitMq4_3) && (end == End::Never || has_limit);
+            QueueKind::Quorum {
+                delivery_limit: pick([None, Some(1), Some(1), Some(4), Some(8), Some(20)]),
+                retry_delay: (may_delay && one_in(3)).then_some(Duration::from_secs(2)),
+            }
+        }
+        1 if may_be_stream => {
+            let is_trimmed = job != Job::Shovel && !has_limit && one_in(3);
+            QueueKind::Stream { kept_bytes: is_trimmed.then_some(3 * message_bytes) }
+        }
+        _ => QueueKind::Classic,
     }
 }
 

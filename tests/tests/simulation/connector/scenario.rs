@@ -1,16 +1,20 @@
 //! One seed: fill the source, and run the job again and again until the source is empty.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
+use leveret_broker::Like;
 use leveret_connector::{Count, Ending, Error, Meter, Result, State};
 use tokio::time::{sleep, timeout};
 
+use super::audit::Tracked;
 use super::faults::{self, some_time};
 use super::plan::{End, Job, Plan};
 use super::world::{self, Side, plan};
 use super::{counts, jobs, operator};
+use crate::brokers::QueueKind;
 use crate::journal::{milestone, trace};
 use crate::network::Damage;
 use crate::random::{pick, up_to};
@@ -36,9 +40,9 @@ pub(super) async fn play() {
     }
     tokio::spawn(faults::storm());
     tokio::spawn(async {
-        for _ in 0..plan().late_messages {
+        for _ in 0..plan().late_messages / plan().burst() {
             some_time().await;
-            operator::publish(1);
+            operator::publish(plan().burst());
         }
     });
     tokio::select! {
@@ -86,7 +90,9 @@ async fn run_once(interruption: Option<Interruption>, stored: &mut Option<State>
         biased;
         () = some_time(), if interruption == Some(Interruption::Crash) => None,
         outcome = Box::pin(jobs::run(end, meter.clone(), stored, stop)) => Some(outcome),
+        never = follow_commits(&meter), if plan().source.is_stream() => match never {},
     };
+    note_commits(&meter);
     trace!("the job has ended: {outcome:?}");
     match &outcome {
         Some(outcome) => check_outcome(outcome, end, &meter, was_stopped.get()),
@@ -95,15 +101,23 @@ async fn run_once(interruption: Option<Interruption>, stored: &mut Option<State>
 
     // No job can know what a dead connection of an earlier run holds.
     world::until(|world| world.cables.is_empty()).await;
+    note_commits(&meter);
     let has_succeeded = matches!(outcome, Some(Ok(_)));
     world::audit(|audit| {
         // A stop while it opens leaves its first deliveries unread.
         if !audit.run.is_disturbed && meter.get(Count::RecordsIn) > 0 {
             audit.check_nothing_repeats();
             if let End::Limit(limit) = end {
-                let taken: usize = audit.messages.iter().map(|it| it.run.delivered).sum();
+                // A stream loses nothing by delivering more.
+                let is_stream = plan().source.is_stream();
+                let taken =
+                    |it: &Tracked| if is_stream { it.run.handed_out } else { it.run.delivered };
+                let taken: usize = audit.messages.iter().map(taken).sum();
                 assert!(taken <= limit, "it has taken more than its limit: {taken} of {limit}");
             }
+        }
+        if has_succeeded {
+            audit.stream.check_gap_was_reported();
         }
         counts::check(&meter, audit, has_succeeded);
     });
@@ -137,6 +151,20 @@ fn check_outcome(outcome: &Result<Ending>, end: End, meter: &Meter, was_stopped:
             milestone("failed");
         }
     });
+}
+
+/// A stream's acks say nothing of what is committed, so the audit goes by the meter.
+fn note_commits(meter: &Meter) {
+    if plan().source.is_stream() {
+        world::change(|world| world.audit.committed(meter.get(Count::Committed) as usize));
+    }
+}
+
+async fn follow_commits(meter: &Meter) -> Infallible {
+    loop {
+        sleep(LOOK_INTERVAL / 5).await;
+        note_commits(meter);
+    }
 }
 
 /// The job has been dropped. Its connections may end with it, as they would with its process.
@@ -190,6 +218,16 @@ fn note_milestones(meter: &Meter) {
         .filter(|&count| meter.get(count) > 0)
         .for_each(|count| milestone(count.name()));
     if meter.get(Count::Committed) > 0 {
+        milestone(match (plan().source, plan().like) {
+            (QueueKind::Classic, _) => "classic queue",
+            (QueueKind::Quorum { retry_delay: Some(_), .. }, _) => {
+                "quorum queue with delayed retry"
+            }
+            (QueueKind::Quorum { .. }, Some(Like::RabbitMq4_3)) => "quorum queue on 4.3",
+            (QueueKind::Quorum { .. }, _) => "quorum queue on 4.2",
+            (QueueKind::Stream { .. }, Some(Like::RabbitMq4_3)) => "stream on 4.3",
+            (QueueKind::Stream { .. }, _) => "stream on 4.2",
+        });
         milestone(match plan().job {
             Job::Drain => "drain",
             Job::WrappedDrain => "wrapped reader",

@@ -65,8 +65,6 @@ struct Channel {
     unsettled: BTreeSet<u64>,
     /// Deliveries that the broker has requeued unasked. Their settlements do nothing.
     taken_back: BTreeSet<u64>,
-    /// Consumers that were cancelled for an ack timeout, and whose tags are still in use.
-    kept_tags: Vec<ShortStr>,
     published: u64,
     unconfirmed: BTreeMap<u64, MessageId>,
     /// It waits for its header, which says what message it is.
@@ -151,18 +149,23 @@ impl Tap {
             | Method::BasicGetOk(basic::GetOk { delivery_tag, .. }) => {
                 state.unsettled.insert(*delivery_tag);
             }
-            Method::BasicCancel(cancel) if !state.is_closing => {
-                if scene.has(Fault::CancelForAckTimeout) {
+            Method::BasicCancel(_) if scene.has(Fault::QueueDown) && !state.is_closing => {
+                for delivery_tag in mem::take(&mut state.unsettled) {
+                    state.taken_back.insert(delivery_tag);
+                    let requeue = basic::Nack { delivery_tag, multiple: false, requeue: true };
+                    push(&mut self.to_broker, &on_channel(requeue.into()));
+                }
+            }
+            // The broker reports no event when it cancels for an ack timeout.
+            Method::BasicCancel(_) => {
+                if !plan().has(Fault::CancelConsumers) && !plan().has(Fault::QueueDown) {
+                    assert!(
+                        plan().ack_timeout.is_some(),
+                        "a consumer is cancelled without a cause"
+                    );
                     milestone("cancel for an ack timeout");
-                    state.kept_tags.push(cancel.consumer_tag.clone());
                 }
-                if scene.has(Fault::CancelForAckTimeout) || scene.has(Fault::QueueDown) {
-                    for delivery_tag in mem::take(&mut state.unsettled) {
-                        state.taken_back.insert(delivery_tag);
-                        let requeue = basic::Nack { delivery_tag, multiple: false, requeue: true };
-                        push(&mut self.to_broker, &on_channel(requeue.into()));
-                    }
-                }
+                scene.audit.note_setback();
             }
             Method::BasicReturn(returned) => {
                 if returned.routing_key == MISROUTED {
@@ -203,10 +206,6 @@ impl Channel {
         match method {
             Method::ChannelOpen(_) => *self = Self::default(),
             Method::ChannelClose(_) => self.is_closing = true,
-            Method::BasicCancel(cancel) => self.kept_tags.retain(|tag| *tag != cancel.consumer_tag),
-            Method::BasicConsume(basic::Consume { consumer_tag, .. }) => {
-                assert!(!self.kept_tags.contains(consumer_tag), "a tag that is in use is reused");
-            }
             Method::BasicAck(basic::Ack { delivery_tag, multiple })
             | Method::BasicNack(basic::Nack { delivery_tag, multiple, .. }) => {
                 self.unsettled.retain(|tag| tag > delivery_tag || tag < delivery_tag && !*multiple);

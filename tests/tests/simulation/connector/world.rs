@@ -6,13 +6,14 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use leveret_broker::internals::{Config, ConnectionId, Event, Limits, Machine};
+use leveret_broker::internals::{Config, ConnectionId, Event, Limits, Machine, Removal};
 
 use super::audit::Audit;
 use super::faults::Fault;
 use super::network::{Cable, CableId};
 use super::operator::{DEAD_LETTERS, DESTINATION, SOURCE};
 use super::plan::Plan;
+use crate::brokers::{RESTARTING, is_ack_timeout};
 use crate::journal::{milestone, trace};
 
 /// More than every message of a run could cause.
@@ -46,8 +47,10 @@ pub(super) struct World {
 
 pub(super) fn create(plan: Plan) {
     let limits = Limits { message_bytes: plan.longest_body as u64, ..Limits::default() };
-    let upstream = Config { consumer_timeout: plan.ack_timeout, ..Config::default() };
-    let mut brokers = [Machine::with_config(upstream), Machine::new(limits)];
+    let upstream =
+        Config { like: plan.like, consumer_timeout: plan.ack_timeout, ..Config::default() };
+    let downstream = Config { like: plan.like, limits, ..Config::default() };
+    let mut brokers = [upstream, downstream].map(Machine::with_config);
     brokers.iter_mut().for_each(Machine::record_events);
     PLAN.set(Some(plan));
     WORLD.set(Some(World {
@@ -131,7 +134,12 @@ impl World {
             Event::Enqueued { queue, message } if queue == DEAD_LETTERS => {
                 self.audit.dead_lettered(&message);
             }
-            Event::Removed { queue, message, .. } if queue == SOURCE => self.audit.left(&message),
+            Event::Removed { queue, message, cause } if queue == SOURCE => {
+                self.audit.removed(&message, cause);
+            }
+            Event::Removed { queue, cause: Removal::Restarted, .. } => {
+                panic!("a message in {queue} was not persistent")
+            }
             Event::Enqueued { .. } | Event::Removed { .. } => {}
             Event::ChannelError { text, .. } => {
                 self.refusals.retain(|&earlier| now - earlier < Duration::from_secs(1));
@@ -140,13 +148,14 @@ impl World {
                     self.refusals.len() < MOST_REFUSALS_A_SECOND,
                     "it retries with no pause: {text}"
                 );
-                let text = text.to_string();
-                assert!(!text.contains("unknown delivery tag"), "the broker refused: {text}");
-                if text.contains("delivery acknowledgement") {
+                let is_bad_tag = text.to_string().contains("unknown delivery tag");
+                assert!(!is_bad_tag, "the broker refused: {text}");
+                if is_ack_timeout(&text) {
                     milestone("ack timeout");
-                    self.audit.run.is_disturbed = true;
+                    self.audit.note_setback();
                 }
             }
+            Event::ConnectionError { code: RESTARTING, .. } => {}
             Event::ConnectionError { text, .. } => panic!("the broker hung up: {text}"),
             Event::TimedOut { connection } => self.check_timeout(side, connection),
         }

@@ -1,5 +1,7 @@
 //! Takes messages from the work queue, and settles them in every way and in any order.
 
+use std::future::pending;
+use std::ops::Deref;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -9,7 +11,7 @@ use super::{WORK, pause, steps};
 use crate::client::ledger::{DeliveryId, Verdict};
 use crate::client::watch::{INSTANT, attempt, attempt_steps, finish, must, within};
 use crate::client::world::{self, ledger, plan};
-use crate::journal::{milestone, trace};
+use crate::journal::{has_warned, milestone, trace};
 use crate::random::{one_in, pick, up_to};
 
 pub(super) struct Consuming {
@@ -61,6 +63,7 @@ pub(super) async fn prove(mut all: Vec<Consuming>) {
     finish("emptying the queue", INSTANT * 10, join_all(all.iter_mut().map(Consuming::drain)))
         .await;
     assert_eq!(counts(), (0, 0, all.len()), "the ready, the unacked and the consumers");
+    ledger(|ledger| ledger.check_all_removed());
 }
 
 impl Consuming {
@@ -112,6 +115,8 @@ impl Consuming {
                 1 => _ = consumer.recv_many(&mut whole, limit).await?,
                 _ => _ = consumer.recv_many_split(&mut split, limit).await?,
             }
+            let envelopes = split.iter().map(|(envelope, _)| envelope);
+            whole.iter().map(Deref::deref).chain(envelopes).for_each(expect_warning_near_limit);
             let split = split.into_iter().map(|parts| Held::split(parts, &acker));
             Ok(whole.into_iter().map(Held::whole).chain(split).collect::<Vec<_>>())
         };
@@ -148,6 +153,17 @@ impl Consuming {
         }
     }
 
+    /// Never ends.
+    pub(super) async fn keep_acking(&mut self) {
+        loop {
+            self.held.drain(..).for_each(|held| held.settle_as(Verdict::Ack));
+            match self.consumer {
+                Some(_) => _ = self.receive(plan().timeout).await,
+                None => pending().await,
+            }
+        }
+    }
+
     async fn drain(&mut self) {
         loop {
             if self.consumer.is_none() {
@@ -159,6 +175,13 @@ impl Consuming {
             }
             self.held.drain(..).for_each(|held| held.settle_as(Verdict::Ack));
         }
+    }
+}
+
+fn expect_warning_near_limit(delivery: &Envelope) {
+    if plan().work_queue.is_near_its_limit(delivery.properties()) {
+        milestone("near the delivery limit");
+        assert!(has_warned("will soon drop"), "nothing has warned of the delivery limit");
     }
 }
 
@@ -174,7 +197,11 @@ impl Held {
     }
 
     pub(super) fn settle(self) {
-        self.settle_as(pick([Verdict::Ack, Verdict::Ack, Verdict::Reject, Verdict::Requeue]));
+        let requeue = match self.means {
+            Some(Means::Split(..)) => pick([Verdict::Requeue, Verdict::HandBack]),
+            _ => Verdict::Requeue,
+        };
+        self.settle_as(pick([Verdict::Ack, Verdict::Ack, Verdict::Reject, requeue]));
     }
 
     pub(super) fn settle_as(mut self, verdict: Verdict) {
@@ -190,6 +217,7 @@ impl Held {
                     Verdict::Ack => acker.ack(receipt),
                     Verdict::Reject => acker.reject(receipt),
                     Verdict::Requeue => acker.requeue(receipt),
+                    Verdict::HandBack => acker.hand_back(receipt),
                 };
                 assert_eq!(is_written, was_unsettled);
                 assert!(!acker.ack(receipt), "a receipt has settled twice");

@@ -6,16 +6,18 @@
 mod consuming;
 mod declaring;
 mod publishing;
+mod reading;
 mod subscribing;
 mod transacting;
 
 use std::pin::Pin;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use leveret_conn::{Binding, Channel, Connection, Error, Exchange, Publisher, Queue, Route};
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::sleep;
 
+use crate::brokers::QueueKind;
 use crate::client::ledger::ChannelId;
 use crate::client::watch::must;
 use crate::client::world::{self, plan};
@@ -23,9 +25,11 @@ use crate::random::{one_in, pick, up_to};
 
 /// The queue that the ledger follows.
 pub(crate) const WORK: &str = "work";
+/// A stream, in the plans that have one.
+pub(crate) const LOG: &str = "log";
 /// A queue that stays empty.
 const IDLE: &str = "idle";
-/// A fanout exchange that leads to [`WORK`].
+/// A fanout exchange that leads to [`WORK`] and [`LOG`].
 const FANOUT: &str = "fanout";
 
 type Proof = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -45,10 +49,14 @@ pub(crate) struct Proofs {
 impl Workload {
     pub(crate) async fn set_up(connection: &Connection) -> Self {
         must("setting up", async {
-            connection.declare_queue(Queue::new(WORK)).await?;
+            connection.declare_queue(work_queue()).await?;
             connection.declare_queue(Queue::new(IDLE)).await?;
             connection.declare_exchange(Exchange::fanout(FANOUT)).await?;
             connection.bind(Binding::new(FANOUT, WORK)).await?;
+            if let Some(stream) = plan().stream {
+                connection.declare_queue(queue(LOG, stream)).await?;
+                connection.bind(Binding::new(FANOUT, LOG)).await?;
+            }
             connection.bind(Binding::new("amq.headers", WORK).argument("routable", true)).await?;
             let publisher = connection.publisher().max_unconfirmed(plan().window).open().await?;
             let shared_channel = match fastrand::bool() {
@@ -78,6 +86,10 @@ impl Workload {
         if one_in(3) {
             producers.push(tokio::spawn(subscribing::run(connection.clone())));
         }
+        if plan().stream.is_some() {
+            let shared = one_in(3).then(|| shared_channel.clone());
+            producers.push(tokio::spawn(reading::run(connection.clone(), shared)));
+        }
         for _ in 0..pick([0, 0, 1, 2]) {
             producers
                 .push(tokio::spawn(declaring::run(connection.clone(), shared_channel.clone())));
@@ -91,12 +103,35 @@ impl Workload {
 }
 
 impl Proofs {
+    /// Keeps the work queue's consumers acking, so that they cause no more ack timeouts.
+    pub(crate) async fn acking_during(&mut self, work: impl Future<Output = ()>) {
+        let acking = join_all(self.of_consumers.iter_mut().map(consuming::Consuming::keep_acking));
+        tokio::select! {
+            biased;
+            () = work => {}
+            _ = acking => {}
+        }
+    }
+
     pub(crate) async fn run(self) {
         for proof in self.of_producers {
             proof.await;
         }
         consuming::prove(self.of_consumers).await;
     }
+}
+
+fn work_queue() -> Queue {
+    let work = queue(WORK, plan().work_queue);
+    match plan().ack_timeout {
+        Some(timeout) => work.argument("x-consumer-timeout", timeout.as_millis() as i64),
+        None => work,
+    }
+}
+
+fn queue(name: &str, kind: QueueKind) -> Queue {
+    let arguments = kind.arguments().into_iter();
+    arguments.fold(Queue::new(name), |queue, (key, value)| queue.argument(key, value))
 }
 
 async fn join<T>(tasks: Vec<JoinHandle<T>>) -> Vec<T> {
