@@ -111,6 +111,10 @@ impl Backlog {
         Some(entry)
     }
 
+    pub(super) fn restart_turns(&mut self) {
+        self.turn = self.turn.map(|_| 0);
+    }
+
     fn pop_level(&mut self) -> Option<Entry> {
         let next = self.next_level();
         let entry = self.levels.get_mut(next)?.pop()?;

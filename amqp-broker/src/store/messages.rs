@@ -253,6 +253,7 @@ impl Store {
     pub(super) fn purge(&mut self, id: QueueId) -> usize {
         let count = self.queue(id).ready.len();
         (0..count).for_each(|_| self.remove_head(id, Removal::Purged));
+        self.queues.entry(id).and_modify(|queue| queue.ready.restart_turns());
         count
     }
 

@@ -83,6 +83,8 @@ fn what_was_fetched_by_get_comes_back_out_of_order_when_the_channel_closes() {
 fn high_priorities_get_two_turns_in_three() {
     let (mut rig, id) = rig([]);
     let messages = [("a", 0), ("b", 4), ("A", 5), ("B", 9), ("C", 5), ("D", 5), ("E", 5), ("c", 1)];
+    rig.publish(id, "q", "-");
+    rig.set_up(id, [queue::Purge { queue: name("q"), ..Default::default() }]);
     publish_with_priorities(&mut rig, id, &messages);
     assert_eq!(rig.ready("q"), "ABaCDbEc");
     rig.send(id, consume("q"));
