@@ -40,19 +40,6 @@ impl Endpoints {
 /// One test, since a node takes longer to start than most of its parts take to run.
 #[test]
 fn the_embedded_broker_behaves_as_rabbitmq_does() {
-    if let Ok(url) = std::env::var("DEV_URL") {
-        let (_e, ours) = Endpoints::embedded();
-        let port: u16 = url.rsplit(':').next().unwrap().parse().unwrap();
-        let theirs = Endpoints {
-            target: url.parse().unwrap(),
-            api: Api::at(&format!("127.0.0.1:{}", port + 1)),
-        };
-        match &*std::env::var("DEV_PART").unwrap() {
-            "replies" => replies::compare(&ours.target, &theirs.target),
-            _ => sequences::compare(&ours, &theirs),
-        }
-        return;
-    }
     let node = Node::builder("4.2").plugin("rabbitmq_management");
     let Some(node) = node.plugin("rabbitmq_consistent_hash_exchange").start() else { return };
     let (embedded, ours) = Endpoints::embedded();
