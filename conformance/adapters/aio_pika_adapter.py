@@ -19,6 +19,8 @@ CODES: dict[type[BaseException], int] = {
     exceptions.ChannelNotFoundEntity: 404,
     exceptions.ChannelPreconditionFailed: 406,
 }
+# Whatever ends a channel or connection is raised as it is, in every call that waits on it.
+FAILURES = (exceptions.AMQPError, OSError, RuntimeError, ValueError, asyncio.CancelledError)
 
 
 def say(*words: object) -> None:
@@ -83,7 +85,7 @@ async def run(url: str, task: list[str]) -> None:
                     await publish(connection, int(count), int(size))
                 case ["consume", count, channels]:
                     await consume(connection, int(count), int(channels))
-    except (exceptions.AMQPError, OSError, ValueError, RuntimeError) as error:
+    except FAILURES as error:
         print(repr(error), file=sys.stderr, flush=True)
         say("error", reply_code(error) or "")
     else:

@@ -30,7 +30,7 @@ macro_rules! show {
 
 show! {
     bool, u8, u16, u32, u64, usize, i32, i64 => |value| value.to_string();
-    str, String, ShortStr, Bytes => |text| format!("\"{}\"", Escaped::new(text));
+    str, String, ShortStr, Bytes => |text| format!("\"{}\"", escaped(text));
     Duration => |time| format!("{:.3} s", time.as_secs_f64());
     ReplyCode => |code| code.name().map_or(code.to_string(), |name| format!("{code} {name}"));
     FieldArray => |array| list(array.iter());
@@ -80,6 +80,23 @@ impl<T: Show> Show for BTreeSet<T> {
     }
 }
 
+/// Text that is safe on a terminal and in XML. The bytes of any other character are written `\xNN`.
+pub(crate) fn escaped(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
+    let mut text = String::new();
+    for chunk in bytes.as_ref().utf8_chunks() {
+        for character in chunk.valid().split_inclusive(|_| true) {
+            let is_in_xml = !matches!(character, "\u{fffe}" | "\u{ffff}");
+            if is_in_xml && Escaped::new(character).to_string() == character {
+                text += character;
+            } else {
+                text.extend(character.as_bytes().escape_ascii().map(char::from));
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
 fn list(items: impl IntoIterator<Item: Show>) -> String {
     format!("[{}]", Vec::from_iter(items.into_iter().map(|item| item.show())).join(", "))
 }
@@ -112,7 +129,8 @@ impl Show for FieldValue {
 
 impl Show for FieldTable {
     fn show(&self) -> String {
-        let entries = self.iter().map(|(key, value)| format!("{key}: {}", value.show()));
+        let entries =
+            self.iter().map(|(key, value)| format!("{}: {}", escaped(&key), value.show()));
         format!("{{{}}}", Vec::from_iter(entries).join(", "))
     }
 }

@@ -91,6 +91,11 @@ pub(crate) trait Known: Sized {
     /// Makes a known deviation of the mismatch in which the peer did exactly what RabbitMQ does.
     /// Any other mismatch still fails.
     fn or_known(self, rabbitmq: impl Show, why: &'static str) -> Self;
+
+    /// The same, for what only some brokers may do.
+    fn or_known_if(self, applies: bool, rabbitmq: impl Show, why: &'static str) -> Self {
+        if applies { self.or_known(rabbitmq, why) } else { self }
+    }
 }
 
 impl Known for Check {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use leveret_codec::basic::{ConsumeOk, Deliver, GetOk, Publish};
-use leveret_codec::{FieldTable, FieldValue, Message, Method, basic, queue};
+use leveret_codec::{FieldTable, FieldValue, Message, Method, basic, confirm, exchange, queue};
 
 use super::channel::Channel;
+use super::channel::Reaction::{Accepted, ChannelError, ConnectionError};
 use super::requests::{bind, consume, declare, declare_exchange, get, passive, to};
-use crate::verify::{Check, mismatch, same, satisfies};
+use crate::verify::{Check, Finding, mismatch, same, satisfies};
 use crate::wire::{Event, Received, raw};
 
 impl Channel {
@@ -36,6 +37,17 @@ impl Channel {
         Ok(name)
     }
 
+    /// Declares a new exchange of a plugin's type, or skips the case if the broker lacks that.
+    pub(crate) fn plugin_exchange(&self, kind: &str, arguments: FieldTable) -> Check<String> {
+        let name = self.conn.scope.name();
+        let reaction =
+            self.attempt(exchange::Declare { arguments, ..declare_exchange(&name, kind) })?;
+        if let ChannelError(406) | ConnectionError(503) = reaction {
+            return Err(Finding::Skipped(format!("the broker has no {kind} exchange")));
+        }
+        same("the broker's reaction", reaction, Accepted).map(|()| name)
+    }
+
     pub(crate) fn publish(&self, exchange: &str, key: &str, body: &str) {
         self.send_message(to(exchange, key), &Message::new(body.to_owned()));
     }
@@ -48,6 +60,24 @@ impl Channel {
     pub(crate) fn fill(&self, queue: &str, bodies: &[&str]) -> Check {
         bodies.iter().for_each(|body| self.publish("", queue, body));
         self.has_ready(queue, bodies.len() as u32)
+    }
+
+    /// Publishes each once the last is confirmed, on a channel of its own. True is an ack.
+    pub(crate) fn offer(&self, queue: &str, messages: &[Message]) -> Check<Vec<bool>> {
+        let (ch, mut acks) = (self.conn.open()?, Vec::new());
+        ch.call(confirm::Select::default())?;
+        for (number, message) in (1..).zip(messages) {
+            ch.send_message(to("", queue), message);
+            acks.extend(ch.confirms([number])?);
+        }
+        ch.close()?;
+        Ok(acks)
+    }
+
+    /// Like [`fill`](Self::fill), for any queue: it waits for confirms and not for a count.
+    pub(crate) fn append(&self, queue: &str, bodies: &[&str]) -> Check {
+        let messages = Vec::from_iter(bodies.iter().map(|&body| Message::new(body.to_owned())));
+        same("the acks", self.offer(queue, &messages)?, vec![true; bodies.len()])
     }
 
     /// Sends a message through a new queue, and returns it as it comes out.

@@ -1,8 +1,8 @@
 //! The usual form of each request. A case changes the fields that it is about.
 
-use leveret_codec::{ReplyCode, basic, channel, connection, exchange, queue};
+use leveret_codec::{FieldValue, ReplyCode, basic, channel, connection, exchange, queue};
 
-use crate::wire::short;
+use crate::wire::{short, table};
 
 pub(crate) fn close_connection() -> connection::Close {
     connection::Close { reply_code: ReplyCode::REPLY_SUCCESS, ..Default::default() }
@@ -37,6 +37,15 @@ pub(crate) fn unbind_exchange(destination: &str, source: &str, key: &str) -> exc
 /// Durable, because RabbitMQ is withdrawing shared queues that are not.
 pub(crate) fn declare(name: &str) -> queue::Declare {
     queue::Declare { queue: short(name), durable: true, ..Default::default() }
+}
+
+pub(crate) fn declare_typed<const N: usize>(
+    name: &str,
+    kind: &str,
+    arguments: [(&str, FieldValue); N],
+) -> queue::Declare {
+    let arguments = table(arguments.into_iter().chain([("x-queue-type", kind.into())]));
+    queue::Declare { arguments, ..declare(name) }
 }
 
 pub(crate) fn exclusive(name: &str) -> queue::Declare {
@@ -99,6 +108,10 @@ pub(crate) fn ack(delivery_tag: u64) -> basic::Ack {
 
 pub(crate) fn nack(delivery_tag: u64) -> basic::Nack {
     basic::Nack { delivery_tag, multiple: false, requeue: false }
+}
+
+pub(crate) fn nack_requeue(delivery_tag: u64) -> basic::Nack {
+    basic::Nack { requeue: true, ..nack(delivery_tag) }
 }
 
 pub(crate) fn discard(delivery_tag: u64) -> basic::Reject {

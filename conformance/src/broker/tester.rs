@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 
 use leveret_codec::connection::{Open, Start, StartOk, Tune, TuneOk};
 use leveret_codec::limits::DEFAULT_FRAME_BYTES;
-use leveret_codec::{Frame, PROTOCOL_HEADER, Secret};
+use leveret_codec::{FieldTable, FieldValue, Frame, PROTOCOL_HEADER, Secret};
 
 use super::channel::{Channel, Reaction};
 use super::connection::Connection;
+use super::requests::declare_typed;
 use super::scope::{Resource, Scope};
 use crate::Target;
 use crate::case::DEADLINE;
+use crate::report::peer_name;
 use crate::verify::{Check, mismatch};
 use crate::wire::{Transcript, Transport, own_properties, short, time_left};
 
@@ -25,6 +27,8 @@ pub(crate) struct BrokerTester {
     deadline: Cell<Instant>,
     transcript: Transcript,
     scope: Rc<Scope>,
+    /// What the broker last said of itself.
+    server_properties: RefCell<FieldTable>,
     connections: RefCell<Vec<Connection>>,
 }
 
@@ -35,6 +39,7 @@ impl BrokerTester {
             deadline: Cell::new(deadline),
             transcript: transcript.clone(),
             scope: Rc::new(Scope::new()),
+            server_properties: RefCell::default(),
             connections: RefCell::default(),
         }
     }
@@ -55,6 +60,25 @@ impl BrokerTester {
         let queue = ch.queue()?;
         ch.fill(&queue, bodies)?;
         Ok((ch, queue))
+    }
+
+    /// An open channel on a new connection, and a new queue of this type.
+    pub(crate) fn queue_of<const N: usize>(
+        &self,
+        kind: &str,
+        arguments: [(&str, FieldValue); N],
+    ) -> Check<(Channel, String)> {
+        let (ch, name) = (self.channel()?, self.name());
+        ch.call(declare_typed(&name, kind, arguments))?;
+        Ok((ch, name))
+    }
+
+    /// Whether the broker has announced RabbitMQ 4.3 or later on one of the case's connections.
+    pub(crate) fn is_rabbitmq_4_3(&self) -> bool {
+        let name = peer_name(&self.server_properties.borrow());
+        let version = name.strip_prefix("RabbitMQ ").unwrap_or_default();
+        let mut numbers = version.split(['.', '-', '+']).map_while(|part| part.parse::<u32>().ok());
+        (numbers.next(), numbers.next()) >= (Some(4), Some(3))
     }
 
     pub(crate) fn connect(&self) -> Check<Connection> {
@@ -82,7 +106,8 @@ impl BrokerTester {
     pub(crate) fn greeted(&self) -> Check<(Connection, Start)> {
         let conn = self.socket()?;
         conn.send(&[Frame::ProtocolHeader(PROTOCOL_HEADER)]);
-        let start = conn.channel(0).expect()?;
+        let start: Start = conn.channel(0).expect()?;
+        self.server_properties.replace(start.server_properties.clone());
         Ok((conn, start))
     }
 

@@ -6,9 +6,10 @@ mod text;
 
 use std::time::Duration;
 
-use leveret_codec::{Escaped, FieldTable};
+use leveret_codec::FieldTable;
 
 use crate::case::Claim;
+use crate::show::escaped;
 use crate::verify::{Check, Finding, Mismatch};
 use crate::wire::{Transcript, printable};
 
@@ -113,7 +114,7 @@ impl Outcome {
 
 /// The product and version in a peer's properties.
 pub(crate) fn peer_name(properties: &FieldTable) -> String {
-    let part = |key| Some(Escaped::new(properties.get(key)?.as_bytes()?).to_string());
+    let part = |key| Some(escaped(properties.get(key)?.as_bytes()?));
     let product = part("product").unwrap_or_else(|| "unnamed".into());
     printable(format!("{product} {}", part("version").unwrap_or_default()).trim_end())
 }

@@ -8,34 +8,95 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use leveret_codec::{FieldTable, Method, connection, queue};
+use leveret_broker::Like;
+use leveret_codec::{FieldTable, Method, connection, exchange, queue};
 
+use super::docs::documented;
 use super::proxy::{Proxy, edit, replace};
 use super::{Embedded, assert_failures, ids};
 use crate::broker::channel::Reaction;
 use crate::broker::requests::{passive, passive_exchange};
 use crate::broker::scope::PREFIX;
 use crate::broker::tester::BrokerTester;
-use crate::wire::Transcript;
-use crate::{Error, Options, Target, Verdict, check_broker};
+use crate::wire::{Transcript, short, table};
+use crate::{Error, Options, Report, Target, Verdict, check_broker};
+
+/// The releases for which the results list deviations of their own.
+const RELEASES: [&str; 3] = ["3.10", "4.2", "4.3"];
 
 #[test]
 fn rabbitmq_has_no_failure() {
-    for url in leveret_tests::rabbitmq_urls() {
-        assert_conforms(&url.parse().unwrap());
-    }
+    // Side by side, because most of a run is waiting.
+    thread::scope(|scope| {
+        for url in leveret_tests::rabbitmq_urls() {
+            scope.spawn(move || {
+                let report = check_broker(&url.parse().unwrap(), &Options::new()).unwrap();
+                let name = report.peer.strip_prefix("RabbitMQ ").unwrap_or_default();
+                let release = RELEASES.into_iter().find(|it| name.starts_with(&format!("{it}.")));
+                // RabbitMQ does not come with this plugin.
+                assert_conforms(&report, release, &["delayed."]);
+            });
+        }
+    });
 }
 
 #[test]
 fn the_embedded_broker_has_no_failure() {
-    assert_conforms(&Embedded::start().target());
+    let report = check_broker(&Embedded::start().target(), &Options::new()).unwrap();
+    assert_conforms(&report, Some("4.2"), &[]);
 }
 
-fn assert_conforms(target: &Target) {
-    let report = check_broker(target, &Options::new()).unwrap();
-    assert_failures(&report, &[]);
-    assert_eq!(ids(&report, Verdict::Skipped), [""; 0]);
+#[test]
+fn the_embedded_broker_like_4_3_deviates_as_4_3_does() {
+    let embedded = Embedded::like(Like::RabbitMq4_3);
+    let report = check_broker(&embedded.target(), &Options::new()).unwrap();
+    assert_conforms(&report, Some("4.3"), &["delayed."]);
+}
+
+/// Of the deviations that differ by release, a broker must have exactly those of its own.
+fn assert_conforms(report: &Report, release: Option<&str>, may_skip: &[&str]) {
+    assert_failures(report, &[]);
+    let mut skipped = ids(report, Verdict::Skipped);
+    skipped.retain(|id| !may_skip.iter().any(|topic| id.starts_with(topic)));
+    assert_eq!(skipped, [""; 0]);
     assert_eq!(report.leftovers, [""; 0]);
+
+    let Some(release) = release else { return };
+    let of = |release| BTreeSet::from_iter(documented(&format!("RabbitMQ {release}")));
+    let by_release = BTreeSet::from_iter(RELEASES.into_iter().flat_map(of));
+    let deviated = BTreeSet::from_iter(ids(report, Verdict::Deviated));
+    assert_eq!(&deviated & &by_release, of(release), "{}", report.peer);
+}
+
+#[test]
+fn only_a_broker_that_announces_4_3_or_later_may_deviate_as_it_does() {
+    let embedded = Embedded::like(Like::RabbitMq4_3);
+    for (product, version, verdict) in [
+        ("RabbitMQ", "4.3.0-rc.1", Verdict::Deviated),
+        ("RabbitMQ", "4.10.0", Verdict::Deviated),
+        ("RabbitMQ", "4.2.9", Verdict::Failed),
+        ("RabbitMQ", "", Verdict::Failed),
+        ("Another", "4.3.5", Verdict::Failed),
+    ] {
+        let announce = replace(move |start: connection::Start| {
+            let server_properties =
+                table([("product", product.into()), ("version", version.into())]);
+            Some(vec![connection::Start { server_properties, ..start }.into()])
+        });
+        let options = Options::new().filter("quorum-count.nack").all_extensions(true);
+        let report = check_broker(&Proxy::start(&embedded, announce).target(), &options).unwrap();
+        assert_eq!(report.count(verdict), 1, "{product} {version}");
+    }
+}
+
+#[test]
+fn a_plugin_that_the_broker_lacks_is_skipped() {
+    let embedded = Embedded::start();
+    let lacking = edit(|declare: &mut exchange::Declare| declare.kind = short("x-unknown"));
+    let options = Options::new().filter("consistent-hash.").filter("delayed.");
+    let report = check_broker(&Proxy::start(&embedded, lacking).target(), &options).unwrap();
+    assert!(report.verdicts().all(|(_, verdict)| verdict == Verdict::Skipped));
+    assert!(report.to_text().contains("the broker has no x-delayed-message exchange"));
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn a_command_that_does_not_connect_is_an_error_that_shows_why() {
     assert!(failure(&[], Options::new()).contains("a running program"));
     assert!(failure(&["/no/such/program"], Options::new()).contains("/no/such/program"));
     let complains = ["sh", "-c", r"printf 'no module\033[2J\n' >&2"];
-    assert!(failure(&complains, Options::new()).contains(r"stderr: no module\u{1b}[2J"));
+    assert!(failure(&complains, Options::new()).contains(r"stderr: no module\x1b[2J"));
 }
 
 /// `cargo test` builds examples next to the folder of its test binaries.

@@ -1,8 +1,8 @@
 //! The broker suite can fail: each fault is caught by the case that is about it.
 
 use leveret_codec::{
-    FieldTable, Frame, Method, Properties, ReplyCode, basic, channel, connection, exchange, queue,
-    tx,
+    FieldTable, FieldValue, Frame, Method, Properties, ReplyCode, basic, channel, connection,
+    exchange, queue, tx,
 };
 
 use super::notation::assert_no_debug_syntax;
@@ -100,6 +100,24 @@ faults! {
         });
     rollback_commits: "tx.rollback-publishes" finds "dropped"
         by rollback_as_commit();
+    quorum_is_classic: "quorum-count.reject" finds "none"
+        by edit(|declare: &mut queue::Declare| declare.arguments = FieldTable::default());
+    delivery_limit_off_by_one: "quorum-count.limit" finds "2"
+        by argument("x-delivery-limit", 1);
+    requeued_to_the_back: "quorum-order.front" finds r#"["b", "c", "a"]"#
+        by argument("x-delivery-limit", -1);
+    strategy_ignored: "quorum-limit.at-least-once-keeps" finds "false"
+        by argument("x-dead-letter-strategy", "at-most-once");
+    every_consumer_active: "quorum.single-active" finds "second"
+        by argument("x-single-active-consumer", false);
+    stream_credit_overrun: "stream.credit" finds "basic.deliver"
+        by edit(|qos: &mut basic::Qos| qos.prefetch_count += 1);
+    offset_ignored: "stream-offset.last" finds r#""3" and 3"#
+        by edit(|consume: &mut basic::Consume| consume.arguments = FieldTable::default());
+    hash_header_ignored: "consistent-hash.header" finds "[]"
+        by edit(|declare: &mut exchange::Declare| declare.arguments = FieldTable::default());
+    delay_ignored: "delayed.order" finds r#"["late", "soon""#
+        by edit(|declare: &mut exchange::Declare| declare.kind = short("direct"));
 }
 
 fn assert_caught(case: &str, actual: &str, fault: Rewrite) {
@@ -115,6 +133,20 @@ fn assert_caught(case: &str, actual: &str, fault: Rewrite) {
     let found = &json["cases"][0]["mismatch"];
     assert!(found["actual"].as_str().unwrap().contains(actual), "{found:#}");
     assert_no_debug_syntax(&faulty);
+}
+
+/// Gives this value to each queue that is declared with the argument.
+fn argument(key: &'static str, value: impl Into<FieldValue>) -> Rewrite {
+    let value = value.into();
+    replace(move |mut declare: queue::Declare| {
+        if declare.arguments.get(key).is_some() {
+            let others = declare.arguments.iter().filter(|(name, _)| *name != key);
+            let table =
+                others.fold(FieldTable::builder(), |table, (name, old)| table.entry(name, old));
+            declare.arguments = table.entry(key, value.clone()).build().unwrap();
+        }
+        Some(vec![declare.into()])
+    })
 }
 
 fn without_heartbeats(frame: Frame) -> Vec<Frame> {

@@ -9,7 +9,7 @@ mod proxy;
 mod reports;
 mod targets;
 
-use leveret_broker::Broker;
+use leveret_broker::{Broker, BrokerBuilder, Like};
 use tokio::runtime::Runtime;
 
 use crate::{Report, Target, Verdict};
@@ -22,8 +22,16 @@ struct Embedded {
 
 impl Embedded {
     fn start() -> Self {
+        Self::start_with(Broker::builder())
+    }
+
+    fn like(like: Like) -> Self {
+        Self::start_with(Broker::builder().like(like))
+    }
+
+    fn start_with(builder: BrokerBuilder) -> Self {
         let runtime = Runtime::new().unwrap();
-        Self { broker: runtime.block_on(Broker::start()).unwrap(), _runtime: runtime }
+        Self { broker: runtime.block_on(builder.start()).unwrap(), _runtime: runtime }
     }
 
     fn target(&self) -> Target {

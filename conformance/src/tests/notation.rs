@@ -46,7 +46,8 @@ fn properties_show_by_their_names_even_when_empty() {
 #[track_caller]
 pub(super) fn assert_no_debug_syntax(report: &Report) {
     let text = report.to_text();
-    for mark in ["Some(", "None", "(b\"", "=b\"", "Bool(", "I32(", "I64(", "String(", " { "] {
+    for mark in ["Some(", "None", "(b\"", "=b\"", "Bool(", "I32(", "I64(", "String(", " { ", "\\u{"]
+    {
         assert!(!text.contains(mark), "{mark} is in:\n{text}");
     }
 }

@@ -71,7 +71,7 @@ fn a_failure_shows_the_frames_with_the_peers_text_made_harmless() {
             "expected: channel error 404 NOT_FOUND",
             "actual:   channel error 403 ACCESS_REFUSED",
             "a > [1] basic.get queue=\"leveret-conformance.",
-            "a < [1] channel.close reply-code=403 reply-text=\"\\u{1b}[2J\\u{0}\u{fffd}]]><a>&\"",
+            "a < [1] channel.close reply-code=403 reply-text=\"\\x1b[2J\\x00\\xef\\xbf\\xbf]]><a>&\"",
         ] {
             assert!(text.contains(part), "{part} is not in:\n{text}");
         }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Instant;
 
-use leveret_codec::Escaped;
+use crate::show::escaped;
 
 const MOST_LINES: usize = 100;
 const LONGEST_LINE: usize = 400;
@@ -54,6 +54,5 @@ impl Transcript {
 pub(crate) fn printable(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(LONGEST_LINE)];
     let ellipsis = if kept.len() < text.len() { "..." } else { "" };
-    // Not control characters, but XML forbids them.
-    format!("{}{ellipsis}", Escaped::new(kept)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escaped(kept) + ellipsis
 }

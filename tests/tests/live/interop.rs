@@ -3,7 +3,8 @@
 
 use std::process::Command;
 
-use leveret_broker::Broker;
+use futures_util::future::try_join_all;
+use leveret_broker::{Broker, Like};
 use leveret_conn::{
     Exchange, FieldTable, FieldValue, Message, Properties, PropertiesBuilder, Queue,
 };
@@ -54,6 +55,25 @@ fn amqplib_through_a_fanout_exchange() {
 
         expect(rig, &ours, "leveret", &headers).await?;
         expect(rig, &ours, "amqplib", &headers).await
+    });
+}
+
+/// Celery looks at the broker's product and version, so it runs with each that can be announced.
+#[test]
+fn celery_with_quorum_queues_on_the_embedded_broker() {
+    if pika_python().is_none() {
+        return;
+    }
+    let like = |like| Broker::builder().like(like);
+    let builders = [Broker::builder(), like(Like::RabbitMq4_2), like(Like::RabbitMq4_3)];
+    block_on(async {
+        let runs = builders.map(async |builder| {
+            let broker = builder.start().await?;
+            let mut python = pika_python().ok_or("no Python")?;
+            python.arg(format!("{PEERS}/celery_app.py")).arg(broker.url());
+            tokio::task::spawn_blocking(move || run(&mut python)).await?
+        });
+        try_join_all(runs).await.map(drop)
     });
 }
 

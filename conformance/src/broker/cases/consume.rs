@@ -158,7 +158,25 @@ pub(super) const CASES: Cases = &[
             high.receives("b")?;
             low.receives("c").map(drop)
         }),
+    extension(RABBITMQ, "single-active", &["x-single-active-consumer"])
+        .says("A single active consumer gets every message, and the next takes over when it goes")
+        .check(|t| one_at_a_time(t, "classic")),
 ];
+
+pub(super) fn one_at_a_time(t: &BrokerTester, kind: &str) -> Check {
+    let (ch, q) = t.queue_of(kind, [("x-single-active-consumer", true.into())])?;
+    let goes_to = |tag: &str| {
+        ch.publish("", &q, "a");
+        let delivery = ch.receives("a")?;
+        ch.send(ack(delivery.delivery_tag));
+        same("the consumer", delivery.consumer_tag, tag)
+    };
+    ch.call(consume_as(&q, "first"))?;
+    ch.call(consume_as(&q, "second"))?;
+    (0..3).try_for_each(|_| goes_to("first"))?;
+    ch.call(cancel("first"))?;
+    goes_to("second")
+}
 
 fn second_is_refused(t: &BrokerTester, [first, second]: [bool; 2]) -> Check {
     let (ch, q) = t.queue(&[])?;

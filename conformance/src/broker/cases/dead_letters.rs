@@ -71,7 +71,7 @@ pub(super) const CASES: Cases = &[
 ];
 
 /// A queue with these further arguments, and the queue that gets its dead letters.
-fn with_dead_letters<const N: usize>(
+pub(super) fn with_dead_letters<const N: usize>(
     t: &BrokerTester,
     arguments: [(&str, FieldValue); N],
 ) -> Check<(Channel, String, String)> {
@@ -83,7 +83,7 @@ fn with_dead_letters<const N: usize>(
     Ok((ch, q, dead_letters))
 }
 
-fn last_death(message: &Message) -> Check<FieldTable> {
+pub(super) fn last_death(message: &Message) -> Check<FieldTable> {
     let deaths = header(message, "x-death")?;
     if let Some(FieldValue::Array(deaths)) = &deaths
         && let Some(FieldValue::Table(last)) = deaths.iter().next()

@@ -1,3 +1,4 @@
+use super::dead_letters::with_dead_letters;
 use super::prelude::*;
 
 pub(super) const CASES: Cases = &[
@@ -20,6 +21,14 @@ pub(super) const CASES: Cases = &[
                 same("the acks", ch.confirms([number])?, [is_acked])?;
             }
             ch.holds(&q, &["kept"])
+        }),
+    extension(RABBITMQ, "reject-publish-dlx", &["x-overflow"])
+        .says("With reject-publish-dlx, what a full queue nacks is dead-lettered")
+        .check(|t| {
+            let limit = [("x-max-length", 1.into()), ("x-overflow", "reject-publish-dlx".into())];
+            let (ch, q, dead_letters) = with_dead_letters(t, limit)?;
+            same("the acks", ch.offer(&q, &["kept", "refused"].map(Message::new))?, [true, false])?;
+            ch.holds(&dead_letters, &["refused"])
         }),
     extension(RABBITMQ, "queue-ttl", &["x-message-ttl"])
         .says("A message expires after its queue's time to live")

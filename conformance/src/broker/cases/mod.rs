@@ -5,9 +5,11 @@ mod bindings;
 mod channels;
 mod confirms;
 mod connection;
+mod consistent_hash;
 mod consume;
 mod content;
 mod dead_letters;
+mod delayed;
 mod exchange_bindings;
 mod exchanges;
 mod fields;
@@ -19,9 +21,16 @@ mod limits;
 mod publish;
 mod qos;
 mod queue_removal;
+mod queue_types;
 mod queues;
+mod quorum;
+mod quorum_counts;
+mod quorum_limits;
+mod quorum_order;
 mod requeue;
 mod routing;
+mod stream_offsets;
+mod streams;
 mod transactions;
 mod tuning;
 
@@ -53,6 +62,15 @@ pub(crate) const TOPICS: &[Topic<BrokerTester>] = &[
     Topic { name: "tx", cases: transactions::CASES },
     Topic { name: "limit", cases: limits::CASES },
     Topic { name: "dead-letter", cases: dead_letters::CASES },
+    Topic { name: "queue-type", cases: queue_types::CASES },
+    Topic { name: "quorum", cases: quorum::CASES },
+    Topic { name: "quorum-count", cases: quorum_counts::CASES },
+    Topic { name: "quorum-order", cases: quorum_order::CASES },
+    Topic { name: "quorum-limit", cases: quorum_limits::CASES },
+    Topic { name: "stream", cases: streams::CASES },
+    Topic { name: "stream-offset", cases: stream_offsets::CASES },
+    Topic { name: "consistent-hash", cases: consistent_hash::CASES },
+    Topic { name: "delayed", cases: delayed::CASES },
 ];
 
 /// The words that cases are written in.
@@ -74,6 +92,13 @@ mod prelude {
 
     pub(super) type Cases = &'static [Case<BrokerTester>];
 
+    pub(super) const QUORUM: &str = "quorum";
+    pub(super) const STREAM: &str = "stream";
+
+    pub(super) const NO_TRANSIENT_QUEUES: &str =
+        "RabbitMQ can be set to deny transient shared queues, and 4.3 does by default";
+    pub(super) const NO_GLOBAL_QOS: &str =
+        "RabbitMQ can be set to count per consumer despite global, and 4.3 does by default";
     pub(super) const IDEMPOTENT: &str = "RabbitMQ lets the removal of what is not there succeed";
     pub(super) const NO_DEFAULT_BINDINGS: &str =
         "RabbitMQ lets nobody change the default exchange's bindings";

@@ -88,7 +88,7 @@ pub(super) const CASES: Cases = &[
                 ch.ask::<queue::DeclareOk>(passive(&q))?.message_count,
                 2,
             )
-            .or_known(1, "RabbitMQ can be set to deny global, and then counts per consumer")
+            .or_known(1, NO_GLOBAL_QOS)
         }),
 ];
 

@@ -13,10 +13,9 @@ pub(super) const CASES: Cases = &[
     must("transient", &["queue.declare.durable/types"])
         .says("A shared queue may be transient")
         .check(|t| {
-            t.channel()?.accepts(Declare { durable: false, ..declare(&t.name()) }).or_known(
-                ConnectionError(541),
-                "RabbitMQ can be set to deny transient shared queues",
-            )
+            t.channel()?
+                .accepts(Declare { durable: false, ..declare(&t.name()) })
+                .or_known(ConnectionError(541), NO_TRANSIENT_QUEUES)
         }),
     must("declare-again", &["queue.declare.passive/equivalent"])
         .says("Declaring a queue again alike keeps its messages, and counts them")

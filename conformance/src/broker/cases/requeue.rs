@@ -35,10 +35,10 @@ pub(super) const CASES: Cases = &[
         .check(|t| stays_away(t, requeue)),
     extension(NACK, "nack", &["basic.nack/02"])
         .says("A nack with requeue makes the message available to others")
-        .check(|t| comes_back(t, |ch, tag| tell(ch, Nack { requeue: true, ..nack(tag) }))),
+        .check(|t| comes_back(t, |ch, tag| tell(ch, nack_requeue(tag)))),
     extension(NACK, "nack-elsewhere", &["basic.nack.requeue/01"])
         .says("A nacked message is not sent to the same channel again")
-        .check(|t| stays_away(t, |tag| Nack { requeue: true, ..nack(tag) })),
+        .check(|t| stays_away(t, nack_requeue)),
     extension(RABBITMQ, "keeps-place", &["basic.nack"])
         .says("Requeued messages return to their places")
         .check(|t| {
