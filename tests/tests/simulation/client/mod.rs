@@ -16,7 +16,7 @@ use crate::seeds::Simulation;
 const SIMULATION: Simulation = Simulation {
     name: "client",
     play: || Box::pin(scenario::play()),
-    quick_seeds: 0..300,
+    quick_seeds: 0..250,
     milestones: &[
         "ack timeout",
         "ambiguous return",

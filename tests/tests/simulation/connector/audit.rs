@@ -208,7 +208,9 @@ impl Audit {
         } else {
             milestone("delivery limit");
             let limit = plan().source.delivery_limit().expect("it has a limit") as usize;
-            let spent = self.setbacks * plan().parallelism;
+            // Channels close in turn, and a host's reader keeps one that it has just replaced.
+            let channels = plan().parallelism * if plan().job == Job::Host { 2 } else { 1 };
+            let spent = self.setbacks * channels;
             assert!(spent > limit, "message {id} is dropped after {} setbacks", self.setbacks);
         }
     }

@@ -92,7 +92,8 @@ impl Audit {
     pub(super) fn checkpointed(&mut self, stored: Option<StreamOffset>) {
         let next = self.stream.next();
         let due = next.map_or(StreamOffset::First, StreamOffset::At);
-        assert_eq!(stored, Some(due), "a checkpoint has the wrong offset");
+        // A reader that has not yet recognised its stream stores no offset, which means the first.
+        assert_eq!(stored.unwrap_or(StreamOffset::First), due, "a checkpoint has the wrong offset");
         let covered = self.stream.read.iter().filter(|&&offset| Some(offset) >= self.stream.place);
         let covered: Vec<_> = covered.map(|&offset| self.stream.log[offset as usize]).collect();
         covered.into_iter().for_each(|id| self.left(id));

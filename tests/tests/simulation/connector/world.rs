@@ -156,6 +156,9 @@ impl World {
                 }
             }
             Event::ConnectionError { code: RESTARTING, .. } => {}
+            // Where a refusal hides the queue's type, the source asks by a get, on a spare connection.
+            Event::ConnectionError { text, .. }
+                if self.audit.run.may_be_refused && text.to_string().contains("basic.get not") => {}
             Event::ConnectionError { text, .. } => panic!("the broker hung up: {text}"),
             Event::TimedOut { connection } => self.check_timeout(side, connection),
         }
