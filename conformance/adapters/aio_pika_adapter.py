@@ -20,7 +20,13 @@ CODES: dict[type[BaseException], int] = {
     exceptions.ChannelPreconditionFailed: 406,
 }
 # Whatever ends a channel or connection is raised as it is, in every call that waits on it.
-FAILURES = (exceptions.AMQPError, OSError, RuntimeError, ValueError, asyncio.CancelledError)
+FAILURES = (
+    exceptions.AMQPError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    asyncio.CancelledError,
+)
 
 
 def say(*words: object) -> None:
