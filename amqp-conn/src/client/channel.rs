@@ -63,7 +63,8 @@ impl Channel {
     }
 
     /// Requeues every unsettled delivery of this channel. Settling them then does nothing.
-    /// A stream sends nothing again, so its consumers keep what they have not handed over.
+    /// A stream sends nothing again, so a consumer that was given an offset keeps what it has not
+    /// handed over.
     pub async fn recover(&self) -> Result<()> {
         self.call(basic::Recover { requeue: true }).await.map(drop)
     }

@@ -193,6 +193,13 @@ impl Ledger {
         self.refund(unused);
     }
 
+    /// Takes note that a subscription's messages may come again, or have done so.
+    pub(super) fn expect_repeats(&mut self, id: SubscriptionId) {
+        if let (Some(limit), Some(acks)) = (&mut self.limit, self.subscriptions.get_mut(&id)) {
+            limit.note_loss(acks, 0);
+        }
+    }
+
     /// Takes note that its task is done with it. After a loss its last acks are in doubt.
     pub(super) fn release(&mut self, id: SubscriptionId, was_lost: bool) {
         let Some(acks) = self.subscriptions.get_mut(&id) else { return };

@@ -43,7 +43,8 @@ pub(super) enum Expect {
 /// A subscription's latest arrivals.
 #[derive(Debug)]
 pub(super) struct Recent {
-    arrivals: VecDeque<Arrival>,
+    /// Each with whether it was a redelivery.
+    arrivals: VecDeque<(Arrival, bool)>,
     capacity: usize,
 }
 
@@ -69,11 +70,12 @@ impl Recent {
         self.arrivals.drain(..self.len().saturating_sub(count));
     }
 
-    /// Takes out those of the latest `count` that have a `message-id`.
+    /// Takes out those of the latest `count` that have a `message-id`, and no twin among them.
     pub(super) fn take_identified(&mut self, count: usize) -> Self {
         let latest = self.arrivals.split_off(self.len().saturating_sub(count));
+        let alike = count_alike(&latest);
         let (identified, others): (VecDeque<_>, _) =
-            latest.into_iter().partition(|(print, _)| print.has_id);
+            latest.into_iter().partition(|((print, _), _)| print.has_id && alike[print] == 1);
         self.arrivals.extend(others);
         Self { arrivals: identified, capacity: count }
     }
@@ -91,7 +93,7 @@ impl Repeats {
         if recent.len() == recent.capacity {
             recent.arrivals.pop_front();
         }
-        recent.arrivals.push_back(arrival);
+        recent.arrivals.push_back((arrival, envelope.redelivered()));
         if !envelope.redelivered() {
             return false;
         }
@@ -110,10 +112,10 @@ impl Repeats {
     /// come already.
     pub(super) fn expect(&mut self, recent: &mut Recent, unacked: usize, which: Expect) -> u64 {
         let arrivals = std::mem::take(&mut recent.arrivals);
-        let mut alike = HashMap::<_, usize>::new();
-        arrivals.iter().for_each(|&(print, _)| *alike.entry(print).or_default() += 1);
+        let alike = count_alike(&arrivals);
         let mut have_come = 0;
-        for (print, number) in arrivals.into_iter().rev().skip(unacked) {
+        let oldest = arrivals.front().map_or(0, |&((_, number), _)| number);
+        for ((print, number), was_redelivered) in arrivals.into_iter().rev().skip(unacked) {
             let is_expected = match which {
                 Expect::All => true,
                 Expect::Distinct => alike[&print] == 1,
@@ -122,7 +124,9 @@ impl Repeats {
             if !is_expected {
                 continue;
             }
-            let later = (print, number + 1)..=(print, u64::MAX);
+            // A first delivery can wait in the client while another split takes in its repeat.
+            let after = if was_redelivered { number } else { oldest };
+            let later = (print, after + 1)..=(print, u64::MAX);
             match self.unexplained.extract_if(later, |_| true).next() {
                 Some(_) => have_come += 1,
                 None => *self.expected.entry(print).or_default() += 1,
@@ -130,6 +134,12 @@ impl Repeats {
         }
         have_come
     }
+}
+
+fn count_alike(arrivals: &VecDeque<(Arrival, bool)>) -> HashMap<Fingerprint, usize> {
+    let mut alike = HashMap::new();
+    arrivals.iter().for_each(|&((print, _), _)| *alike.entry(print).or_default() += 1);
+    alike
 }
 
 /// Headers are left out, since a quorum queue changes them with each delivery.
@@ -140,4 +150,35 @@ fn fingerprint(envelope: &Envelope) -> Fingerprint {
     let id = envelope.properties().message_id();
     let hash = FixedState::default().hash_one((body.len(), head, tail, &id));
     Fingerprint { hash, has_id: id.is_some() }
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_conn::{Message, Properties, Route};
+
+    use super::*;
+
+    fn delivery(id: &str, redelivered: bool) -> Envelope {
+        let message =
+            Message::from_parts(Properties::builder().message_id(id).build().unwrap(), "");
+        Envelope::new(Route::queue("jobs").unwrap(), message).with_redelivered(redelivered)
+    }
+
+    #[test]
+    fn a_repeat_is_known_even_if_it_was_taken_in_before_its_first_delivery() {
+        let (mut repeats, mut lost, mut other) =
+            (Repeats::default(), Recent::new(2), Recent::new(2));
+        repeats.arrive(&delivery("1", false), &mut lost);
+        repeats.arrive(&delivery("1", true), &mut other);
+        repeats.arrive(&delivery("2", true), &mut other);
+        repeats.arrive(&delivery("2", false), &mut lost);
+        assert_eq!(repeats.expect(&mut lost, 0, Expect::Distinct), 2);
+    }
+
+    #[test]
+    fn twins_stay_behind_when_the_identified_are_taken() {
+        let (mut repeats, mut recent) = (Repeats::default(), Recent::new(3));
+        ["1", "2", "2"].iter().for_each(|id| _ = repeats.arrive(&delivery(id, false), &mut recent));
+        assert_eq!((recent.take_identified(3).len(), recent.len()), (1, 2));
+    }
 }

@@ -291,7 +291,7 @@ impl SplitTask {
     ) -> Result<State> {
         let (queue, id) = (Arc::clone(&self.queue), subscription.id);
         if self.is_finishing() {
-            return Ok(State::Done);
+            return Ok(self.finish(id, loss.is_some()));
         }
         queue.reader.pipeline.iter().for_each(PipelineLink::interrupt);
         let catch_up = async {
@@ -306,7 +306,9 @@ impl SplitTask {
         };
         let closed = tokio::select! {
             biased;
-            () = queue.until_directed(|new| new == Directive::Finish) => return Ok(State::Done),
+            () = queue.until_directed(|new| new == Directive::Finish) => {
+                return Ok(self.finish(id, loss.is_some()));
+            }
             closed = catch_up => closed,
         };
         if let Err(cause) = closed {
@@ -328,6 +330,14 @@ impl SplitTask {
             Some(cause) => queue.plan(&mut self.retry, cause)?,
         };
         Ok(State::Idle(Instant::now() + delay))
+    }
+
+    /// A job that is stopped may seem to have reached its limit, by repeats of what was lost.
+    fn finish(&self, id: SubscriptionId, was_lost: bool) -> State {
+        if was_lost {
+            self.queue.ledger().expect_repeats(id);
+        }
+        State::Done
     }
 
     /// Fails if another subscription would fare no better.
