@@ -120,7 +120,8 @@ impl BrokerBuilder {
         self
     }
 
-    /// Closes a channel with code 406 if it leaves a delivery unacked for this long. A queue's
+    /// Closes a channel with code 406 if it leaves a delivery unacked for this long. Like RabbitMQ
+    /// 4.3, it cancels the consumer instead, and only on a quorum queue. A queue's
     /// `x-consumer-timeout` overrides it. RabbitMQ's default is 30 minutes; here there is none.
     pub fn consumer_timeout(mut self, timeout: Duration) -> Self {
         self.config.consumer_timeout = Some(timeout);

@@ -21,12 +21,12 @@
 //! | `management` | `definitions`, to start from what RabbitMQ exported, and `http`, for its HTTP API |
 //! | `tls` | `tls` |
 
-// Parts of the core serve only `management`, so unused code is reported when that is built.
 mod broker;
 mod builder;
 #[cfg(any(feature = "management", feature = "tls"))]
 mod file;
 mod listener;
+// Parts of the core serve only `management`, so unused code is reported when that is built.
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
 #[cfg_attr(not(feature = "management"), allow(dead_code, unused_imports))]
 mod machine;

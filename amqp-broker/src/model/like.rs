@@ -47,6 +47,11 @@ impl Like {
         self != Self::RabbitMq4_2
     }
 
+    /// Whether a purge also removes what a quorum queue holds back.
+    pub(crate) fn purges_withheld(self) -> bool {
+        self != Self::RabbitMq4_2
+    }
+
     /// Whether ack timeouts belong to quorum queues alone, and cancel the consumer in place of
     /// closing its channel.
     pub(crate) fn cancels_on_ack_timeout(self) -> bool {

@@ -3,7 +3,7 @@
 use fancy_regex::{Regex, RegexBuilder};
 
 /// A pattern that looks ahead is matched by backtracking, which this keeps short.
-const MAX_BACKTRACKS: usize = 100_000;
+const MAX_BACKTRACKS: usize = 10_000;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 /// As on RabbitMQ, it may match any part of a name, and it may look ahead, as `^(?!amq\.)` does.

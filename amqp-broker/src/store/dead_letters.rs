@@ -9,6 +9,7 @@ use leveret_codec::ShortStr;
 use super::Store;
 use super::quorum::Discarded;
 use crate::model::{Address, Death, History, MessageRef, QueueId, Reason, StoredMessage, cost};
+use crate::routing::Delay;
 
 /// What one message's dead letters may cost in all before a client next rejects one. A few queues
 /// that dead-letter to each other would otherwise copy it once for every path between them.
@@ -19,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(1);
 struct Routed {
     dead: MessageRef,
     queues: Vec<QueueId>,
-    is_delayed: bool,
+    delays: Vec<Delay>,
 }
 
 impl Store {
@@ -33,9 +34,16 @@ impl Store {
             && let Some(quorum) = &mut queue.quorum
         {
             let stored = self.memory.share(stored);
-            quorum.push_discarded(Discarded { stored, reason, accepted_by: Vec::new() });
+            quorum.push_discarded(Discarded {
+                stored,
+                reason,
+                accepted_by: Vec::new(),
+                is_delayed: false,
+            });
             self.forwarding.insert(id);
-        } else if let Some(Routed { dead, queues, .. }) = self.route_dead(id, stored, reason) {
+        } else if let Some(Routed { dead, queues, delays }) = self.route_dead(id, stored, reason) {
+            spend(stored, &dead, queues.len());
+            self.delay(self.queue(id).vhost, &dead, delays);
             self.send_to(queues, dead);
         } else {
             let queue = &self.queue(id).definition.name;
@@ -61,13 +69,16 @@ impl Store {
 
     /// Whether some queue now has it, and none has refused it.
     fn offer(&mut self, id: QueueId, discarded: &mut Discarded) -> bool {
-        let Discarded { stored, reason, accepted_by } = discarded;
-        let Some(Routed { dead, mut queues, is_delayed }) = self.route_dead(id, stored, *reason)
-        else {
+        let Discarded { stored, reason, accepted_by, is_delayed } = discarded;
+        let Some(Routed { dead, mut queues, delays }) = self.route_dead(id, stored, *reason) else {
             return false;
         };
         queues.retain(|queue| accepted_by.binary_search(queue).is_err());
-        let mut is_refused = false;
+        if !*is_delayed && !delays.is_empty() {
+            *is_delayed = true;
+            self.delay(self.queue(id).vhost, &dead, delays);
+        }
+        let (mut is_refused, earlier) = (false, accepted_by.len());
         for queue in queues {
             let copy = self.memory.share(&dead);
             match self.enqueue(queue, copy) {
@@ -75,9 +86,10 @@ impl Store {
                 false => is_refused = true,
             }
         }
+        spend(stored, &dead, accepted_by.len() - earlier);
         accepted_by.sort_unstable();
         self.memory.release(dead);
-        !is_refused && (is_delayed || !accepted_by.is_empty())
+        !is_refused && (*is_delayed || !accepted_by.is_empty())
     }
 
     pub(super) fn retry_dead_letters(&mut self, id: QueueId) {
@@ -114,12 +126,14 @@ impl Store {
         let mut queues = Vec::new();
         let delays = self.vhost(vhost).route(&dead.address.exchange, &dead, &mut queues);
         queues.retain(|id| cycle.binary_search(&self.queues[id].definition.name).is_err());
-        if stored.history.is_some() && !queues.is_empty() {
-            original.spent.fetch_add(cost(&dead, queues.len()), Ordering::Relaxed);
-        }
-        let is_delayed = !delays.is_empty();
-        self.delay(vhost, &dead, delays);
-        Some(Routed { dead: self.memory.admit(dead), queues, is_delayed })
+        Some(Routed { dead: self.memory.admit(dead), queues, delays })
+    }
+}
+
+/// Counts copies of a message's dead letter against its allowance. Its first death is free.
+fn spend(stored: &MessageRef, dead: &StoredMessage, copies: usize) {
+    if stored.history.is_some() && copies > 0 {
+        original(stored).spent.fetch_add(cost(dead, copies), Ordering::Relaxed);
     }
 }
 

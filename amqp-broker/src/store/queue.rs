@@ -88,6 +88,11 @@ impl Queue {
         }
     }
 
+    /// The retries and dead letters that a quorum queue holds back.
+    pub(crate) fn withheld(&self) -> usize {
+        self.quorum.as_ref().map_or(0, |quorum| quorum.withheld().0)
+    }
+
     /// The count that a declaration is answered with. A quorum queue adds all others who hold a
     /// message of its, and a stream does not know its consumers.
     pub(crate) fn declared_consumers(&self) -> usize {

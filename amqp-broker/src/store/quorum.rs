@@ -34,6 +34,8 @@ pub(super) struct Discarded {
     pub(super) reason: Reason,
     /// The queues that already have it, in order.
     pub(super) accepted_by: Vec<QueueId>,
+    /// Whether an `x-delayed-message` exchange has it.
+    pub(super) is_delayed: bool,
 }
 
 impl Quorum {

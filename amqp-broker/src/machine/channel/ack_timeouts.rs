@@ -83,12 +83,14 @@ impl Channel {
         Ok(None)
     }
 
-    /// A consumer starts again once its client has settled all that was taken back from it.
+    /// A consumer starts again once its client has settled all that was taken back from it,
+    /// unless its queue has gone meanwhile.
     pub(super) fn settle_overdue(&mut self, serial: u64, store: &mut Store) {
         if let Some(consumer) = self.consumers.get_mut(&serial) {
             consumer.overdue -= 1;
-            if consumer.overdue == 0 {
-                store.add_consumer(consumer.queue, consumer.key, false);
+            let key = consumer.key;
+            if consumer.overdue == 0 && !store.add_consumer(consumer.queue, key, false) {
+                self.remove_consumer(key, store);
             }
         }
     }

@@ -42,7 +42,7 @@ impl Channel {
             unacked: self.unacked.len(),
             has_confirms: self.confirms.is_selected(),
             is_transactional: self.transaction.is_some(),
-            consumers: self.consumers.values().map(consumer).collect(),
+            consumers: self.consumers.values().filter(|it| it.overdue == 0).map(consumer).collect(),
         }
     }
 

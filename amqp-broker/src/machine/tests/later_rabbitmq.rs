@@ -111,7 +111,8 @@ fn a_retry_waits_longer_after_each_failure_up_to_its_maximum() {
     rig.send(id, nack(4, false, true));
     assert_eq!(rig.received(id), "*a", "a nack is no failure");
     rig.send(id, reject(5));
-    rig.call(id, delete("q"));
+    let purged = rig.call(id, queue::Purge { queue: name("q"), ..Default::default() });
+    assert_eq!(purged, [queue::PurgeOk { message_count: 1 }.into()]);
     assert_eq!(rig.machine.memory_used(), 0);
 }
 
@@ -145,6 +146,20 @@ fn a_consumer_may_set_its_own_timeout_and_a_get_that_times_out_closes_the_channe
     rig.pass(400);
     rig.assert_closed(id, "channel 406");
     assert_eq!(rig.ready("q"), "ba");
+}
+
+#[test]
+fn a_consumer_that_has_timed_out_is_not_listed_and_does_not_outlive_its_queue() {
+    let (mut rig, id) = rig([("x-consumer-timeout", 100.into())]);
+    rig.publish(id, "q", "a");
+    rig.call(id, consume("q"));
+    rig.pass(100);
+    rig.call(id, delete("q"));
+    for _ in 0..2 {
+        let view = rig.machine.connections[&id].view().unwrap();
+        assert!(view.channels().all(|channel| channel.consumers.is_empty()));
+        rig.send(id, ack(0, true));
+    }
 }
 
 #[test]

@@ -139,6 +139,30 @@ fn at_least_once_keeps_a_dead_letter_until_a_queue_accepts_it() {
 }
 
 #[test]
+fn retries_neither_multiply_a_dead_letter_nor_wear_it_out() {
+    let [_, _, strategy, overflow, _] = at_least_once();
+    let onwards = |exchange: &str| ("x-dead-letter-exchange", exchange.into());
+    let ttl = || ("x-message-ttl", FieldValue::from(1));
+    let (mut rig, id) = rig([onwards("amq.fanout"), strategy, overflow.clone(), ttl()]);
+    let first = declare_with("first", [onwards("amq.direct"), ttl()]);
+    let full = declare_with("full", [("x-max-length", 1.into()), overflow]);
+    rig.set_up(id, [first, full, declare("late")]);
+    let arguments = table([("x-delayed-type", "fanout".into())]);
+    rig.set_up(id, [exchange::Declare { arguments, ..exchange("later", "x-delayed-message") }]);
+    rig.set_up(id, [link("amq.fanout", "", "later")]);
+    let bindings = [("amq.direct", "q"), ("amq.fanout", "full"), ("later", "late")];
+    rig.set_up(id, bindings.map(|(exchange, queue)| bind(exchange, "first", queue)));
+
+    rig.publish(id, "full", "-");
+    let large = ("large", "x".repeat(100_000).into());
+    rig.post(id, to("first"), with_headers("a", [large, ("x-delay", 10.into())]));
+    rig.pass(200_000);
+    rig.set_up(id, [get("full")]);
+    rig.pass(1000);
+    assert_eq!([rig.ready("full"), rig.ready("late")], ["a", "a"]);
+}
+
+#[test]
 fn at_least_once_needs_reject_publish() {
     let [exchange, key, strategy, ..] = at_least_once();
     let (mut rig, id) = rig([exchange, key, strategy]);

@@ -92,10 +92,14 @@ fn definition(vhost: &Caller, Queue { definition, .. }: &Queue) -> Value {
 
 /// How many messages these queues hold between them.
 pub(super) fn counts<'a>(queues: impl IntoIterator<Item = &'a Queue>) -> Value {
-    let states = queues.into_iter().map(Queue::state);
-    let (ready, unacked) =
-        states.fold((0, 0), |sum, it| (sum.0 + it.ready(), sum.1 + it.unacked()));
-    json!({ "messages": ready + unacked, "messages_ready": ready, "messages_unacknowledged": unacked })
+    let (mut ready, mut unacked, mut withheld) = (0, 0, 0);
+    for queue in queues {
+        ready += queue.state().ready();
+        unacked += queue.state().unacked();
+        withheld += queue.withheld();
+    }
+    let all = ready + unacked + withheld;
+    json!({ "messages": all, "messages_ready": ready, "messages_unacknowledged": unacked })
 }
 
 fn view(vhost: &Caller, queue: &Queue) -> Value {

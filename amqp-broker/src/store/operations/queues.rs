@@ -103,7 +103,12 @@ impl Store {
             let text = format!("queue.purge not supported by stream queues {stream}");
             return Err(Refusal::Unsupported(text));
         }
-        Ok(self.purge(id))
+        let mut count = self.purge(id);
+        if self.like.purges_withheld() {
+            count += self.queue(id).withheld();
+            self.drop_withheld(id);
+        }
+        Ok(count)
     }
 
     /// Counts the ready messages that went with it. A queue that is missing is no error.

@@ -45,7 +45,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = args::size(1..=u64::MAX))]
     max_message_bytes: u64,
 
-    /// Close a channel that leaves a delivery unacked for this long
+    /// The ack timeout of queues that set none. Under --like 4.3, only quorum queues have one
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     consumer_timeout: Option<Duration>,
 
