@@ -68,7 +68,10 @@ impl Names {
     pub(super) fn policy(&self, index: usize, policy: &Policy) -> Value {
         let definition = match policy.effect {
             Effect::DropHead => json!({"max-length": 1}),
-            Effect::RejectPublish => json!({"max-length": 0, "overflow": "reject-publish"}),
+            // The mode keeps it from quorum queues, which may go on refusing after it has gone.
+            Effect::RejectPublish => {
+                json!({"max-length": 0, "overflow": "reject-publish", "queue-mode": "default"})
+            }
             Effect::DeliveryLimit => json!({"delivery-limit": 0}),
             Effect::DeadLetters => json!({
                 "dead-letter-exchange": "",
