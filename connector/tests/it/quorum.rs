@@ -52,6 +52,19 @@ async fn a_message_that_ends_each_run_is_dropped_alone_at_any_parallelism() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn lost_consumers_bring_one_warning_of_the_deliveries_that_they_spend() {
+    let (rig, logs) = (quorum().await, Logs::capture());
+    rig.fill(JOBS, 0..5).await;
+    let mut reader = reader(rig.source()).await;
+    for _ in 0..2 {
+        poll(&mut reader).await;
+        rig.drop_connections();
+        sleep(seconds(5)).await;
+    }
+    assert_eq!(logs.text().matches("past its x-delivery-limit").count(), 1, "{}", logs.text());
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_reader_takes_all_that_an_earlier_run_gave_back() {
     let rig = quorum().await;
     rig.fill(JOBS, 0..20).await;

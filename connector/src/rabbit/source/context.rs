@@ -60,6 +60,7 @@ pub(super) struct SplitContext {
     /// each run. What other splits held would be dropped along with those.
     sole_reader: Mutex<Option<usize>>,
     was_declared_again: AtomicBool,
+    has_lost_consumer: AtomicBool,
 }
 
 /// What the splits of a queue are to do.
@@ -103,6 +104,7 @@ impl SplitContext {
             changes: AtomicU64::new(0),
             sole_reader: Mutex::new(None),
             was_declared_again: AtomicBool::new(false),
+            has_lost_consumer: AtomicBool::new(false),
         }
     }
 
@@ -118,6 +120,11 @@ impl SplitContext {
 
     pub(super) fn was_declared_again(&self) -> bool {
         self.was_declared_again.load(Ordering::Relaxed)
+    }
+
+    /// Takes note of a lost consumer, and says whether it is the first.
+    pub(super) fn is_first_loss(&self) -> bool {
+        !self.has_lost_consumer.swap(true, Ordering::Relaxed)
     }
 
     /// Keeps the other splits from subscribing, until [`Self::let_all_read`].

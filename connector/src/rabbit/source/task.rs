@@ -14,7 +14,7 @@ use super::acks::{Phase, SubscriptionAcks};
 use super::context::{Busy, Directive, QUIET, Reservation, SplitContext};
 use super::ledger::{Deliveries, Ledger, SubscriptionId};
 use super::subscribe::{consume, declare_again};
-use super::warnings::{warn_of_lost_acks, warn_of_spent_delivery};
+use super::warnings::{warn_of_lost_acks, warn_of_spent_deliveries, warn_of_spent_delivery};
 use super::window::Window;
 use crate::context::PipelineLink;
 use crate::rabbit::is_missing;
@@ -354,7 +354,10 @@ impl SplitTask {
             }
             // Since RabbitMQ 4.3 that is the only sign of an ack timeout.
             BrokerError::Cancelled { .. } => is_slow,
-            _ => cause.reason() == Some(Reason::AckTimeout),
+            _ => {
+                warn_of_spent_deliveries(queue);
+                cause.reason() == Some(Reason::AckTimeout)
+            }
         };
         if has_timed_out && !self.is_finishing() {
             // A pipeline goes on only once it has committed the message, and would repeat it for ever.

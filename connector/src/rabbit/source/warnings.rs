@@ -68,6 +68,17 @@ pub(super) fn warn_of_spent_delivery(queue: &SplitContext) {
     }
 }
 
+/// No client can read a queue's delivery limit, or see a message that was dropped on its way.
+pub(super) fn warn_of_spent_deliveries(queue: &SplitContext) {
+    if queue.queue_type == Some(QueueType::Quorum) && queue.is_first_loss() {
+        tracing::warn!(
+            "each consumer that is lost spends a delivery of every message sent to it; past its \
+             x-delivery-limit, quorum queue \"{}\" drops them unless it has a dead-letter exchange",
+            Escaped::new(&queue.label)
+        );
+    }
+}
+
 pub(super) fn warn_of_lost_acks(cause: &Error) {
     tracing::warn!("the last acks may be lost, and their messages then come again: {cause}");
 }
