@@ -179,7 +179,10 @@ fn exchange(import: &mut Import, fields: &Fields) -> Result<()> {
     if is_reserved(name) {
         import.omit("its name is reserved, so it is ignored");
     } else if is_of_a_plugin && ExchangeType::parse(&kind, import.store.like).is_err() {
-        import.omit(format_args!("its type {kind} is not implemented, so it is ignored"));
+        let version = import.store.like.version();
+        import.omit(format_args!(
+            "its type {kind} is unknown here, as on a plain RabbitMQ {version}, so it is ignored"
+        ));
     } else {
         import.store.declare_exchange(&caller, &declare)?;
     }

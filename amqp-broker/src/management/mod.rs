@@ -18,13 +18,14 @@ use crate::machine::Machine;
 
 #[cfg_attr(not(feature = "internals"), allow(unreachable_pub))]
 impl Machine {
-    /// Loads the file that a broker starts with. The users of its builder keep their passwords.
+    /// Loads the file that a broker starts with. The users of its builder keep their passwords,
+    /// and stay administrators.
     pub fn load_definitions(&mut self, text: &str, now: Instant) -> Result<(), String> {
         let file = Fields::parse(text)?;
         self.operate(now, |store| {
             let original = store.access.clone();
             import::import(store, &file, None, None).map_err(|failure| failure.reason)?;
-            store.access.restore_passwords(&original);
+            store.access.restore_users(&original);
             Ok(())
         })
     }

@@ -112,11 +112,9 @@ impl Access {
         is_new
     }
 
-    /// Gives each user of `original` the password that they have there.
-    pub(crate) fn restore_passwords(&mut self, original: &Self) {
-        for (name, added) in &original.users {
-            self.users.entry(name.clone()).and_modify(|it| it.password = added.password.clone());
-        }
+    /// Gives the users of `original` their passwords and tags again.
+    pub(crate) fn restore_users(&mut self, original: &Self) {
+        self.users.extend(original.users.clone());
     }
 
     /// Their permits stay, empty, for the sake of a connection that has only begun to log in.

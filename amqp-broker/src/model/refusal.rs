@@ -131,8 +131,10 @@ pub(crate) enum Refusal {
     #[error("a frame came outside an open channel")]
     StrayFrame,
 
-    #[error("failed to deliver message: {0} was deleted before the commit")]
-    Vanished(Resource),
+    #[error(
+        "failed to deliver message: {{not_found,{{resource,<<\"{vhost}\">>,queue,<<\"{queue}\">>}}}}"
+    )]
+    Vanished { vhost: ShortStr, queue: ShortStr },
 
     #[error("the protocol header is not that of AMQP 0-9-1")]
     WrongProtocol,
@@ -217,7 +219,7 @@ impl Refusal {
             UnknownMechanism(_) | UnexpectedMethod => ReplyCode::COMMAND_INVALID,
             ChannelOpenedTwice | ChannelNotOpen | UnexpectedOnZero(_) => ReplyCode::CHANNEL_ERROR,
             OutOfSequence(_) | StrayFrame => ReplyCode::UNEXPECTED_FRAME,
-            Vanished(_) => ReplyCode::RESOURCE_ERROR,
+            Vanished { .. } => ReplyCode::RESOURCE_ERROR,
             WrongProtocol
             | Tuning { .. }
             | NoVhost(_)

@@ -96,8 +96,9 @@ async fn its_own_export_loads_whole_however_it_is_saved() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_user_of_the_builder_keeps_their_password() {
-    let (broker, ..) = load(Broker::builder().user("billing", "known"), fixture("4.2")).await;
+async fn a_user_of_the_builder_keeps_their_password_and_stays_an_administrator() {
+    let (broker, api, _) = load(Broker::builder().user("billing", "known"), fixture("4.2")).await;
+    api.with_login(Some("billing:known")).ok("POST /broker/drop-connections");
     let billing = connect(&broker, "billing:known", "prod").await.unwrap();
     assert!(billing.declare_queue(Queue::new("other")).await.is_err());
 }

@@ -138,7 +138,8 @@ impl Channel {
         for (id, name) in queues.iter().filter(|(_, name)| !is_reply_name(name)) {
             let Some(current) = store.vhost(self.caller.vhost).queue(name.as_bytes()) else {
                 store.memory.release(stored);
-                return Err(Refusal::Vanished(self.caller.queue(name)));
+                let vhost = self.caller.vhost_name.clone();
+                return Err(Refusal::Vanished { vhost, queue: name.clone() });
             };
             is_whole &= current == *id;
         }

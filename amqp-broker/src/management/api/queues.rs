@@ -8,7 +8,7 @@ use crate::management::failure::{Failure, Result};
 use crate::management::fields::Fields;
 use crate::management::http::{Call, Reply};
 use crate::management::json;
-use crate::model::{Caller, QueueId};
+use crate::model::{Caller, QueueId, QueueType};
 use crate::store::{Queue, Store};
 
 pub(crate) fn list(call: &mut Call) -> Result<Reply> {
@@ -95,7 +95,10 @@ pub(super) fn counts<'a>(queues: impl IntoIterator<Item = &'a Queue>) -> Value {
     let (mut ready, mut unacked, mut withheld) = (0, 0, 0);
     for queue in queues {
         ready += queue.state().ready();
-        unacked += queue.state().unacked();
+        // A stream keeps what it has delivered, and has counted it as ready.
+        if queue.definition.kind != QueueType::Stream {
+            unacked += queue.state().unacked();
+        }
         withheld += queue.withheld();
     }
     let all = ready + unacked + withheld;

@@ -28,7 +28,7 @@ pub(super) fn receive(ch: &Channel) -> Check<Received> {
     }
 }
 
-/// All of a method and its message but the times of deaths.
+/// All of a method and its message but the times of deaths, on one line.
 pub(super) fn summary(Received { channel, method, message }: &Received) -> String {
     let mut line = Frame::Method { channel: *channel, method: method.clone() }.show();
     if method.spec().has_content() {
@@ -36,7 +36,8 @@ pub(super) fn summary(Received { channel, method, message }: &Received) -> Strin
         let properties = message.properties().to_builder().without_headers().build().unwrap();
         line += &format!(" {:?} {} {headers:?}", message.body(), properties.show());
     }
-    line
+    // Erlang breaks a long term into indented lines.
+    line.split("\\n").map(str::trim_start).collect()
 }
 
 fn timeless(table: &FieldTable) -> Vec<String> {

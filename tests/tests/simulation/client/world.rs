@@ -128,7 +128,8 @@ impl World {
             }
             Event::ConnectionError { code: RESTARTING, .. } => {}
             Event::ConnectionError { text, .. } => {
-                let is_provoked = text.as_bytes().ends_with(b"was deleted before the commit");
+                let is_provoked =
+                    text.to_string().contains("failed to deliver message: {not_found");
                 assert!(is_provoked, "the broker hung up: {text}");
             }
             Event::TimedOut { connection } => {
